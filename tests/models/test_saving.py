@@ -1,6 +1,7 @@
 import json
 import math
 import pickle
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,8 @@ from hypothesis import strategies as st
 import nextact
 from nextact import InputError, Past, Segment
 from nextact.datasets import simulate
-from nextact.models import saving
+from nextact.models.saving import FORMAT_VERSION, ModelFile
+from nextact.storable import STORABLE, SavedFormat, storable
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -38,9 +40,8 @@ values = st.recursive(
 @given(values)
 def test_any_state_comes_back_as_it_was(tmp_path_factory, state):
     path = tmp_path_factory.getbasetemp() / "state.nextact"
-    saving.write_model(path, "any", {}, state)
-    read = saving.read_model(path)
-    assert repr(saving.decode(read.state, read.arrays)) == repr(state)
+    ModelFile(path, "any").write({}, state)
+    assert repr(ModelFile.read(path).contents()[1]) == repr(state)
 
 
 def test_arrays_come_back_as_they_were(tmp_path):
@@ -50,9 +51,8 @@ def test_arrays_come_back_as_they_were(tmp_path):
         np.array(True),
         np.float16([math.inf]),
     ]
-    saving.write_model(tmp_path / "m", "any", {}, arrays)
-    read = saving.read_model(tmp_path / "m")
-    for before, after in zip(arrays, saving.decode(read.state, read.arrays), strict=True):
+    ModelFile(tmp_path / "m", "any").write({}, arrays)
+    for before, after in zip(arrays, ModelFile.read(tmp_path / "m").contents()[1], strict=True):
         np.testing.assert_array_equal(before, after, strict=True)
 
 
@@ -80,10 +80,61 @@ def test_damage_anywhere_is_noticed_or_harmless(saved, data):
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
-    header = {"nextact": json.dumps({"format": saving.FORMAT_VERSION + 1})}
+    header = {"nextact": json.dumps({"format": FORMAT_VERSION + 1})}
     safetensors.numpy.save_file({}, tmp_path / "new.nextact", header)
-    with pytest.raises(InputError, match=r"new\.nextact has format 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"new\.nextact has format 3.*Upgrade"):
         nextact.load(tmp_path / "new.nextact")
+
+
+class Counting(nextact.Forecaster):
+    def __init__(self, floor=0.0):
+        self.floor = floor
+
+    def fit(self, data):
+        self.tally = data.schema.counts
+        return self
+
+    def forecast(self, past):
+        return nextact.ScoredForecast(self.schema, past.now, next_action=self.tally + self.floor)
+
+
+def _rename_tally(settings, state):
+    state["counts"] = state.pop("tally")
+
+
+def _halve_floor(settings, state):
+    settings["floor"] /= 2
+
+
+def test_a_models_state_is_migrated_once_and_a_later_version_is_refused(tmp_path, monkeypatch):
+    nextact.fit(simulate(3), Counting, floor=4.0).save(tmp_path / "1")
+    for number, migrations in ((2, [_rename_tally]), (3, [_rename_tally, _halve_floor])):
+        monkeypatch.setattr(Counting, "saved_format", SavedFormat("c", migrations), raising=False)
+        nextact.load(tmp_path / "1", Counting).save(tmp_path / str(number))
+    for name in "123":
+        model = nextact.load(tmp_path / name, Counting)
+        assert (model.floor, model.counts.tolist()) == (2, simulate(3).schema.counts.tolist())
+    monkeypatch.undo()
+    with pytest.raises(InputError, match=r"version 3 of 'c'.*Upgrade"):
+        nextact.load(tmp_path / "3", Counting)
+
+
+def test_a_renamed_class_opens_by_its_tag_and_its_fields_are_migrated(tmp_path):
+    @storable("a test's pair")
+    @dataclass
+    class Before:
+        left: int
+
+    ModelFile(tmp_path / "m", "any").write({}, {"pair": Before(3)})
+    del STORABLE[Before]
+
+    @storable("a test's pair", lambda fields: fields.update(first=fields.pop("left")))
+    @dataclass
+    class After:
+        first: int
+
+    assert ModelFile.read(tmp_path / "m").contents()[1] == {"pair": After(3)}
+    del STORABLE[After]
 
 
 def test_a_file_cannot_choose_code_to_run(tmp_path):
@@ -91,7 +142,7 @@ def test_a_file_cannot_choose_code_to_run(tmp_path):
     path.write_bytes(pickle.dumps(Path("x")))
     with pytest.raises(InputError, match="not a nextact model"):
         nextact.load(path)
-    saving.write_model(path, "os:getcwd", {}, {})
+    ModelFile(path, "os:getcwd").write({}, {})
     with pytest.raises(InputError, match="does not list"):
         nextact.load(path)
 

@@ -141,9 +141,9 @@ def fit(
 
 def load(path: PathLike, model: type[Any] | None = None) -> SemiMarkov | Any:
     """Open a saved model. A file never chooses code to run, so pass the class of your own model."""
-    from nextact.models.saving import damaged, decode, read_model
+    from nextact.models.saving import ModelFile, damaged, saved_formats
 
-    saved = read_model(path)
+    saved = ModelFile.read(path)
     if model is None and str(saved.model) not in MODELS:
         raise InputError(
             f"{path} holds a {saved.model!r} model, which this nextact does not list. Upgrade, "
@@ -153,8 +153,9 @@ def load(path: PathLike, model: type[Any] | None = None) -> SemiMarkov | Any:
     if name_of(cls) != saved.model:
         raise InputError(f"{path} holds a {saved.model!r} model, not {name_of(cls)}.")
     try:
-        loaded = create(cls, **decode(saved.settings, saved.arrays))
-        loaded.restore(decode(saved.state, saved.arrays))
+        settings, state = saved.contents(saved_formats(cls) if isinstance(cls, type) else ())
+        loaded = create(cls, **settings)
+        loaded.restore(state)
     except NextactError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError) as error:

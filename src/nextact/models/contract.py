@@ -12,6 +12,7 @@ from nextact import limits
 from nextact.errors import InputError, UnanswerableError
 from nextact.files import PathLike
 from nextact.forecasts import Forecast
+from nextact.models.saving import ModelFile, saved_formats
 from nextact.models.tracker import Tracker
 from nextact.tasks import TASKS, Task
 from nextact.timeline import Dataset, Past, Schema
@@ -75,10 +76,8 @@ class Model(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write one file of JSON and arrays. An earlier file stays whole until this one is."""
-        from nextact.models.saving import write_model
-
         self.check_fitted()
-        write_model(path, self.name, self.settings(), self.state())
+        ModelFile(path, self.name).write(self.settings(), self.state(), saved_formats(type(self)))
 
     def check_fitted(self) -> None:
         if not hasattr(self, "schema"):

@@ -17,7 +17,7 @@ TASKS = (
 )
 
 
-@storable
+@storable("Task")
 @dataclass(frozen=True)
 class Task:
     """One of the seven tasks, with whichever settings are fixed. A model chooses the rest.

@@ -19,7 +19,7 @@ from nextact.timeline.vocabulary import Vocabulary
 PHASES = 20
 
 
-@storable
+@storable("StreamSpec")
 @dataclass(frozen=True)
 class StreamSpec:
     """The kind of stream that a model was fitted on. `rate` is in rows a second."""
@@ -41,7 +41,7 @@ class StreamSpec:
             )
 
 
-@storable
+@storable("Schema")
 @dataclass(frozen=True, eq=False)
 class Schema:
     """The actions, goals and streams of a dataset, and how common each action is.

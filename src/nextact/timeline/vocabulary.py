@@ -13,7 +13,7 @@ from nextact.errors import InputError, unknown
 from nextact.storable import storable
 
 
-@storable
+@storable("Vocabulary")
 @dataclass(frozen=True)
 class Vocabulary:
     """Names in a fixed order, which is the order of every array of scores.

@@ -14,7 +14,7 @@ from nextact.models.semimarkov.order import Order, PairTable
 from nextact.storable import storable
 
 
-@storable
+@storable("Bigram")
 @dataclass(frozen=True, eq=False)
 class Bigram:
     """Counts of an outcome after each action, with Witten-Bell smoothing to its frequency."""

@@ -20,7 +20,7 @@ END, CUT = -1, -2
 DECAY = 0.7
 
 
-@storable
+@storable("Transcripts")
 @dataclass(frozen=True, eq=False)
 class Transcripts:
     """Each training episode's actions in order, and then `END` or `CUT`, all in one row.

@@ -63,7 +63,7 @@ class Pace(NamedTuple):
     by_action: Floats
 
 
-@storable
+@storable("LogTime")
 @dataclass(frozen=True, eq=False)
 class LogTime:
     """`subject` names the column of the action whose time this is."""

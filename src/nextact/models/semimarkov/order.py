@@ -27,7 +27,7 @@ class Order(Protocol):
         """For actions, then each part, the chance of starting before the end; None to sample it."""
 
 
-@storable
+@storable("PairTable")
 @dataclass(frozen=True, eq=False)
 class PairTable:
     """Values for some pairs of a last action and an outcome. Action a has `edges[a : a + 2]`."""

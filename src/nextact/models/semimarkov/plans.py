@@ -20,7 +20,7 @@ LEAP = 1e-4
 BEAM = 32
 
 
-@storable
+@storable("Procedures")
 @dataclass(frozen=True, eq=False)
 class Procedures:
     """The training episodes as one run of states, with -1 between them.

@@ -27,7 +27,7 @@ PENALTIES = (0.1, 2.0, 20.0, 60.0, 200.0)
 STEPS, BATCH = 200, 256
 
 
-@storable
+@storable("Prospects")
 @dataclass(frozen=True, eq=False)
 class Prospects:
     weights: Weights

@@ -20,7 +20,7 @@ SHRINKAGES = (1.0, 3.0, 10.0, 30.0, 100.0)
 _MOST_KEYS_TO_INDEX = 2**21
 
 
-@storable
+@storable("Factor")
 @dataclass(frozen=True, eq=False)
 class Factor:
     """Groups rows by some columns. `through` first maps the first column, as action to verb."""
@@ -38,7 +38,7 @@ class Factor:
         return keys
 
 
-@storable
+@storable("Effect")
 @dataclass(frozen=True, eq=False)
 class Effect:
     """What each group of a factor adds. `values` ends with zeros, for groups never seen."""
@@ -63,7 +63,7 @@ class Effect:
         return rows
 
 
-@storable
+@storable("Regression")
 @dataclass(frozen=True, eq=False)
 class Regression:
     mean: Floats

@@ -78,7 +78,7 @@ class Clocks(NamedTuple):
         return wait, waiting + at_once + SURPRISE
 
 
-@storable
+@storable("Timing")
 @dataclass(frozen=True, eq=False)
 class Timing:
     """A context has the columns `action`, `previous`, `following`, `repeat` and `goal`."""

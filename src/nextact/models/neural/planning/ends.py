@@ -11,7 +11,7 @@ from nextact.storable import storable
 from nextact.timeline import Observation
 
 
-@storable
+@storable("EndCodec")
 @dataclass(frozen=True, eq=False)
 class EndCodec:
     """`scales` holds each stream's mean and spread. An observation is the mean of its rows."""

@@ -31,7 +31,7 @@ class Examples(NamedTuple):
     independent: int
 
 
-@storable
+@storable("Classifier")
 @dataclass(frozen=True, eq=False)
 class Classifier:
     """`log_prior` is each class's frequency; `sharpness` scales what a row adds to that."""

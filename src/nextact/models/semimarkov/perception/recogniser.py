@@ -21,7 +21,7 @@ MOST_ROWS = 100_000
 MOST_VALUES = 60_000_000
 
 
-@storable
+@storable("Recogniser")
 @dataclass(frozen=True, eq=False)
 class Recogniser:
     """`smoothing` is in seconds. The last class of `action` is idling."""
