@@ -19,7 +19,7 @@ import numpy as np
 import torch
 import transformers
 
-from nextact.video import Extractor, Recipe
+from nextact.video import EncoderSpec, Extractor
 from nextact.video.decoding import read_frames
 from nextact.video.sampling import samples
 
@@ -51,7 +51,7 @@ def main():
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
 
-    recipe = Recipe.of(options.encoder)
+    recipe = EncoderSpec.of(options.encoder)
     extractor = Extractor(recipe, device=options.device)
     encoder, folder = extractor.encoder, recipe.folder()
     size = dict(zip(("height", "width"), encoder.size, strict=True))

@@ -19,9 +19,9 @@ import nextact
 from nextact.evaluation.benchmarks import prepare
 from nextact.evaluation.folds import choose_queries
 from nextact.evaluation.rows import Row, judge_fold
-from nextact.progress import progress
 from nextact.tasks import Classes
-from nextact.text import table_text
+from nextact.utils.progress import progress
+from nextact.utils.text import table_text
 
 BRIEFLY_TUNED = {"tune": True, "epochs": 4, "epoch_size": 64, "validation": 0}
 # The task, the size of the sample, and the models, of which the first is the baseline.

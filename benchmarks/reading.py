@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nextact.text import table_text
+from nextact.utils.text import table_text
 
 
 def write_log(path: Path, rows: int, episodes: int, style: str) -> None:

@@ -21,6 +21,11 @@ def real_data():
     return Path(os.environ["NEXTACT_DATA"])
 
 
+def pytest_itemcollected(item):
+    if "real_data" in getattr(item, "fixturenames", ()):
+        item.add_marker(pytest.mark.data)
+
+
 class Ran(NamedTuple):
     status: int
     out: str

@@ -1,8 +1,11 @@
 """What nextact raises and warns. Each message names the cause and the remedy."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
+
+_ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 
 
 class NextactError(Exception):
@@ -23,6 +26,43 @@ class MissingExtraError(NextactError, ImportError):
 
 class NextactWarning(UserWarning):
     """The result is valid, but rests on something that the user should know."""
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Within this, messages name the command line's flags and not Python's keywords."""
+    token = _ON_COMMAND_LINE.set(True)
+    try:
+        yield
+    finally:
+        _ON_COMMAND_LINE.reset(token)
+
+
+def by_interface(*, python: str, command: str) -> str:
+    """The words that suit the caller, where a remedy differs by more than an option's spelling."""
+    return command if _ON_COMMAND_LINE.get() else python
+
+
+def option(keyword: str, value: object = ..., *, flag: str | None = None) -> str:
+    """An option as its caller would type it, for use in a message.
+
+    >>> option("fps"), option("date_order", "day-first"), option("columns", {"action": 2})
+    ('fps=', "date_order='day-first'", "columns={'action': 2}")
+    >>> with naming_flags():
+    ...     option("fps"), option("date_order", "day-first"), option("columns", {"action": 2})
+    ('--fps', '--date-order day-first', '--columns action=2')
+
+    Args:
+        keyword: Its name in Python.
+        value: A value to show with it. True and False show a flag that takes none.
+        flag: Its name on the command line, if that is not the keyword with dashes.
+    """
+    if not _ON_COMMAND_LINE.get():
+        return f"{keyword}={'' if value is ... else repr(value)}"
+    flag = flag or f"--{keyword.replace('_', '-')}"
+    if isinstance(value, Mapping):
+        value = ",".join(f"{key}={each}" for key, each in value.items())
+    return flag if value is ... or isinstance(value, bool) else f"{flag} {value}"
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:

@@ -11,8 +11,8 @@ import nextact
 from nextact import Dataset, Episode, InputError
 from nextact.evaluation import Entrant, Fold, Reference, Row, run
 from nextact.evaluation.rows import FoldScores
+from nextact.metrics.tallies import mean_of
 from nextact.tasks import NextAction
-from nextact.tasks.tallies import mean_of
 
 HOSTILE = "=cmd|</td><script>\\input{x} 50%_&\x1b[2J"
 

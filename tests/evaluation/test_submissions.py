@@ -247,7 +247,7 @@ class Spy(Forecaster):
     inputs = ("labels", "features")
 
     def fit(self, data, task=None):
-        self.remember(data, task)
+        super().fit(data, task)
         Spy.pasts = []
         return self
 

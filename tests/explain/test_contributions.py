@@ -40,7 +40,7 @@ class Adder(Forecaster):
     """Each past action moves the chance of "pack fan" by its weight. It keeps what it sees."""
 
     def fit(self, data, task=None):
-        self.remember(data, task)
+        super().fit(data, task)
         self.shown = []
         return self
 

@@ -11,7 +11,7 @@ import pytest
 import nextact
 from nextact import InputError, NextactWarning
 from nextact.explain import surprises
-from nextact.forecasts.summary import ranked, timing
+from nextact.forecasts.summary import ranked, time_summary
 from nextact.live import Alert, Session, follow_events
 from nextact.live.steps import StepWatcher
 
@@ -57,7 +57,7 @@ def answers(tick):
 
 def answers_of(forecast):
     following = forecast.next_action()
-    return ranked(forecast.at(0), 3), ranked(following.action, 3), timing(following.starts_in)
+    return ranked(forecast.at(0), 3), ranked(following.action, 3), time_summary(following.starts_in)
 
 
 def running(tick):

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 import nextact
 from nextact import Dataset, Episode, Past, Segment
 from nextact.datasets import simulate, simulator
-from nextact.forecasts.summary import outlook
 
 
 @pytest.fixture(scope="module")
@@ -222,7 +221,7 @@ def test_any_log_gives_a_valid_forecast(episodes, history, now, left):
     for answer in (forecast.next_action().action, forecast.starting_at(1)):
         assert answer.array.sum() == pytest.approx(1)
     assert 0 <= forecast.at(1).array.min() <= forecast.at(1).array.max() <= 1
-    assert all(s["start"] >= now for s in outlook(forecast)["segments"] or ())
+    assert all(s["start"] >= now for s in forecast.full_summary()["segments"] or ())
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

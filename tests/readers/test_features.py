@@ -8,8 +8,7 @@ import pytest
 import nextact
 from nextact import Dataset, Episode, InputError, Segment, Stream
 from nextact.cli.options import InputOptions, ReadOptions, is_recording, parse_settings
-from nextact.readers import extracted
-from nextact.readers.features import attach_features, feature_episode, read_stream
+from nextact.readers.features import attach_features, feature_episode, feature_file, read_stream
 from nextact.readers.matching import match_files
 
 
@@ -214,7 +213,9 @@ def test_dated_readings_line_up_with_dated_labels(saved):
 def test_extracted_features_keep_their_encoder(tmp_path):
     def write(encoder):
         stream = Stream([0, 0.25], rows(2).astype(np.float16), encoder)
-        extracted.write_features(tmp_path / "a.safetensors", extracted.Features(stream, 9.0, "v"))
+        feature_file.write_features(
+            tmp_path / "a.safetensors", feature_file.Features(stream, 9.0, "v")
+        )
 
     write("one")
     data = attach_features(labels(a=5), tmp_path)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import nextact
 from nextact import Dataset, Episode, InputError, Segment
 from nextact.readers import write_segments
-from nextact.readers.cells import clean_name
+from nextact.readers.tables.cells import clean_name
 
 AWKWARD = [
     "=1+1",

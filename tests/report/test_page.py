@@ -24,7 +24,7 @@ class Parrot(Forecaster):
     tasks = ("next-action",)
 
     def fit(self, data, task=None):
-        self.remember(data, task)
+        super().fit(data, task)
         return self
 
     def forecast(self, past, *, goal=None, ends_at=None):

@@ -9,7 +9,7 @@ import pytest
 
 from nextact import Forecaster, InputError, ScoredForecast, Segment
 from nextact.datasets import simulate
-from nextact.forecasts import NextAction, Probabilities, Time
+from nextact.forecasts import NextActionForecast, Probabilities, Time
 from nextact.models import Tracker
 from nextact.testing import ContractError, check_forecaster
 
@@ -22,7 +22,7 @@ class Sound(Forecaster):
         self.seed = seed
 
     def fit(self, data, task=None):
-        self.remember(data, task)
+        super().fit(data, task)
         self.weights = np.random.default_rng(self.seed).random(len(self.schema.actions))
         return self
 
@@ -85,7 +85,7 @@ class RestlessTracker(Tracker):
         super().reset()
         self.asked = 0
 
-    def _forecast(self, past, goal, ends_at):
+    def forecast_from(self, past, goal, ends_at):
         self.asked += 1
         return self.model.answer(past, self.model.signal(past) + self.asked - 1)
 
@@ -96,7 +96,7 @@ class DisturbedByAsking(Sound):
 
 
 class LateTracker(Tracker):
-    def _forecast(self, past, goal, ends_at):
+    def forecast_from(self, past, goal, ends_at):
         forecast = self.model.forecast(past)
         forecast.next_action = lambda: self.model.forecast(
             self.past(max(past.now, self.latest))
@@ -201,10 +201,15 @@ def test_each_fault_fails_its_own_check_alone(model, check):
 @pytest.mark.parametrize(
     ("question", "answer"),
     [
-        ("next_action", lambda names: NextAction(Probabilities(names, np.full(len(names), 0.5)))),
         (
             "next_action",
-            lambda names: NextAction(Probabilities(names, np.eye(len(names))[0]), Time([-1])),
+            lambda names: NextActionForecast(Probabilities(names, np.full(len(names), 0.5))),
+        ),
+        (
+            "next_action",
+            lambda names: NextActionForecast(
+                Probabilities(names, np.eye(len(names))[0]), Time([-1])
+            ),
         ),
         ("occurs", lambda names: Probabilities(names, np.full(len(names), np.nan))),
         ("sequences", lambda names: [["no such action"]]),

@@ -11,7 +11,7 @@ class Sound(Planner):
     inputs = ("labels", "features")
 
     def fit(self, data, task=None):
-        self.remember(data, task)
+        super().fit(data, task)
         self.chance = np.array(0.1)
         return self
 

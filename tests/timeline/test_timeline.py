@@ -62,7 +62,11 @@ def test_recent_keeps_the_last_few_and_all_that_run(segments, now, count):
 
 def test_a_past_has_no_goal_length_or_id():
     past = Episode("tea-01", [Segment("pour", 0, 9)], duration=20, goal="tea").until(3)
-    assert set(vars(past)) == {"now", "segments", "streams", "label_accuracy"}
+    assert set(vars(past)) == {"now", "segments", "streams", "label_accuracy"} | {
+        "context",
+        "clock",
+        "others",
+    }
     assert not past.recognised
 
 

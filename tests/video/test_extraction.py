@@ -12,8 +12,15 @@ from PIL import Image
 
 import nextact
 from nextact import Dataset, Episode, InputError, Segment
-from nextact.readers import extracted
-from nextact.video import Extractor, Recipe, attach_videos, digests, read_features, video_episode
+from nextact.readers.features import feature_file
+from nextact.video import (
+    EncoderSpec,
+    Extractor,
+    attach_videos,
+    digests,
+    read_features,
+    video_episode,
+)
 from nextact.video.encoder import Encoder
 from nextact.video.journal import Journal
 
@@ -46,7 +53,7 @@ def labels(*ids, end=1.0):
 
 
 def test_the_cache_goes_by_content(studio, tiny, clips, encoded):
-    extractor = Extractor(Recipe.of(tiny))
+    extractor = Extractor(EncoderSpec.of(tiny))
     first = extractor.features(clips / "a.mp4")
     assert (first.stream.times.tolist(), first.duration) == ([n / 4 for n in range(9)], 2)
     renamed = extractor.features(shutil.copy(clips / "a.mp4", clips / "renamed.mp4"))
@@ -85,7 +92,7 @@ def test_a_folder_of_other_features_is_left_whole(cli, tiny, clips, tmp_path):
 
 
 def test_a_damaged_entry_is_made_again(tiny, clips, cache):
-    extractor = Extractor(Recipe.of(tiny))
+    extractor = Extractor(EncoderSpec.of(tiny))
     before = extractor.features(clips / "a.mp4").stream.values
     (entry,) = cache.rglob("*.safetensors")
     entry.write_bytes(entry.read_bytes()[:-5])
@@ -105,7 +112,7 @@ def test_a_kill_loses_no_more_than_a_batch(cli, studio, tiny, tmp_path, encoded)
     assert cli(*arguments).status == 0
     assert 0 < kept == 400 - len(encoded)
     resumed = read_features(tmp_path / "out" / "long.safetensors").stream
-    whole = Extractor(Recipe.of(tiny)).features(video).stream
+    whole = Extractor(EncoderSpec.of(tiny)).features(video).stream
     np.testing.assert_array_equal(resumed.times, whole.times)
     np.testing.assert_allclose(resumed.values, whole.values, atol=0.05)
 
@@ -151,7 +158,7 @@ def test_two_processes_share_the_videos(tiny, clips, tmp_path):
 
 @pytest.mark.parametrize("map_bytes", [0, 2**30])
 def test_version_1_of_the_format_opens(tmp_path, monkeypatch, map_bytes):
-    monkeypatch.setattr(extracted, "MAP_BYTES", map_bytes)
+    monkeypatch.setattr(feature_file, "MAP_BYTES", map_bytes)
     encoder = "owner/model (weights 0123456789ab, preprocessing 1, 4 Hz)"
     metadata = {"format": "nextact-features", "version": "1", "video": "f00d", "duration": "0.3"}
     header = json.dumps({
@@ -164,7 +171,10 @@ def test_version_1_of_the_format_opens(tmp_path, monkeypatch, map_bytes):
     path.write_bytes(len(header).to_bytes(8, "little") + header + arrays)
     stream, duration, _ = read_features(path)
     assert (stream.times.tolist(), stream.values.tolist()) == ([0, 0.25], [[1, 2], [3, 4]])
-    assert (duration, Recipe.of(stream.encoder)) == (0.3, Recipe("owner/model", "0123456789ab", 4))
+    assert (duration, EncoderSpec.of(stream.encoder)) == (
+        0.3,
+        EncoderSpec("owner/model", "0123456789ab", 4),
+    )
     path.write_bytes(path.read_bytes().replace(b'"version": "1"', b'"version": "2"'))
     with pytest.raises(InputError, match="newer nextact"):
         read_features(path)
@@ -183,7 +193,7 @@ print(nextact.video.attach_videos(data, {str(clips)!r}, encoder={str(tiny)!r})["
 
 def test_episodes_get_their_own_videos_and_last_as_long(tiny, clips):
     data = attach_videos(labels("a", "b.mp4"), clips, encoder=tiny)
-    expected = Extractor(Recipe.of(tiny)).features(clips / "b.mp4").stream.values
+    expected = Extractor(EncoderSpec.of(tiny)).features(clips / "b.mp4").stream.values
     np.testing.assert_array_equal(data["b.mp4"].streams["video"].values, expected)
     assert (data["a"].duration, data.schema.streams["video"].rate) == (2, 4)
 

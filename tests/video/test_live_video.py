@@ -10,8 +10,8 @@ import pytest
 
 import nextact
 from nextact import InputError, NextactWarning
-from nextact.devices import find_device
 from nextact.live import Alert, Session, follow_video, sources
+from nextact.utils.devices import find_device
 from nextact.video.decoding import read_frames
 from nextact.video.encoder import Encoder
 

@@ -9,7 +9,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from nextact.cli.output import note
-from nextact.errors import NextactError
+from nextact.errors import NextactError, naming_flags
 from nextact.version import __version__
 
 COMMANDS = {
@@ -46,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     # Read when NumPy loads. Its products here are small, and threads stall on them on a busy CPU.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), naming_flags():
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
             status = app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()

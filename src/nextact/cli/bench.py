@@ -9,8 +9,8 @@ from cyclopts import Parameter
 from nextact.cli.options import InputOptions, parse_settings
 from nextact.cli.output import note
 from nextact.errors import InputError
-from nextact.files import check_writable
 from nextact.timeline import Dataset
+from nextact.utils.files import check_writable
 
 
 def run(
@@ -92,7 +92,7 @@ def _features(
 ) -> Path | Callable[[Dataset], Dataset] | None:
     """One --features folder holds the published features, unless it or the options give times."""
     from nextact.datasets import source
-    from nextact.readers.extracted import SUFFIX
+    from nextact.readers.features.feature_file import SUFFIX
     from nextact.readers.formats import TABLE_SUFFIXES
 
     if sensed == InputOptions():

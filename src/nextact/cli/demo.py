@@ -6,9 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from nextact import models
-from nextact.cli.outlook import outlook_text
+from nextact.cli.forecast_text import forecast_text
 from nextact.datasets import simulate
-from nextact.forecasts.summary import outlook
 from nextact.readers.writers import write_segments
 from nextact.report import write_report
 
@@ -30,7 +29,7 @@ def run(*, output: Annotated[Path, Parameter(alias="-o")] = Path("nextact-demo")
 
     (episode,) = simulate(episodes=1, seed=1).values()
     past = episode.until(round(episode.duration * 0.3))
-    print(outlook_text({"episode": "A simulated unit", **outlook(model.forecast(past))}))
+    print(forecast_text("A simulated unit", model.forecast(past).full_summary()))
     later = [segment for segment in episode.segments or () if segment.start > past.now]
     print(f"\nWhat the simulator did: {' > '.join(segment.action for segment in later)}")
     report = write_report(data, page, title="Assembly station", folds=2, sample=300, episodes=3)

@@ -6,9 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from nextact.cli.output import note, print_json
-from nextact.text import span, table_text
-from nextact.video import DEFAULT_ENCODER, DEFAULT_RATE, Extractor, Recipe, find_videos
-from nextact.video.sharing import Team
+from nextact.utils.text import span, table_text
+from nextact.video import DEFAULT_ENCODER, DEFAULT_RATE, EncoderSpec, Extractor, find_videos
+from nextact.video.distributed import Team
 
 
 def run(
@@ -38,7 +38,7 @@ def run(
     """
     found = find_videos(videos)
     team = Team(device)
-    extractor = Extractor(Recipe.of(encoder, rate), output, device=team.device)
+    extractor = Extractor(EncoderSpec.of(encoder, rate), output, device=team.device)
     outcomes = team.extract(extractor, list(found.values()), fps)
     done = [outcome for outcome in outcomes if not outcome.error]
     if team.rank == 0:

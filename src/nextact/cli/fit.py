@@ -8,10 +8,10 @@ from cyclopts import Parameter
 from nextact import models
 from nextact.cli.options import InputOptions, ReadOptions, parse_settings
 from nextact.errors import InputError
-from nextact.files import check_writable
 from nextact.models import DEFAULT_MODEL
 from nextact.tasks import Task
-from nextact.text import printable
+from nextact.utils.files import check_writable
+from nextact.utils.text import printable
 
 TASKS_OF_OPTION = {
     "--offset": ("short-term", "fixed-interval"),

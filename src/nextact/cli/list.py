@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 from nextact.cli.output import note, print_json
-from nextact.evaluation import catalogue
-from nextact.evaluation.catalogue import Corpus, Method, Runnable, matching
+from nextact.evaluation import survey
+from nextact.evaluation.survey import Corpus, Method, Runnable, matching
 from nextact.tasks import TASKS
-from nextact.text import table_text
+from nextact.utils.text import table_text
 
 
 def run(
@@ -31,10 +31,10 @@ def run(
     """
     wanted = {"task": task, "view": view, "input": input}
     if what == "models":
-        methods = [] if runnable else matching(catalogue.methods(), **wanted)
-        _models(matching(catalogue.runnable_models(), **wanted), methods, json)
+        methods = [] if runnable else matching(survey.methods(), **wanted)
+        _models(matching(survey.runnable_models(), **wanted), methods, json)
         return
-    corpora = [c for c in matching(catalogue.corpora(), **wanted) if c.readers or not runnable]
+    corpora = [c for c in matching(survey.corpora(), **wanted) if c.readers or not runnable]
     if what == "datasets":
         _datasets(corpora, json)
     else:

@@ -11,7 +11,7 @@ from cyclopts import Group, Parameter
 
 from nextact.cli.output import note
 from nextact.errors import InputError
-from nextact.readers.settings import DateOrder, Decimal, Settings, Unit
+from nextact.readers.settings import DateOrder, Decimal, ReadSettings, Unit
 from nextact.timeline import Dataset, Episode, Schema
 
 
@@ -44,14 +44,14 @@ class ReadOptions:
     sheet: str | None = None
     encoding: str | None = None
 
-    def settings(self) -> Settings:
+    def settings(self) -> ReadSettings:
         pairs = [pair for text in self.columns for pair in re.split(r",(?=\s*\w+=)", text)]
         columns = dict(_pair(pair, "--columns", "action=Task") for pair in pairs)
-        return Settings(**{**vars(self), "columns": columns})
+        return ReadSettings(**{**vars(self), "columns": columns})
 
     def read(self, source: Path | Sequence[Path]) -> Dataset:
         """Read labels, and say how their oddities were handled."""
-        from nextact.readers.reading import read_episodes
+        from nextact.readers.pipeline import read_episodes
 
         data = read_episodes(source, self.settings()).dataset()
         _tell(data.notes)

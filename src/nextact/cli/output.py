@@ -3,7 +3,7 @@
 import json
 import sys
 
-from nextact.text import printable
+from nextact.utils.text import printable
 
 
 def note(message: str) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from nextact import models
 from nextact.cli.output import print_json
 from nextact.errors import UnanswerableError
-from nextact.text import table_text
+from nextact.utils.text import table_text
 
 
 def run(

@@ -7,15 +7,14 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from nextact import limits, models
+from nextact.cli.forecast_text import forecast_text
 from nextact.cli.options import InputOptions, ReadOptions, is_recording
-from nextact.cli.outlook import outlook_text
 from nextact.cli.output import print_json
 from nextact.errors import InputError, UnanswerableError
-from nextact.files import check_writable
 from nextact.forecasts.forecast import check_count
-from nextact.forecasts.summary import outlook
 from nextact.readers import parse_history
 from nextact.timeline import Episode, Schema, Segment
+from nextact.utils.files import check_writable
 
 
 def run(
@@ -71,23 +70,24 @@ def run(
     for recording in episodes:
         past = recording.until(recording.duration if at is None else at)
         (forecast,) = forecaster.forecast_many([past], goals=[goal], ends_at=[ends_at])
-        record = {"episode": recording.id, **outlook(forecast, top, horizon)}
+        summary = forecast.full_summary(top, horizon)
         reasons = forecaster.explain(past, goal=goal, ends_at=ends_at) if explain else None
-        if output and record["segments"] is None:
+        if output and summary["segments"] is None:
             raise UnanswerableError(f"{forecaster.name} forecasts no segments to write. Drop -o.")
-        futures[recording.id] = [Segment(**segment) for segment in record["segments"] or ()]
-        printed.append((record, reasons))
+        futures[recording.id] = [Segment(**segment) for segment in summary["segments"] or ()]
+        printed.append((recording.id, summary, reasons))
     # The file comes first, since a closed pipe ends the command.
     if output:
         from nextact.readers.writers import write_segments
         from nextact.video import is_video
 
         write_segments(output, futures, media=data if data and is_video(data) else None)
-    for position, (record, reasons) in enumerate(printed):
+    for position, (name, summary, reasons) in enumerate(printed):
         if json:
+            record = {"episode": name, **summary}
             print_json(record if reasons is None else record | {"reasons": reasons.to_dict()})
         else:
-            print("\n" * bool(position) + outlook_text(record))
+            print("\n" * bool(position) + forecast_text(name, summary))
             if reasons is not None:
                 print(f"\n{reasons}")
 

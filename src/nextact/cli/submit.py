@@ -12,8 +12,8 @@ from nextact.errors import InputError
 from nextact.evaluation import submissions
 from nextact.evaluation.submissions.challenge import VALIDATION, Predictions
 from nextact.evaluation.submissions.files import challenge_of
-from nextact.files import check_writable
 from nextact.models import DEFAULT_MODEL, load
+from nextact.utils.files import check_writable
 
 
 def run(

@@ -1,7 +1,6 @@
 """Public datasets, read as their authors publish them, and a simulator."""
 
-from nextact.datasets.base import Source, Split
-from nextact.datasets.catalogue import DATASETS, default_folder, load, source, splits
-from nextact.datasets.simulator import simulate
+import lazy_loader
 
-__all__ = ["DATASETS", "Source", "Split", "default_folder", "load", "simulate", "source", "splits"]
+# The names are listed in __init__.pyi, and each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

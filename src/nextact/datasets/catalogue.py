@@ -16,8 +16,8 @@ from nextact.datasets.instructional import COIN, NIV, CrossTask
 from nextact.datasets.jaad import JAAD
 from nextact.datasets.thumos import THUMOS14, MultiTHUMOS, TVSeries
 from nextact.errors import unknown
-from nextact.files import PathLike, cache_folder
 from nextact.timeline import Dataset
+from nextact.utils.files import PathLike, cache_folder
 
 _SOURCES: tuple[type[Source], ...] = (
     Breakfast, Salads, SaladsCNN, GTEA, EK55, EK100, EGTEA, Ego4D, GoalStep, CrossTask, COIN, NIV,

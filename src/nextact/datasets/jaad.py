@@ -11,12 +11,12 @@ from xml.etree.ElementTree import parse
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
 from nextact.datasets.base import Source, Split, with_streams
 from nextact.datasets.parsing import parse_lines, published_layout
 from nextact.errors import unknown
-from nextact.progress import progress
 from nextact.timeline import Dataset, Episode, Segment, Stream
+from nextact.utils.arrays import Floats, Ints
+from nextact.utils.progress import progress
 
 CROSSING, NOT_CROSSING = "crossing", "not crossing"
 VEHICLE_ACTIONS = ("stopped", "moving_slow", "moving_fast", "decelerating", "accelerating")

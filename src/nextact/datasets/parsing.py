@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from nextact.errors import InputError
-from nextact.readers.decoding import read_text
+from nextact.readers.text_files import read_text
 
 Item = TypeVar("Item")
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextact.arrays import Bools, Floats, Ints
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.live.alerts import Alert
+from nextact.metrics.tallies import Ratios, Statistic, Tally, mean_of
 from nextact.tasks import Classes, Protocol, Query, Task, targets
-from nextact.tasks.tallies import Ratios, Statistic, Tally, mean_of
 from nextact.timeline import Episode
+from nextact.utils.arrays import Bools, Floats, Ints
 
 
 class Coming(NamedTuple):

@@ -10,9 +10,9 @@ from nextact.evaluation.folds import held_out_folds
 from nextact.evaluation.result import Result
 from nextact.evaluation.runner import Entrant, run
 from nextact.models.adapter import accepted
-from nextact.models.catalogue import model_class
+from nextact.models.factory import model_class
 from nextact.tasks import TASKS, Protocol, protocols_for
-from nextact.tasks.suiting import round_number
+from nextact.tasks.defaults import round_number
 from nextact.timeline import Dataset
 
 BASELINES = ("markov", "persistence", "prior")

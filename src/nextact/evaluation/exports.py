@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from nextact.evaluation.measures import measure
 from nextact.evaluation.result import Result
 from nextact.evaluation.tables import NAME_COLUMNS, Table, footnotes, tables_of
-from nextact.readers.cells import escape_cell
-from nextact.text import printable, table_text
+from nextact.readers.tables.cells import escape_cell
+from nextact.utils.text import printable, table_text
 
 PROSE_WIDTH, TABLE_WIDTH = 100, 118
 LATEX = {

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextact.arrays import Ints
 from nextact.errors import InputError
 from nextact.tasks import Protocol, Query
 from nextact.tasks.targets import labels_of
 from nextact.timeline import Dataset, Episode
+from nextact.utils.arrays import Ints
 
 FEWEST_TO_SPLIT = 10
 

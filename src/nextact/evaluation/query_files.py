@@ -12,9 +12,9 @@ from nextact.errors import InputError
 from nextact.evaluation.folds import Fold, choose_queries, fingerprint
 from nextact.evaluation.result import Result
 from nextact.evaluation.rows import Row, judge_fold
-from nextact.files import PathLike, replacing
-from nextact.progress import progress
 from nextact.tasks import Classes, Protocol, Query
+from nextact.utils.files import PathLike, replacing
+from nextact.utils.progress import progress
 
 FORMAT_VERSION = 1
 QUERIES, PREDICTIONS = "nextact-queries", "nextact-predictions"

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from nextact.errors import InputError, unknown
 from nextact.evaluation.measures import measure
 from nextact.evaluation.rows import Row
-from nextact.files import PathLike, check_writable, replacing
 from nextact.tasks import Protocol
+from nextact.utils.files import PathLike, check_writable, replacing
 from nextact.version import __version__
 
 FORMATS = {".txt": "text", ".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
@@ -161,7 +161,7 @@ class Result:
 
     def plot(self) -> Any:
         """A figure of each task's headline, model by model."""
-        from nextact.report.plots import result_figure
+        from nextact.plotting.figures import result_figure
 
         return result_figure(self)
 

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
 from nextact.errors import InputError, unknown
 from nextact.evaluation.folds import Fold
 from nextact.evaluation.measures import measure
+from nextact.metrics.tallies import Pooled, Statistic, Tally, known_mean
 from nextact.tasks import Classes, Protocol, Query
-from nextact.tasks.tallies import Pooled, Statistic, Tally, known_mean
+from nextact.utils.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from nextact.models import Model

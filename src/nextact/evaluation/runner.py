@@ -10,15 +10,15 @@ from typing import Any
 
 from nextact import models
 from nextact.errors import InputError, NextactWarning, UnanswerableError, unknown
-from nextact.evaluation.asking import answers, shown
 from nextact.evaluation.folds import Fold, choose_queries, fingerprint
+from nextact.evaluation.predict import answers, shown
 from nextact.evaluation.result import Result
 from nextact.evaluation.rows import FoldScores, Row, judge_fold
 from nextact.models import Model
 from nextact.models.adapter import seeded
-from nextact.progress import progress
 from nextact.tasks import Classes, Protocol, Query, Task
 from nextact.timeline import Dataset
+from nextact.utils.progress import progress
 
 # What a run may declare, and the kinds of input that a model must take for it.
 INPUTS = {

@@ -4,10 +4,12 @@ A `Past` is a cheap view of its episode, so code that reaches behind the view, o
 cut in the same batch, would find the future. Models that nextact does not list get copies.
 """
 
+from collections import defaultdict
+
 import numpy as np
 
-from nextact.arrays import Array
 from nextact.timeline import Past, Segments, Stream
+from nextact.utils.arrays import Array
 
 
 class Sealer:
@@ -15,14 +17,16 @@ class Sealer:
 
     def __init__(self) -> None:
         self._copies: dict[str, tuple[Stream, Array, Array]] = {}
+        self._others: dict[str, Sealer] = defaultdict(Sealer)
 
     def seal(self, past: Past) -> Past:
         segments = past.segments
         if segments is not None:
             columns = segments.actions.copy(), segments.starts.copy(), segments.ends
             segments = Segments.from_columns(*columns)
+        others = {name: self._others[name].seal(other) for name, other in past.others.items()}
         streams = {name: self._copy(name, stream) for name, stream in past.streams.items()}
-        return Past(past.now, segments, streams, past.label_accuracy)
+        return past.replace(segments=segments, streams=streams, others=others)
 
     def _copy(self, name: str, stream: Stream) -> Stream:
         source, times, values = self._copies.get(name, (None, np.empty(0), np.empty(0)))
@@ -35,4 +39,5 @@ class Sealer:
         last = len(stream)
         times[first:last], values[first:last] = stream.times[first:], stream.values[first:]
         self._copies[name] = stream, times, values
-        return Stream(times[:last], values[:last], stream.encoder)
+        mask = None if stream.mask is None else stream.mask.copy()
+        return stream.replace(times=times[:last], values=values[:last], mask=mask)

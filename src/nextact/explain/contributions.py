@@ -18,10 +18,10 @@ from nextact.explain.stretches import (
 )
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
-from nextact.models import Forecaster
-from nextact.tasks.suiting import round_number
-from nextact.text import printable, span, table_text
+from nextact.models import Model
+from nextact.tasks.defaults import round_number
 from nextact.timeline import Past
+from nextact.utils.text import printable, span, table_text
 
 DEPTH = 128
 SHOWN = 8
@@ -86,7 +86,7 @@ class Explanation:
 
 
 def explain(
-    model: Forecaster,
+    model: Model,
     past: Past,
     *,
     question: str | None = None,
@@ -135,7 +135,7 @@ def explain(
     return Explanation(asked, name, chances[name], max(baseline, 0.0), tuple(ranked))
 
 
-def _reads_labels(chance: Chance, past: Past, model: Forecaster) -> bool:
+def _reads_labels(chance: Chance, past: Past, model: Model) -> bool:
     """Given both labels and features, a model may ignore the labels. Taking them away tells."""
     if past.segments is None or "labels" not in model.inputs:
         return False
@@ -157,9 +157,7 @@ def _of_actions(chance: Chance, past: Past, depth: int) -> Iterator[Contribution
         before = after
 
 
-def _of_windows(
-    chance: Chance, past: Past, depth: int, model: Forecaster
-) -> Iterator[Contribution]:
+def _of_windows(chance: Chance, past: Past, depth: int, model: Model) -> Iterator[Contribution]:
     specs = {name: spec for name, spec in model.schema.streams.items() if name in past.streams}
     # The first window is short beside an action, but holds a row of the slowest stream.
     slowest = min(spec.rate for spec in specs.values())

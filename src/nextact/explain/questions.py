@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nextact.errors import InputError, UnanswerableError, unknown
 from nextact.forecasts import Forecast, Probabilities
 from nextact.forecasts.forecast import if_answerable
-from nextact.text import span
+from nextact.utils.text import span
 
 WORDING = {
     "next_action": "comes next",

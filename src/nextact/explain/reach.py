@@ -13,10 +13,10 @@ from nextact.errors import InputError, NextactWarning
 from nextact.explain.contributions import Explanation, explain
 from nextact.forecasts.forecast import check_count
 from nextact.models import Forecaster
-from nextact.progress import progress
 from nextact.tasks.targets import starts_or_grid
-from nextact.text import span, table_text
 from nextact.timeline import Dataset
+from nextact.utils.progress import progress
+from nextact.utils.text import span, table_text
 
 
 @dataclass(frozen=True)

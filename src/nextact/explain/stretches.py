@@ -46,7 +46,7 @@ def latest_actions(past: Past, count: int) -> Past:
     cut = float(kept.starts[0] - past.segments.starts[0]) if count else past.now
     segments = Segments.from_columns(kept.actions, kept.starts - cut, kept.ends - cut)
     streams = {name: _rows_after(stream, cut, cut) for name, stream in past.streams.items()}
-    return Past(past.now - cut, segments, streams, past.label_accuracy)
+    return past.replace(now=past.now - cut, segments=segments, streams=streams)
 
 
 def latest_rows(past: Past, since: Mapping[str, float]) -> Past:
@@ -55,9 +55,9 @@ def latest_rows(past: Past, since: Mapping[str, float]) -> Past:
     The clock stays, or a stream of noise would be credited with telling how much time has passed.
     """
     streams = {name: _rows_after(past.streams[name], time) for name, time in since.items()}
-    return Past(past.now, None, streams)
+    return past.replace(segments=None, streams=streams)
 
 
 def _rows_after(stream: Stream, time: float, zero: float = 0.0) -> Stream:
     rows = stream[int(np.searchsorted(stream.times, time, side="right")) :]
-    return Stream(rows.times - zero, rows.values, rows.encoder)
+    return rows.replace(times=rows.times - zero)

@@ -1,6 +1,6 @@
 """A forecast is a distribution over futures. The seven tasks are questions asked of it."""
 
-from nextact.forecasts.answers import NextAction, Probabilities, Time
+from nextact.forecasts.answers import NextActionForecast, Probabilities, Time
 from nextact.forecasts.forecast import Forecast
 from nextact.forecasts.futures import Futures
 from nextact.forecasts.sampled import SampledForecast
@@ -9,7 +9,7 @@ from nextact.forecasts.scored import ScoredForecast
 __all__ = [
     "Forecast",
     "Futures",
-    "NextAction",
+    "NextActionForecast",
     "Probabilities",
     "SampledForecast",
     "ScoredForecast",

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextact.arrays import Floats, read_only
 from nextact.errors import InputError
-from nextact.text import span
 from nextact.timeline import Vocabulary
+from nextact.utils.arrays import Floats, read_only
+from nextact.utils.text import span
 
 # Given a part's name, the probability of each of its values, where that is not a plain sum.
 Regroup = Callable[[str], Floats]
@@ -135,7 +135,7 @@ class Time:
         )
 
 
-class NextAction(NamedTuple):
+class NextActionForecast(NamedTuple):
     """The earliest action to start strictly after now. A time is None if the model has none."""
 
     action: Probabilities

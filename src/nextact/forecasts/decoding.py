@@ -4,8 +4,8 @@ import heapq
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
 from nextact.timeline import Schema, Segment, Vocabulary
+from nextact.utils.arrays import Floats, Ints
 
 # Dividing by a class's whole frequency would maximise mean recall if probabilities were exact.
 # Those of rare classes are the least sure, so the division is softened.

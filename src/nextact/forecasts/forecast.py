@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from nextact import limits
-from nextact.arrays import Floats
 from nextact.errors import InputError, UnanswerableError
-from nextact.forecasts.answers import NextAction, Probabilities, Time
+from nextact.forecasts.answers import NextActionForecast, Probabilities, Time
 from nextact.forecasts.decoding import decode_segments, time_shares
+from nextact.forecasts.notebook import summary_html
+from nextact.forecasts.summary import FullSummary, Summary, ranked, time_summary
 from nextact.timeline import Schema, Segment
+from nextact.utils.arrays import Floats
 
 SEGMENT_CELLS = 400
 
@@ -31,7 +34,7 @@ class Forecast:
         self.now = now
         self.ends_at = ends_at
 
-    def next_action(self) -> NextAction:
+    def next_action(self) -> NextActionForecast:
         """The earliest action to start strictly after now: which, how soon and for how long."""
         raise self._cannot("next_action()")
 
@@ -103,16 +106,54 @@ class Forecast:
         """The answers of a model that was trained for certain moments ahead only."""
         return {}
 
+    def summary(self, k: int = 3) -> Summary:
+        """The quick answers as plain values, each with its `k` likeliest names."""
+        current = if_answerable(lambda: self.at(0))
+        action, starts_in, duration = if_answerable(self.next_action) or (None, None, None)
+        return {
+            "time": self.now,
+            "current": ranked(current, k),
+            "idle": None if current is None else round(current.idle + current.over, 6),
+            "next": ranked(action, k),
+            "starts_in": time_summary(starts_in),
+            "duration": time_summary(duration),
+            "goal": ranked(if_answerable(self.goal), k, "goal"),
+            "ahead": {f"{s:g}": ranked(at, k) for s, at in self.fixed_offsets().items()} or None,
+        }
+
+    def full_summary(self, k: int = 3, horizon: float | None = None) -> FullSummary:
+        """All that `nextact predict --json` prints.
+
+        Args:
+            k: How many names or lists each answer holds.
+            horizon: The seconds that the timeline covers. The default is `natural_horizon()`.
+        """
+        if horizon is None:
+            horizon = self.natural_horizon()
+            segments = if_answerable(partial(self.segments, horizon))
+        else:
+            segments = self.segments(horizon)
+        lists = if_answerable(lambda: self.sequences(5, k))
+        return {
+            **self.summary(k),
+            "final_action": ranked(if_answerable(self.final_action), k),
+            "remaining": time_summary(if_answerable(self.remaining)),
+            "occurs": ranked(if_answerable(self.occurs), k),
+            "sequences": lists,
+            "sentences": if_answerable(lambda: self.sentences(k)),
+            "horizon": horizon,
+            "segments": None if segments is None else [segment._asdict() for segment in segments],
+            "simulated": self.schema.simulated,
+        }
+
     def plot(self, horizon: float | None = None) -> Any:
         """A figure of each action's probability over the future."""
-        from nextact.report.plots import forecast_figure
+        from nextact.plotting.figures import forecast_figure
 
         return forecast_figure(self, horizon)
 
     def _repr_html_(self) -> str:
-        from nextact.report.notebook import forecast_html
-
-        return forecast_html(self)
+        return summary_html(self.full_summary(), otherwise=repr(self))
 
     def __repr__(self) -> str:
         return f"<Forecast at {self.now:g} s: answers {self._answers()}>"

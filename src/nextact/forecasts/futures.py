@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nextact.arrays import Array, Bools, Floats, Ints
+from nextact.utils.arrays import Array, Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

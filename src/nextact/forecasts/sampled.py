@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nextact import limits
-from nextact.arrays import Bools, Floats, Ints
 from nextact.errors import UnanswerableError
-from nextact.forecasts.answers import NextAction, Probabilities, Time
+from nextact.forecasts.answers import NextActionForecast, Probabilities, Time
 from nextact.forecasts.decoding import representative_sequences
 from nextact.forecasts.forecast import Forecast, check_count, check_seconds
 from nextact.forecasts.futures import Futures
 from nextact.timeline import Schema, Segment
+from nextact.utils.arrays import Bools, Floats, Ints
 
 
 class SampledForecast(Forecast):
     """`goal` holds the probability of each of the schema's goals.
 
-    A subclass that samples only as far as each question needs overrides `_sample` instead of
+    A subclass that samples only as far as each question needs overrides `sample` instead of
     giving `futures`.
     """
 
@@ -39,7 +39,7 @@ class SampledForecast(Forecast):
 
     def futures(self, seconds: float = math.inf, steps: int = 0) -> Futures:
         """The sampled futures themselves, as far as `seconds` and `steps`, or to their end."""
-        futures = self._sample(seconds, steps)
+        futures = self.sample(seconds, steps)
         if futures.reach < seconds * (1 - 1e-9) < math.inf:
             raise UnanswerableError(
                 f"This forecast reaches {futures.reach:g} s ahead, not {seconds:g} s. "
@@ -47,7 +47,7 @@ class SampledForecast(Forecast):
             )
         return futures
 
-    def next_action(self) -> NextAction:
+    def next_action(self) -> NextActionForecast:
         futures = self.futures(0, 1)
         starts = futures.first(futures.ahead, futures.starts, math.inf)
         durations = futures.first(futures.ahead, futures.ends, math.inf)
@@ -55,7 +55,7 @@ class SampledForecast(Forecast):
         starts_in = Time(starts, futures.weights)
         actions = futures.first(futures.ahead, futures.actions, -1)
         action = self._distribution(actions, futures.weights, over=starts_in.never)
-        return NextAction(action, starts_in, Time(durations, futures.weights))
+        return NextActionForecast(action, starts_in, Time(durations, futures.weights))
 
     def time_until(self, action: str) -> Time:
         number = self.schema.actions.number(action)
@@ -147,7 +147,7 @@ class SampledForecast(Forecast):
         seconds = min(float(f"{Time(last, futures.weights).median:.2g}"), futures.reach)
         return seconds if 0 < seconds <= limits.HORIZON.most else super().natural_horizon()
 
-    def _sample(self, seconds: float, steps: int) -> Futures:
+    def sample(self, seconds: float, steps: int) -> Futures:
         """Futures that hold at least this many seconds and further actions, or else end."""
         assert self._fixed is not None
         return self._fixed

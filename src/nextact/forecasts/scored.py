@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nextact import limits
-from nextact.arrays import Floats
 from nextact.errors import InputError
-from nextact.forecasts.answers import NextAction, Probabilities, Time
+from nextact.forecasts.answers import NextActionForecast, Probabilities, Time
 from nextact.forecasts.decoding import representative_sequences
 from nextact.forecasts.forecast import Forecast, check_count, check_seconds
 from nextact.timeline import Schema, Vocabulary
+from nextact.utils.arrays import Floats
 
 # Probabilities in the order of the vocabulary, or by name, where a name left out has none.
 Scores = ArrayLike | Mapping[str, float]
@@ -65,8 +65,8 @@ class ScoredForecast(Forecast):
         }
         self._given: dict[str, Any] = {key: v for key, v in given.items() if v is not None}
 
-    def next_action(self) -> NextAction:
-        return NextAction(
+    def next_action(self) -> NextActionForecast:
+        return NextActionForecast(
             _summing_to_one(self.schema.actions, self._get("next_action")), *self._times
         )
 

@@ -1,61 +1,80 @@
 """A forecast's main answers as plain values, ready for JSON."""
 
 import math
-from typing import Any
+from typing import Any, TypedDict
 
-from nextact.forecasts.answers import NextAction, Probabilities, Time
-from nextact.forecasts.forecast import Forecast, if_answerable
-
-
-def glance(forecast: Forecast, k: int = 3) -> dict[str, Any]:
-    """The answers that need little sampling. One that the model does not have is None."""
-    current = if_answerable(lambda: forecast.at(0))
-    upcoming: NextAction | None = if_answerable(forecast.next_action)
-    return {
-        "time": forecast.now,
-        "current": ranked(current, k),
-        "idle": None if current is None else round(current.idle + current.over, 6),
-        "next": ranked(upcoming.action if upcoming else None, k),
-        "starts_in": timing(upcoming.starts_in if upcoming else None),
-        "duration": timing(upcoming.duration if upcoming else None),
-        "goal": ranked(if_answerable(forecast.goal), k, "goal"),
-        "ahead": {f"{s:g}": ranked(answer, k) for s, answer in forecast.fixed_offsets().items()}
-        or None,
-    }
+from nextact.forecasts.answers import Probabilities, Time
 
 
-def outlook(forecast: Forecast, k: int = 3, horizon: float | None = None) -> dict[str, Any]:
-    """`glance`, with how the episode ends and a timeline of the next `horizon` seconds."""
-    if horizon is None:
-        horizon = forecast.natural_horizon()
-        segments = if_answerable(lambda: forecast.segments(horizon))
-    else:
-        segments = forecast.segments(horizon)
-    lists = if_answerable(lambda: forecast.sequences(5, k))
-    return {
-        **glance(forecast, k),
-        "final_action": ranked(if_answerable(forecast.final_action), k),
-        "remaining": timing(if_answerable(forecast.remaining)),
-        "occurs": ranked(if_answerable(forecast.occurs), k),
-        "sequences": lists,
-        "sentences": if_answerable(lambda: forecast.sentences(k)),
-        "horizon": horizon,
-        "segments": None if segments is None else [segment._asdict() for segment in segments],
-        "simulated": forecast.schema.simulated,
-    }
+class RankedAction(TypedDict):
+    """An action with its probability."""
+
+    action: str
+    probability: float
 
 
-def ranked(
-    answer: Probabilities | None, k: int, key: str = "action"
-) -> list[dict[str, Any]] | None:
-    """The `k` likeliest names that have any chance."""
+class RankedGoal(TypedDict):
+    """A goal with its probability."""
+
+    goal: str
+    probability: float
+
+
+class TimeSummary(TypedDict):
+    """Seconds: the median, the 80% interval and the chance of never. None stands for never."""
+
+    median: float | None
+    interval: list[float | None]
+    never: float
+
+
+class SegmentRecord(TypedDict):
+    """A forecast segment, on the episode's clock."""
+
+    action: str
+    start: float
+    end: float
+
+
+class Summary(TypedDict):
+    """The answers that need little sampling. One that the model does not have is None.
+
+    `idle` is the chance that nothing is under way. `ahead` has the answer at each offset, for a
+    model that was trained on fixed ones.
+    """
+
+    time: float
+    current: list[RankedAction] | None
+    idle: float | None
+    next: list[RankedAction] | None
+    starts_in: TimeSummary | None
+    duration: TimeSummary | None
+    goal: list[RankedGoal] | None
+    ahead: dict[str, list[RankedAction] | None] | None
+
+
+class FullSummary(Summary):
+    """A `Summary` with how the episode ends, and a timeline of the next `horizon` seconds."""
+
+    final_action: list[RankedAction] | None
+    remaining: TimeSummary | None
+    occurs: list[RankedAction] | None
+    sequences: list[list[str]] | None
+    sentences: list[str] | None
+    horizon: float
+    segments: list[SegmentRecord] | None
+    simulated: bool
+
+
+def ranked(answer: Probabilities | None, k: int, key: str = "action") -> list[Any] | None:
+    """The `k` likeliest names that have any chance, each under `key` with its probability."""
     if answer is None:
         return None
     return [{key: name, "probability": round(p, 6)} for name, p in answer.top(k) if p > 0]
 
 
-def timing(time: Time | None) -> dict[str, Any] | None:
-    """The median, the 80% interval and the chance of never. A time that never comes is None."""
+def time_summary(time: Time | None) -> TimeSummary | None:
+    """A distribution of time in three numbers."""
     if time is None:
         return None
     seconds = [time.median, *time.interval(0.8)]

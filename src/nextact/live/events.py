@@ -13,7 +13,7 @@ from nextact import limits
 from nextact.errors import InputError, NextactWarning
 from nextact.live.background import Background
 from nextact.live.session import Session, Tick
-from nextact.readers.cells import clean_name
+from nextact.readers.tables.cells import clean_name
 from nextact.timeline import Segment, Segments
 
 Seconds = Annotated[float, msgspec.Meta(ge=0)]

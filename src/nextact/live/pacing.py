@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nextact.errors import InputError
-from nextact.files import PathLike, check_writable
 from nextact.live.background import Background
 from nextact.live.session import Session, Tick
+from nextact.utils.files import PathLike, check_writable
 from nextact.video import video_stream
 from nextact.video.sampling import Sample, first_tick, samples
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from nextact.errors import InputError, needs_extra
-from nextact.files import PathLike, check_writable, replacing
 from nextact.live.session import Tick
-from nextact.text import printable, span
+from nextact.utils.files import PathLike, check_writable, replacing
+from nextact.utils.text import printable, span
 from nextact.video.decoding import Frame
 
 with needs_extra("video", "Rendering"):

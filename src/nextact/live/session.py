@@ -9,7 +9,6 @@ from nextact.errors import InputError
 from nextact.explain.surprise import JUST_BEFORE, Surprise, surprise_of
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count, if_answerable
-from nextact.forecasts.summary import glance
 from nextact.live.alerts import FADED, UNDER_WAY, Alert
 from nextact.live.steps import StepWatcher
 from nextact.models import Forecaster, Model
@@ -132,7 +131,7 @@ class Session:
             for action in running:
                 self.begin(action, self.now, overlap=True)
             forecast = self._forecast()
-        answers = glance(forecast, self.top)
+        answers: Tick = dict(forecast.summary(self.top))
         alerts = [self._check(alert, forecast) for alert in self.alerts]
         surprise, self._surprise = self._surprise, None
         if self._watcher and self._rows and answers["current"] is not None and answers["next"]:

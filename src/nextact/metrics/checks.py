@@ -5,8 +5,8 @@ from collections.abc import Sized
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextact.arrays import Array, Floats, Ints
 from nextact.errors import InputError
+from nextact.utils.arrays import Array, Floats, Ints
 
 # Stands where there is no label or no prediction. It matches nothing, not even itself.
 MISSING = -1

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextact.arrays import Floats, Ints
 from nextact.errors import InputError
 from nextact.metrics.checks import as_array, as_numbers, mean, same_rows
+from nextact.utils.arrays import Floats, Ints
 
 
 class PrecisionRecall(NamedTuple):

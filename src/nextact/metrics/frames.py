@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextact.arrays import Array, Ints
 from nextact.errors import InputError
 from nextact.metrics.checks import MISSING, as_classes, fitted_to, mean, same_rows
+from nextact.utils.arrays import Array, Ints
 
 Videos = Sequence[ArrayLike]
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextact.arrays import Floats, Ints
 from nextact.metrics.checks import as_classes, as_numbers, as_probabilities, same_rows
 from nextact.metrics.ranking import top_k_hits, true_scores
+from nextact.utils.arrays import Floats, Ints
 
 ROWS_AT_ONCE = 128
 

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextact.arrays import Bools, Floats, Ints
 from nextact.errors import InputError
 from nextact.metrics.checks import MISSING, as_classes, as_numbers, fitted_to, mean, same_rows
+from nextact.utils.arrays import Bools, Floats, Ints
 
 
 def step_hits(truth: ArrayLike, predicted: ArrayLike) -> Bools:

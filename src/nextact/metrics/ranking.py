@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextact.arrays import Bools, Floats, Ints
 from nextact.errors import InputError, unknown
 from nextact.metrics.checks import MISSING, as_array, as_classes, as_numbers, mean, same_rows
+from nextact.utils.arrays import Bools, Floats, Ints
 
 
 def top_k_hits(labels: ArrayLike, scores: ArrayLike, k: int = 1) -> Floats:

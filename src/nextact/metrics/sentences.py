@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nextact.arrays import Floats
 from nextact.errors import MissingExtraError, needs_extra
 from nextact.metrics.checks import mean, same_rows
+from nextact.utils.arrays import Floats
 
 
 def corpus_bleu(references: Sequence[str], predicted: Sequence[str], order: int = 4) -> float:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextact.arrays import Floats, Ints
 from nextact.errors import InputError
 from nextact.metrics.checks import MISSING, as_classes, fitted_to, mean, same_rows
+from nextact.utils.arrays import Floats, Ints
 
 
 def pad(sequences: Sequence[ArrayLike], steps: int) -> Ints:

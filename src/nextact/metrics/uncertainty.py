@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextact.arrays import Floats, Ints
 from nextact.errors import InputError
 from nextact.metrics.checks import as_classes, as_numbers, as_probabilities, mean, same_rows
 from nextact.metrics.ranking import true_scores
+from nextact.utils.arrays import Floats, Ints
 
 # One outcome called impossible would otherwise make a mean log-likelihood minus infinity.
 SMALLEST_PROBABILITY = 1e-12

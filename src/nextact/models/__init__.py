@@ -1,20 +1,6 @@
-"""The model contract, and the models that meet it."""
+"""What every model does, the registry of those that nextact has, and `fit` and `load`."""
 
-from nextact.models.catalogue import DEFAULT_MODEL, MODELS, create, fit, load
-from nextact.models.contract import Forecaster, Model
-from nextact.models.planner import Plan, PlanEnd, Planner
-from nextact.models.tracker import Tracker
+import lazy_loader
 
-__all__ = [
-    "DEFAULT_MODEL",
-    "MODELS",
-    "Forecaster",
-    "Model",
-    "Plan",
-    "PlanEnd",
-    "Planner",
-    "Tracker",
-    "create",
-    "fit",
-    "load",
-]
+# The names are listed in __init__.pyi, and each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,13 +10,12 @@ from typing import Any, Self
 import numpy as np
 
 from nextact import limits
-from nextact.arrays import Floats
 from nextact.errors import InputError, NextactWarning, unknown
 from nextact.forecasts import Forecast, ScoredForecast
-from nextact.models.contract import Forecaster, Model
-from nextact.models.planner import Plan, PlanEnd, Planner
+from nextact.models.base import Forecaster, Model, Plan, PlanEnd, Planner
 from nextact.tasks import TASKS, Task
 from nextact.timeline import Dataset, Past
+from nextact.utils.arrays import Floats
 
 INPUTS = ("labels", "features")
 
@@ -67,7 +66,7 @@ class Adapted(Model):
         return inspect.isroutine(self.own) or isinstance(self.own, partial)
 
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
-        self.remember(data, task)
+        super().fit(data, task)
         if hasattr(self.own, "fit"):
             _call(self.own.fit, data, task=self.task)
         return self

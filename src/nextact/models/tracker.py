@@ -4,28 +4,46 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextact.arrays import Array
 from nextact.errors import InputError, unknown
 from nextact.forecasts import Forecast
-from nextact.timeline import Past, Segment, Segments, Stream
+from nextact.timeline import Past, Schema, Segment, Segments, Stream
+from nextact.utils.arrays import Array
 
-if TYPE_CHECKING:
-    from nextact.models.contract import Forecaster
+
+class Trackable(Protocol):
+    """What a tracker needs of its model."""
+
+    schema: Schema
+
+    @property
+    def inputs(self) -> tuple[str, ...]: ...
+    @property
+    def memory(self) -> int | None: ...
+    @property
+    def window(self) -> float | None: ...
+
+    def forecast_many(
+        self,
+        pasts: Sequence[Past],
+        *,
+        goals: Sequence[str | None],
+        ends_at: Sequence[float | None],
+    ) -> list[Forecast]: ...
 
 
 class Tracker:
     """Keeps as much of the past as its model reads. A forecast never disturbs it.
 
-    A model with state of its own overrides `reset`, `_take_row` and `_forecast`.
+    A model with state of its own overrides `reset`, `add_row` and `forecast_from`.
     """
 
-    def __init__(self, model: Forecaster) -> None:
-        model.check_fitted()
+    def __init__(self, model: Trackable) -> None:
         self.model = model
         self.reset()
 
@@ -64,13 +82,13 @@ class Tracker:
             name = self._check_row(row, time, stream)
             self._row_times[name] = time
             self.latest = max(self.latest, time)
-            self._take_row(name, time, row)
+            self.add_row(name, time, row)
 
     def forecast(
         self, now: float | None = None, *, goal: str | None = None, ends_at: float | None = None
     ) -> Forecast:
         """The forecast at `now`: by default, the last time observed."""
-        return self._forecast(self.past(now), goal, ends_at)
+        return self.forecast_from(self.past(now), goal, ends_at)
 
     def past(self, now: float | None = None) -> Past:
         """What is still held of the past at `now`."""
@@ -86,13 +104,14 @@ class Tracker:
         for name, spec in specs.items():
             rows = self._rows.get(name, ())
             values = np.array([row for _, row in rows]).reshape(len(rows), spec.width)
-            streams[name] = Stream([time for time, _ in rows], values, spec.encoder)
-        return Past(now, self._segments if self._segments or not self._row_times else None, streams)
+            streams[name] = Stream([time for time, _ in rows], values)
+        segments = self._segments if self._segments or not self._row_times else None
+        return Past(now=now, segments=segments, streams=streams)
 
-    def _forecast(self, past: Past, goal: str | None, ends_at: float | None) -> Forecast:
+    def forecast_from(self, past: Past, goal: str | None, ends_at: float | None) -> Forecast:
         return self.model.forecast_many([past], goals=[goal], ends_at=[ends_at])[0]
 
-    def _take_row(self, name: str, time: float, row: Array) -> None:
+    def add_row(self, name: str, time: float, row: Array) -> None:
         rows = self._rows.setdefault(name, deque())
         rows.append((time, row))
         # One row older than the window stays: it is the one in force as the window opens.

@@ -8,16 +8,16 @@ from pathlib import PurePath
 import numpy as np
 
 from nextact import limits
-from nextact.arrays import Array, Floats, Ints
 from nextact.errors import InputError, unknown
-from nextact.readers.ends import with_implied_ends
+from nextact.readers.columns.missing_ends import with_implied_ends
 from nextact.readers.log import Log, firsts, numbered
 from nextact.readers.matching import PERSON_MARK
-from nextact.readers.settings import Settings
+from nextact.readers.settings import ReadSettings
 from nextact.timeline import Dataset, Episode, Segments
+from nextact.utils.arrays import Array, Floats, Ints
 
 
-def _chosen(log: Log, settings: Settings) -> Log:
+def _chosen(log: Log, settings: ReadSettings) -> Log:
     """The rows of the chosen tiers and subjects."""
     for kind, choice in (("tier", settings.tier), ("subject", settings.subject)):
         chosen = [choice] if isinstance(choice, str) else choice
@@ -40,7 +40,7 @@ class Episodes:
     `number[row]` is the position of a row's episode in `ids`.
     """
 
-    def __init__(self, log: Log, settings: Settings) -> None:
+    def __init__(self, log: Log, settings: ReadSettings) -> None:
         log = _on_own_clocks(_with_distinct_recordings(log))
         self.log = log = _chosen(with_implied_ends(log, settings.until_next), settings)
         if not len(log):

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from nextact.errors import InputError, unknown
-from nextact.readers import grids, headers
-from nextact.readers.decoding import parse_json, read_text
+from nextact.readers.columns import roles
+from nextact.readers.columns.to_log import read_table
 from nextact.readers.frames import frame_log
-from nextact.readers.grids import Score, Table
 from nextact.readers.log import Log
-from nextact.readers.settings import Settings
-from nextact.readers.tables import read_table
+from nextact.readers.settings import ReadSettings
+from nextact.readers.tables import loaders
+from nextact.readers.tables.loaders import Score, Table
+from nextact.readers.text_files import parse_json, read_text
 from nextact.readers.tools import audacity, boris, elan, label_studio, subtitles, via
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -25,13 +26,13 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *_WORKBOOKS, ".parquet", *_JSON_LINES)
 SUFFIXES = (*TABLE_SUFFIXES, ".eaf", ".boris", ".json", ".vtt", ".srt")
 
 
-def read_file(path: Path, settings: Settings) -> list[Log]:
+def read_file(path: Path, settings: ReadSettings) -> list[Log]:
     suffix, source = path.suffix.lower(), str(path)
-    score = partial(headers.likeness, chosen=settings.columns)
+    score = partial(roles.likeness, chosen=settings.columns)
     if suffix == ".eaf":
         return [elan.read_eaf(path)]
     if suffix == ".parquet":
-        return [_table_log(grids.parquet_table(path), settings)]
+        return [_table_log(loaders.parquet_table(path), settings)]
     if suffix in _WORKBOOKS:
         sheets = _chosen_sheets(path, tables_in(path, settings, score), settings)
         return [_table_log(table, settings) for table in sheets]
@@ -58,26 +59,26 @@ def read_file(path: Path, settings: Settings) -> list[Log]:
         and (log := frame_log(text, source, settings))
     ):
         return [log]
-    return [_table_log(grids.text_table(text, source, score), settings)]
+    return [_table_log(loaders.text_table(text, source, score), settings)]
 
 
-def tables_in(path: Path, settings: Settings, score: Score) -> list[Table]:
+def tables_in(path: Path, settings: ReadSettings, score: Score) -> list[Table]:
     suffix = path.suffix.lower()
     if suffix in _WORKBOOKS:
-        from nextact.readers.workbooks import sheet_tables
+        from nextact.readers.tables.workbooks import sheet_tables
 
         return sheet_tables(path, score)
     if suffix == ".parquet":
-        return [grids.parquet_table(path)]
+        return [loaders.parquet_table(path)]
     text = read_text(path, settings.encoding)
     if suffix in _JSON_LINES:
-        return [grids.json_lines_table(text, str(path))]
-    return [grids.text_table(text, str(path), score)]
+        return [loaders.json_lines_table(text, str(path))]
+    return [loaders.text_table(text, str(path), score)]
 
 
-def _chosen_sheets(path: Path, tables: list[Table], settings: Settings) -> list[Table]:
+def _chosen_sheets(path: Path, tables: list[Table], settings: ReadSettings) -> list[Table]:
     """Where several sheets hold labels, each lends its name to rows that have no episode."""
-    logs = [table for table in tables if headers.names_a_log(table.header, settings.columns)]
+    logs = [table for table in tables if roles.names_a_log(table.header, settings.columns)]
     if settings.sheet is None:
         chosen = logs or tables[:1]
         if others := [repr(table.sheet) for table in tables if table not in chosen]:
@@ -90,15 +91,15 @@ def _chosen_sheets(path: Path, tables: list[Table], settings: Settings) -> list[
     return [replace(table, source=str(path), sheet=None) for table in chosen]
 
 
-def _table_log(table: Table, settings: Settings) -> Log:
+def _table_log(table: Table, settings: ReadSettings) -> Log:
     if elan.has_tier_columns(table, settings):
         table = elan.one_row_an_annotation(table)
     return (boris.read_export if boris.is_export(table) else read_table)(table, settings)
 
 
-def _json_log(text: str, source: str, settings: Settings) -> Log:
+def _json_log(text: str, source: str, settings: ReadSettings) -> Log:
     if _SEVERAL_OBJECTS.match(text):
-        return read_table(grids.json_lines_table(text, source), settings)
+        return read_table(loaders.json_lines_table(text, source), settings)
     document: Any = parse_json(text, source)
     if boris.is_project(document):
         return boris.read_project(document, source)
@@ -109,7 +110,7 @@ def _json_log(text: str, source: str, settings: Settings) -> Log:
     if isinstance(document, list) or source.lower().endswith(_JSON_LINES):
         records = document if isinstance(document, list) else [document]
         rows = np.arange(1, len(records) + 1)
-        return read_table(grids.records_table(records, source, rows), settings)
+        return read_table(loaders.records_table(records, source, rows), settings)
     raise InputError(
         f"{source} is not from Label Studio, VIA 3 or BORIS. Give a list with one object for each "
         "action, with the keys episode, start, end and action."

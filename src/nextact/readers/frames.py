@@ -6,13 +6,13 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
-from nextact.arrays import Array, Ints
 from nextact.errors import InputError
-from nextact.files import PathLike
-from nextact.readers.decoding import read_text
 from nextact.readers.log import Log
-from nextact.readers.settings import Settings, check_rate
+from nextact.readers.settings import ReadSettings, check_rate
+from nextact.readers.text_files import read_text
 from nextact.timeline import Dataset, Episode, Segments
+from nextact.utils.arrays import Array, Ints
+from nextact.utils.files import PathLike
 
 # A line and its repeats. Matching whole runs spares making a string for each frame.
 _RUN = re.compile(r"([^\n]*+\n)\1*+")
@@ -35,7 +35,7 @@ def read_frame_file(path: PathLike, fps: float) -> Segments:
     return Segments.from_columns(labels, edges[:-1] / fps, edges[1:] / fps)
 
 
-def frame_log(text: str, source: str, settings: Settings) -> Log | None:
+def frame_log(text: str, source: str, settings: ReadSettings) -> Log | None:
     """The log of a file with one label a line, or `1-30 label` spans; None if it is neither."""
     stem = PurePath(source).stem
     if _SPAN.match(text):

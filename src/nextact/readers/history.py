@@ -3,7 +3,7 @@
 import re
 
 from nextact.errors import InputError
-from nextact.readers.times import clock_seconds
+from nextact.readers.columns.times import clock_seconds
 from nextact.timeline import Segment
 
 _TIME = r"\d[\d:.]*+|\.\d++"

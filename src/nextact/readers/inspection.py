@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
-from nextact.files import PathLike
-from nextact.readers import findings
+from nextact.readers import checks
+from nextact.readers.checks import Finding
 from nextact.readers.episodes import Episodes
-from nextact.readers.findings import Finding
 from nextact.readers.log import grouped
-from nextact.readers.reading import Source, read_episodes
-from nextact.readers.settings import Settings
-from nextact.text import printable, span, table_text
+from nextact.readers.pipeline import Source, read_episodes
+from nextact.readers.settings import ReadSettings
 from nextact.timeline import Dataset
+from nextact.utils.arrays import Floats, Ints
+from nextact.utils.files import PathLike
+from nextact.utils.text import printable, span, table_text
 
 _SHOWN_ACTIONS, _SHOWN_FINDINGS = 40, 10
 
@@ -92,7 +92,7 @@ class Inspection:
 
 def inspect(source: Source, *, videos: PathLike | None = None, **options: Any) -> Inspection:
     """Read as `nextact.read` does with these `options`, and check the labels against `videos`."""
-    settings = Settings(**options)
+    settings = ReadSettings(**options)
     episodes = read_episodes(source, settings)
     data, log = episodes.dataset(), episodes.log
     order = episodes.in_order()
@@ -113,15 +113,15 @@ def inspect(source: Source, *, videos: PathLike | None = None, **options: Any) -
         "overlaps": Spread.of(np.fmin(-gaps, seconds[order])[gaps < 0]),
     }
     found = [
-        *findings.spellings(log, actions),
-        *findings.rare_actions(log, actions),
-        *findings.duplicates(episodes, order),
-        *findings.overlaps(log, order, gaps),
-        *findings.outliers(log, order, gaps, seconds, actions),
-        *findings.past_stated_end(episodes),
+        *checks.spellings(log, actions),
+        *checks.rare_actions(log, actions),
+        *checks.duplicates(episodes, order),
+        *checks.overlaps(log, order, gaps),
+        *checks.outliers(log, order, gaps, seconds, actions),
+        *checks.past_stated_end(episodes),
     ]
     if videos is not None:
-        found += findings.against_videos(episodes, Path(videos), settings.fps)
+        found += checks.against_videos(episodes, Path(videos), settings.fps)
     return Inspection(data, spreads, {name: durations(of) for name, of in actions.items()}, found)
 
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextact import limits
-from nextact.arrays import Array, Bools, Floats, Ints
 from nextact.errors import InputError
-from nextact.readers.cells import clean_name
+from nextact.readers.tables.cells import clean_name
+from nextact.utils.arrays import Array, Bools, Floats, Ints
 
 LATEST = 1e12  # Seconds: past the year 9999, and still exact to the millisecond.
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from nextact.errors import InputError
-from nextact.readers.cells import clean_name
+from nextact.readers.tables.cells import clean_name
 
 PERSON_MARK = "#"
 

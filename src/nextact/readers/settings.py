@@ -13,7 +13,7 @@ Decimal = Literal["point", "comma"]
 
 
 @dataclass(frozen=True)
-class Settings:
+class ReadSettings:
     """The options of `nextact.read`, which describes them."""
 
     columns: Mapping[str, str] = field(default_factory=dict)

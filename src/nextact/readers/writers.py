@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from nextact.errors import InputError
-from nextact.files import PathLike, check_writable, replacing
-from nextact.readers.cells import escape_cell
+from nextact.readers.tables.cells import escape_cell
 from nextact.readers.tools import elan, subtitles
 from nextact.timeline import Episode, Segment
+from nextact.utils.files import PathLike, check_writable, replacing
 
 Episodes = Mapping[str, Episode | Iterable[Segment]]
 

@@ -1,12 +1,6 @@
-"""Figures, notebook views, and one HTML page of held-out forecasts and scores."""
+"""One HTML page of held-out forecasts and scores."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from nextact.lazy import on_use
-
-if TYPE_CHECKING:
-    from nextact.report.writing import write_report
-else:
-    __getattr__ = on_use(__name__, {"writing": ("write_report",)})
-
-__all__ = ["write_report"]
+# The names are listed in __init__.pyi, and each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

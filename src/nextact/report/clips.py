@@ -9,13 +9,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from nextact.arrays import Array
 from nextact.errors import needs_extra
-from nextact.files import PathLike
 from nextact.readers.matching import match_files
 from nextact.timeline import Dataset
+from nextact.utils.arrays import Array
+from nextact.utils.files import PathLike
 from nextact.video.decoding import read_frames
-from nextact.video.finding import find_videos
+from nextact.video.discovery import find_videos
 
 with needs_extra("video", "Showing video in a report"):
     import av

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from nextact import metrics
-from nextact.arrays import Array
 from nextact.evaluation.rows import Row
+from nextact.metrics.tallies import Pooled, Ratios
 from nextact.report.study import Study
 from nextact.tasks import PerFrame
-from nextact.tasks.tallies import Pooled, Ratios
-from nextact.text import span
+from nextact.utils.arrays import Array
+from nextact.utils.text import span
 
 CONFUSIONS = 8
 COVERAGE_GROUPS = 3

@@ -15,7 +15,7 @@ from nextact.report.procedure import procedures
 from nextact.report.replay import DEPTH, Replay
 from nextact.report.study import Study
 from nextact.report.verdict import Verdict
-from nextact.text import printable
+from nextact.utils.text import printable
 
 SCRIPTS = ("common.js", "charts.js", "procedure.js", "timeline.js", "viewer.js", "main.js")
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextact.arrays import Floats
 from nextact.evaluation.sealing import Sealer
 from nextact.explain import Explanation, explain, remarks, surprise_of
 from nextact.explain.surprise import just_before
@@ -15,11 +14,12 @@ from nextact.forecasts import Forecast, SampledForecast, Time
 from nextact.forecasts.forecast import if_answerable
 from nextact.forecasts.summary import ranked
 from nextact.models import Forecaster
-from nextact.report.curves import curves_of
-from nextact.tasks.suiting import round_number
+from nextact.plotting.curves import curves_of
+from nextact.tasks.defaults import round_number
 from nextact.tasks.targets import labels_of, spans
-from nextact.text import span
 from nextact.timeline import Episode, Past
+from nextact.utils.arrays import Floats
+from nextact.utils.text import span
 
 MOMENTS = 40
 POINTS = 80

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from nextact.evaluation.result import Result
 from nextact.evaluation.rows import Row
 from nextact.tasks import Anchored, PerFrame, Protocol, protocols_for
-from nextact.tasks.suiting import round_number
+from nextact.tasks.defaults import round_number
 from nextact.timeline import Dataset
 
 # The lead times, in usual actions.

@@ -8,7 +8,7 @@ from nextact.evaluation.measures import measure
 from nextact.evaluation.rows import Row
 from nextact.report.study import Study
 from nextact.tasks import PerFrame
-from nextact.text import printable, span
+from nextact.utils.text import printable, span
 
 BASELINES = {
     "markov": "what usually follows the last action",

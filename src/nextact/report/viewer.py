@@ -13,11 +13,11 @@ from nextact.errors import InputError, NextactWarning
 from nextact.evaluation.folds import Fold
 from nextact.limits import Limit
 from nextact.models import Forecaster
-from nextact.progress import progress
 from nextact.report.replay import Replay
 from nextact.report.study import Study
 from nextact.tasks.targets import labels_of
 from nextact.timeline import Dataset, Episode
+from nextact.utils.progress import progress
 
 if TYPE_CHECKING:
     from nextact.report.clips import Clips

@@ -8,14 +8,14 @@ from nextact import models
 from nextact.errors import InputError
 from nextact.evaluation.cross_validation import evaluate
 from nextact.evaluation.result import Result
-from nextact.files import PathLike, check_writable, replacing
-from nextact.models.catalogue import model_class
+from nextact.models.factory import model_class
 from nextact.report.page import page_html
 from nextact.report.study import Study, page_protocols
 from nextact.report.verdict import Verdict, verdict_of
 from nextact.report.viewer import EPISODES, check_episodes, replays
 from nextact.tasks import Protocol
 from nextact.timeline import Dataset
+from nextact.utils.files import PathLike, check_writable, replacing
 
 
 class Report(NamedTuple):

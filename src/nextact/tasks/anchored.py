@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextact import metrics
-from nextact.arrays import Array, Floats, Ints
 from nextact.forecasts import Forecast
 from nextact.forecasts.decoding import favour_rare
-from nextact.tasks import records, targets
+from nextact.metrics.tallies import Ratios, Statistic, Tally, mean_of
+from nextact.tasks import prediction_fields, targets
 from nextact.tasks.classes import ACTION, Classes, Subset, hits
 from nextact.tasks.protocol import Protocol, Query
-from nextact.tasks.tallies import Ratios, Statistic, Tally, mean_of
 from nextact.tasks.task import Task
 from nextact.timeline import Episode
+from nextact.utils.arrays import Array, Floats, Ints
 
 
 class Anchors(NamedTuple):
@@ -84,8 +84,8 @@ class Anchored(Protocol):
         return classes.aligned(forecast.starting_at(query.asks["offset"]))
 
     def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> Floats:
-        scores = records.field_of(record, "action", records.Scores)
-        return records.probabilities(scores, classes.actions, exclusive=True)
+        scores = prediction_fields.field_of(record, "action", prediction_fields.Scores)
+        return prediction_fields.probabilities(scores, classes.actions, exclusive=True)
 
     def judge(
         self, queries: Sequence[Query], predictions: Sequence[Floats], classes: Classes

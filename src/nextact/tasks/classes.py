@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nextact import metrics
-from nextact.arrays import Array, Bools, Floats, Ints
 from nextact.forecasts import Probabilities
 from nextact.timeline import Dataset, Vocabulary
+from nextact.utils.arrays import Array, Bools, Floats, Ints
 
 ACTION = "action"
 

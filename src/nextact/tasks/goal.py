@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextact import metrics
-from nextact.arrays import Array, Floats, Ints
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import if_answerable
-from nextact.tasks import records, targets
+from nextact.metrics.tallies import Pooled, Statistic, Tally, mean_of, without_unanswered
+from nextact.tasks import prediction_fields, targets
 from nextact.tasks.classes import Classes, hits, mask_of
 from nextact.tasks.protocol import Protocol, Query
-from nextact.tasks.tallies import Pooled, Statistic, Tally, mean_of, without_unanswered
 from nextact.tasks.task import Task
 from nextact.timeline import Dataset, Episode
+from nextact.utils.arrays import Array, Floats, Ints
 
 
 class Outcome(NamedTuple):
@@ -91,11 +91,11 @@ class Goal(Protocol):
     def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> OutcomeGuess:
         answers = []
         for name, vocabulary in (("goal", classes.goals), ("final_action", classes.actions)):
-            scores = records.field_of(record, name, records.Scores | None)
+            scores = prediction_fields.field_of(record, name, prediction_fields.Scores | None)
             answers.append(
                 None
                 if scores is None
-                else records.probabilities(scores, vocabulary, exclusive=True)
+                else prediction_fields.probabilities(scores, vocabulary, exclusive=True)
             )
         if all(answer is None for answer in answers):
             raise InputError("Neither 'goal' nor 'final_action' is given. Give one or both.")

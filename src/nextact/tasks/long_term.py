@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from nextact import metrics
-from nextact.arrays import Floats, Ints
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
-from nextact.tasks import records, targets
+from nextact.metrics.tallies import Ranking, Tally, mean_of
+from nextact.tasks import prediction_fields, targets
 from nextact.tasks.classes import ACTION, Classes, Subset, mask_of
 from nextact.tasks.protocol import Protocol, Query
-from nextact.tasks.tallies import Ranking, Tally, mean_of
 from nextact.tasks.task import Task
 from nextact.timeline import Episode, Segments
+from nextact.utils.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,10 @@ class Sequences(Protocol):
         return forecast.sequences(self.steps, self.k)[: self.k]
 
     def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> list[list[str]]:
-        lists = records.field_of(record, "sequences", list[list[str]])
+        lists = prediction_fields.field_of(record, "sequences", list[list[str]])
         if len(lists) > self.k:
             raise InputError(f"{len(lists)} sequences are given. Give at most {self.k}.")
-        return [records.check_actions(names, classes.actions) for names in lists]
+        return [prediction_fields.check_actions(names, classes.actions) for names in lists]
 
     def judge(
         self, queries: Sequence[Query], predictions: Sequence[list[list[str]]], classes: Classes
@@ -176,8 +176,8 @@ class Occurs(Protocol):
         return classes.aligned(answer.by(self.part), classes.part(self.part)[0])
 
     def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> Floats:
-        scores = records.field_of(record, "occurs", records.Scores)
-        return records.probabilities(scores, classes.part(self.part)[0])
+        scores = prediction_fields.field_of(record, "occurs", prediction_fields.Scores)
+        return prediction_fields.probabilities(scores, classes.part(self.part)[0])
 
     def judge(
         self, queries: Sequence[Query], predictions: Sequence[Floats], classes: Classes

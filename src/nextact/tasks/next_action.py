@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextact import metrics
-from nextact.arrays import Floats, Ints
 from nextact.errors import InputError
 from nextact.forecasts import Forecast, Time
-from nextact.tasks import records, targets
+from nextact.metrics.tallies import Pooled, Statistic, Tally, mean_of, without_unanswered
+from nextact.tasks import prediction_fields, targets
 from nextact.tasks.classes import Classes, hits, mask_of
 from nextact.tasks.protocol import Protocol, Query
-from nextact.tasks.tallies import Pooled, Statistic, Tally, mean_of, without_unanswered
 from nextact.tasks.task import Task
 from nextact.timeline import Episode
+from nextact.utils.arrays import Floats, Ints
 
 # The lower end of the 80% interval, the median and the upper end.
 Quantiles = tuple[float, float, float]
@@ -73,9 +73,9 @@ class NextAction(Protocol):
         return NextGuess(classes.aligned(action), _quantiles(starts_in), _quantiles(duration))
 
     def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> NextGuess:
-        scores = records.field_of(record, "action", records.Scores)
+        scores = prediction_fields.field_of(record, "action", prediction_fields.Scores)
         return NextGuess(
-            records.probabilities(scores, classes.actions, exclusive=True),
+            prediction_fields.probabilities(scores, classes.actions, exclusive=True),
             _given_quantiles(record, "starts_in"),
             _given_quantiles(record, "duration"),
         )
@@ -124,7 +124,7 @@ def _quantiles(time: Time | None) -> Quantiles:
 
 
 def _given_quantiles(record: Mapping[str, Any], name: str) -> Quantiles:
-    given: Quantiles | None = records.field_of(record, name, Quantiles | None)
+    given: Quantiles | None = prediction_fields.field_of(record, name, Quantiles | None)
     if given and list(given) != sorted(given):
         raise InputError(f"The times in {name!r} must ascend. Give the 10%, 50% and 90% points.")
     return given or NO_TIME

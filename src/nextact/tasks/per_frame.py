@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
 from nextact.errors import InputError, unknown
 from nextact.forecasts import Forecast
-from nextact.tasks import records, targets
+from nextact.metrics.tallies import Ranking, Tally, mean_of
+from nextact.tasks import prediction_fields, targets
 from nextact.tasks.classes import Classes, hits, mask_of
 from nextact.tasks.protocol import Protocol, Query
-from nextact.tasks.tallies import Ranking, Tally, mean_of
 from nextact.tasks.task import Task
 from nextact.timeline import Dataset, Episode
+from nextact.utils.arrays import Floats, Ints
 
 # Average precision needs every score of a fold at once, at five bytes each.
 MOST_SCORES = 120_000_000
@@ -100,12 +100,14 @@ class PerFrame(Protocol):
         return table
 
     def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> Floats:
-        given = records.field_of(record, "at", list[records.Scores])
+        given = prediction_fields.field_of(record, "at", list[prediction_fields.Scores])
         if len(given) != len(self.offsets):
             raise InputError(
                 f"'at' has {len(given)} entries. Give {len(self.offsets)}, one an offset."
             )
-        table = np.array([records.probabilities(scores, classes.actions) for scores in given])
+        table = np.array(
+            [prediction_fields.probabilities(scores, classes.actions) for scores in given]
+        )
         return np.column_stack([table, np.maximum(1 - table.sum(axis=1), 0)]).astype(np.float32)
 
     def judge(

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from nextact import limits, metrics
-from nextact.arrays import Floats, Ints
 from nextact.errors import InputError, UnanswerableError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
-from nextact.tasks import records, targets
+from nextact.metrics.tallies import Pooled, Tally, mean_of
+from nextact.tasks import prediction_fields, targets
 from nextact.tasks.classes import Classes
 from nextact.tasks.protocol import Protocol, Query
-from nextact.tasks.tallies import Pooled, Tally, mean_of
 from nextact.tasks.task import Task
 from nextact.timeline import Episode, Observation, Segment, Segments
+from nextact.utils.arrays import Floats, Ints
 
 # Plans with their probabilities, likeliest first.
 Plans = Sequence[tuple[Sequence[str], float]]
@@ -97,12 +97,15 @@ class Planning(Protocol):
         raise UnanswerableError("Plans come from a planner, not from a forecast.")
 
     def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> Plans:
-        plans = records.field_of(record, "plans", list[list[str]])
+        plans = prediction_fields.field_of(record, "plans", list[list[str]])
         if any(len(plan) > self.steps for plan in plans):
             raise InputError(
                 f"A plan has over {self.steps} steps. Give {self.steps}, with both ends."
             )
-        return [(records.check_actions(plan, classes.actions), 1 / len(plans)) for plan in plans]
+        return [
+            (prediction_fields.check_actions(plan, classes.actions), 1 / len(plans))
+            for plan in plans
+        ]
 
     def judge(
         self, queries: Sequence[Query], predictions: Sequence[Plans], classes: Classes

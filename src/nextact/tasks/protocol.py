@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
 from nextact.forecasts import Forecast
+from nextact.metrics.tallies import Average, Statistic, Tally
 from nextact.tasks.classes import Classes
-from nextact.tasks.tallies import Average, Statistic, Tally
 from nextact.tasks.task import Task
 from nextact.timeline import Dataset, Episode, Past, Segments
+from nextact.utils.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -135,11 +135,12 @@ class Protocol(ABC):
 
     def past(self, episode: Episode, query: Query) -> Past:
         """What a model is shown of an episode."""
-        segments, streams = episode.segments, episode.streams
-        if segments is not None:
+        past = episode.until(max(query.now, 0.0))
+        if (segments := episode.segments) is not None:
             if query.labels is not None and episode.label_accuracy == 1:
                 segments = query.labels
             segments = segments.until(query.now if query.seen is None else query.seen)
         if query.now < 0:
-            streams = {name: stream[:0] for name, stream in streams.items()}
-        return Past(max(query.now, 0.0), segments, streams, episode.label_accuracy)
+            streams = {name: stream[:0] for name, stream in past.streams.items()}
+            past = past.replace(streams=streams, context=None, others=None)
+        return past.replace(segments=segments)

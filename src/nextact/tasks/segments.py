@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextact import metrics
-from nextact.arrays import Floats, Ints
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
-from nextact.tasks import records, targets
+from nextact.metrics.tallies import Ratios, Tally
+from nextact.tasks import prediction_fields, targets
 from nextact.tasks.classes import Classes
 from nextact.tasks.protocol import Protocol, Query
-from nextact.tasks.tallies import Ratios, Tally
 from nextact.tasks.task import Task
 from nextact.timeline import Dataset, Episode, Segment, Segments, Vocabulary
+from nextact.utils.arrays import Floats, Ints
 
 # Without a frame rate, a window is scored at this many evenly spaced moments.
 MOMENTS = 500
@@ -115,16 +115,16 @@ class FutureSegments(Protocol):
 
     def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> Timelines:
         line = list[tuple[str, float, float]]
-        given = records.field_of(record, "segments", line | dict[str, line])
+        given = prediction_fields.field_of(record, "segments", line | dict[str, line])
         windows = query.asks["until"]
         if isinstance(given, dict) and given.keys() != windows.keys():
             raise InputError(f"Give one timeline for each of {', '.join(windows)}, or one for all.")
         best = [given[name] if isinstance(given, dict) else given for name in windows]
-        drawn = records.field_of(record, "samples", list[line]) if self.samples else []
+        drawn = prediction_fields.field_of(record, "samples", list[line]) if self.samples else []
         if len(drawn) != self.samples:
             raise InputError(f"{len(drawn)} samples are given. Give {self.samples}.")
         for timeline in (*best, *drawn):
-            records.check_actions([action for action, _, _ in timeline], classes.actions)
+            prediction_fields.check_actions([action for action, _, _ in timeline], classes.actions)
         return Timelines([Segments(t) for t in best], [Segments(t) for t in drawn])
 
     def judge(

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from nextact import metrics
-from nextact.arrays import Array, Floats, Ints
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count, if_answerable
-from nextact.tasks import records, targets
+from nextact.metrics.tallies import Pooled, Tally, mean_of
+from nextact.tasks import prediction_fields, targets
 from nextact.tasks.classes import Classes
 from nextact.tasks.protocol import Protocol, Query
-from nextact.tasks.tallies import Pooled, Tally, mean_of
 from nextact.tasks.task import Task
 from nextact.timeline import Episode
+from nextact.utils.arrays import Array, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Sentences(Protocol):
         return written
 
     def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> list[str]:
-        sentences: list[str] = records.field_of(record, "sentences", list[str])
+        sentences: list[str] = prediction_fields.field_of(record, "sentences", list[str])
         if len(sentences) > self.k:
             raise InputError(f"{len(sentences)} sentences are given. Give at most {self.k}.")
         return sentences

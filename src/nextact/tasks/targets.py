@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
 from nextact.errors import InputError
 from nextact.timeline import Dataset, Episode, Segments
+from nextact.utils.arrays import Floats, Ints
 
 NO_CUTS: Floats = np.empty(0)
 ONLY_POINTS = "the actions are points in time, so none is ever under way"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from nextact.errors import InputError, unknown
 from nextact.forecasts.forecast import check_count, check_seconds
-from nextact.storable import storable
+from nextact.utils.storable import storable
 
 TASKS = (
     "next-action",

@@ -13,7 +13,7 @@ from nextact.models.adapter import Adapted, accepted
 from nextact.tasks import Task
 from nextact.testing.questions import FORMS, HORIZON, QUESTIONS, ask
 from nextact.testing.trial import Answers, Report, Trial, chosen, reloaded, require, require_same
-from nextact.timeline import Dataset, Episode, Past, Segment, Stream
+from nextact.timeline import Dataset, Episode, Past, Segment
 
 # Rounding can differ with where an array lies in memory; nothing else may.
 ROUNDING = 1e-6
@@ -241,8 +241,9 @@ def _rewritten(case: Case, query: Query) -> Episode:
         known = stream.until(now)
         later = 1 - stream.values[len(known) :: 2][::-1]
         times = np.r_[known.times, np.linspace(now, length, len(later) + 1)[1:]]
-        streams[name] = Stream(times, np.concatenate([known.values, later]), stream.encoder)
-    return Episode("rewritten", segments, length, streams=streams)
+        mask = None if known.mask is None else np.r_[known.mask, np.ones(later.shape, bool)]
+        streams[name] = stream.replace(times=times, values=np.r_[known.values, later], mask=mask)
+    return episode.replace(id="rewritten", segments=segments, duration=length, streams=streams)
 
 
 def _feed(tracker: Tracker, case: Case, query: Query, since: float = -np.inf) -> None:

@@ -1,5 +1,6 @@
 """What happened, on one clock that counts seconds."""
 
+from nextact.timeline.context import ContextSeries
 from nextact.timeline.dataset import Dataset
 from nextact.timeline.episode import Episode, Observation, Past
 from nextact.timeline.schema import Schema, StreamSpec
@@ -8,6 +9,7 @@ from nextact.timeline.stream import Stream
 from nextact.timeline.vocabulary import Vocabulary
 
 __all__ = [
+    "ContextSeries",
     "Dataset",
     "Episode",
     "Observation",

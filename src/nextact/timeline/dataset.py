@@ -39,6 +39,7 @@ class Dataset(Mapping[str, Episode]):
         for episode in episodes.values() if isinstance(episodes, Mapping) else episodes:
             if self._episodes.setdefault(episode.id, episode) is not episode:
                 raise InputError(f"Two episodes have the id {episode.id!r}. Give each its own.")
+        self._join_recordings()
         self._declared = tuple(actions or ())
         self.parts = dict(parts or {})
         self.notes = tuple(notes)
@@ -91,6 +92,25 @@ class Dataset(Mapping[str, Episode]):
         for ids in sorted(shuffled, key=len, reverse=True):
             min(folds, key=len).extend(ids)
         return folds
+
+    def _join_recordings(self) -> None:
+        """Let each subject see those of its recording that are in this dataset, and no others."""
+        recordings: dict[str, dict[str, Episode]] = {}
+        members = []
+        for episode in self._episodes.values():
+            if episode.participants:
+                self._episodes[episode.id] = episode = episode.replace(participants=None)
+            if episode.recording is not None and episode.subject is not None:
+                subjects = recordings.setdefault(episode.recording, {})
+                if subjects.setdefault(episode.subject, episode) is not episode:
+                    raise InputError(
+                        f"{episode.subject!r} has two episodes in the recording "
+                        f"{episode.recording!r}. Join them, or give each its own recording."
+                    )
+                members.append((episode, subjects))
+        for episode, subjects in members:
+            if len(subjects) > 1:
+                self._episodes[episode.id] = episode.replace(participants=subjects)
 
     def __getitem__(self, episode_id: str) -> Episode:
         if episode_id not in self._episodes:

@@ -3,28 +3,50 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
-from nextact.arrays import Array
 from nextact.errors import InputError
+from nextact.timeline.context import Context, ContextValue, context_at
 from nextact.timeline.segments import Segment, Segments
 from nextact.timeline.stream import Stream
+from nextact.utils.arrays import Array
+
+_UNIX_ZERO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True, init=False, eq=False)
 class Past:
     """All that is known at `now`: no goal, length or id, and nothing that comes later.
 
-    `segments` is None if the past is not labelled. `label_accuracy` is 1 for true labels, and
-    for recognised ones the share of time that the recogniser gets right.
+    `episode.until(seconds)` makes one, and `replace` changes one. Whatever the arguments hold
+    beyond `now` is cut off.
+
+    Args:
+        now: The present, in seconds on the episode's clock.
+        segments: The actions begun by now, as `Segment`s or tuples. None means not labelled.
+        streams: The feature rows available by now, by the name of their stream.
+        label_accuracy: 1 for true labels, and for recognised ones the share of time that the
+            recogniser gets right.
+        context: The latest known value of each column of context.
+        clock: The local date and time of now, if it is known.
+        others: The other subjects of the recording, each as a `Past`.
+
+    Examples:
+        >>> past = Past(50.0, [Segment("wash", 0, 40), Segment("cut", 40, 90)])
+        >>> past.segments[-1]
+        Segment(action='cut', start=40.0, end=None)
     """
 
     now: float
     segments: Segments | None
     streams: Mapping[str, Stream]
     label_accuracy: float
+    context: Mapping[str, ContextValue]
+    clock: datetime | None
+    others: Mapping[str, Past]
 
     def __init__(
         self,
@@ -32,6 +54,10 @@ class Past:
         segments: Iterable[Segment] | None = (),
         streams: Mapping[str, Stream] | None = None,
         label_accuracy: float = 1.0,
+        *,
+        context: Context | None = None,
+        clock: datetime | None = None,
+        others: Mapping[str, Past] | None = None,
     ) -> None:
         if not (math.isfinite(now) and now >= 0):
             raise InputError(f"Cannot cut at {now} s. Give a finite time from zero on.")
@@ -42,13 +68,18 @@ class Past:
             segments=None if segments is None else _as_segments(segments).until(now),
             streams={name: stream.until(now) for name, stream in (streams or {}).items()},
             label_accuracy=label_accuracy,
+            context=context_at(context, now) if context else {},
+            clock=clock,
+            others=_OtherPasts(others, now) if others else {},
         )
 
     @property
     def recognised(self) -> bool:
+        """Whether the labels come from a recogniser, and so may be wrong."""
         return self.label_accuracy < 1
 
     def replace(self, **changes: Any) -> Past:
+        """A copy with these fields changed, and all the others kept."""
         return replace(self, **changes)
 
 
@@ -63,10 +94,32 @@ class Observation:
 class Episode:
     """One person's actions in one recording, whose clock starts at zero.
 
-    `segments=None` means not labelled; an empty list means that nothing happened. `duration`
-    defaults to the last time on record. `complete=False` means that the recording stopped before
-    the activity did, as it must have if a segment is still running. Cross-validation keeps the
-    episodes of one `group` together. `origin` is the Unix time of the clock's zero, if known.
+    Args:
+        id: Its name, which is unique in a dataset. A model is never told it.
+        segments: Its actions, as `Segment`s or tuples. None means not labelled, and an empty list
+            means that nothing happened.
+        duration: Its length in seconds. The default is the last time on record.
+        goal: What it is for, such as the dish that is cooked.
+        group: Cross-validation keeps the episodes of one group together.
+        streams: Its features or sensors, by name.
+        complete: False if the recording stopped before the activity did, as it must have if a
+            segment is still running.
+        label_accuracy: 1 for true labels, and for recognised ones the share of time that the
+            recogniser gets right.
+        origin: The Unix time of the clock's zero, if it is known.
+        timezone: The zone of its local time. Without one, the dates were written with no zone,
+            and `origin` counts them as UTC.
+        context: Further columns, by name: a category or number that holds throughout, or a
+            `ContextSeries` of one that changes.
+        subject: Who acts.
+        recording: What it is part of. The episodes of one recording share a clock.
+        participants: The recording's episodes by subject. A `Dataset` fills this in.
+
+    Examples:
+        >>> episode = Episode("take-1", [("wash", 0, 40), ("cut", 40, 90)], context={"cook": "A"})
+        >>> past = episode.until(50.0)
+        >>> [segment.end for segment in past.segments], past.context
+        ([40.0, None], {'cook': 'A'})
     """
 
     id: str
@@ -78,6 +131,11 @@ class Episode:
     complete: bool
     label_accuracy: float
     origin: float | None
+    timezone: tzinfo | None
+    context: Context
+    subject: str | None
+    recording: str | None
+    participants: Mapping[str, Episode] = field(repr=False)
 
     def __init__(
         self,
@@ -90,6 +148,12 @@ class Episode:
         complete: bool = True,
         label_accuracy: float = 1.0,
         origin: float | None = None,
+        *,
+        timezone: tzinfo | None = None,
+        context: Context | None = None,
+        subject: str | None = None,
+        recording: str | None = None,
+        participants: Mapping[str, Episode] | None = None,
     ) -> None:
         try:
             labels = None if segments is None else _as_segments(segments)
@@ -111,11 +175,36 @@ class Episode:
             complete=complete and not (labels and labels.any_running),
             label_accuracy=label_accuracy,
             origin=origin,
+            timezone=timezone,
+            context=dict(context or {}),
+            subject=subject,
+            recording=recording,
+            participants=participants or {},
         )
 
     def until(self, now: float) -> Past:
-        """The segments begun by `now` and the feature rows available by then, as a cheap view."""
-        return Past(now, self.segments, self.streams, self.label_accuracy)
+        """All that is known `now` seconds into the episode, as a cheap view."""
+        return Past(
+            now=now,
+            segments=self.segments,
+            streams=self.streams,
+            label_accuracy=self.label_accuracy,
+            context=self.context,
+            clock=self.clock_at(now),
+            others=_OtherPasts(self.participants, now, self.subject) if self.participants else None,
+        )
+
+    def clock_at(self, seconds: float) -> datetime | None:
+        """The local date and time so many `seconds` into the episode, if it has a date then."""
+        if self.origin is None:
+            return None
+        try:
+            moment = _UNIX_ZERO + timedelta(seconds=self.origin + seconds)
+            return (
+                moment.astimezone(self.timezone) if self.timezone else moment.replace(tzinfo=None)
+            )
+        except (OverflowError, ValueError):
+            return None
 
     def around(self, time: float) -> Observation:
         """The row that covers `time` and its two neighbours, repeated at an edge.
@@ -131,7 +220,34 @@ class Episode:
         return Observation(rows)
 
     def replace(self, **changes: Any) -> Episode:
+        """A copy with these fields changed, and all the others kept."""
         return replace(self, **changes)
+
+
+class _OtherPasts(Mapping[str, Past]):
+    """Everyone but `subject`, each cut at `now` only when asked for: a recording may hold many."""
+
+    def __init__(
+        self, everyone: Mapping[str, Episode | Past], now: float, subject: str | None = None
+    ) -> None:
+        self._everyone, self._now, self._subject = everyone, now, subject
+
+    def __getitem__(self, subject: str) -> Past:
+        if subject == self._subject:
+            raise KeyError(subject)
+        other = self._everyone[subject]
+        if isinstance(other, Episode):
+            return other.until(self._now)
+        return other.replace(now=self._now) if other.now > self._now else other
+
+    def __iter__(self) -> Iterator[str]:
+        return (subject for subject in self._everyone if subject != self._subject)
+
+    def __len__(self) -> int:
+        return len(self._everyone) - (self._subject is not None and self._subject in self._everyone)
+
+    def __repr__(self) -> str:
+        return f"<The pasts of {len(self):,} others>"
 
 
 def _as_segments(segments: Iterable[Segment]) -> Segments:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
 from nextact.errors import InputError, NextactWarning
-from nextact.storable import storable
 from nextact.timeline.episode import Episode, Past
 from nextact.timeline.stream import Stream
 from nextact.timeline.vocabulary import Vocabulary
+from nextact.utils.arrays import Floats, Ints
+from nextact.utils.storable import storable
 
 PHASES = 20
 
@@ -107,8 +107,9 @@ class Schema:
         """Number the actions of a past. One that is not known is -1, and warns the first time."""
         listed = list(names)
         numbers = self.actions.encode(listed)
-        if new := {listed[row] for row in np.flatnonzero(numbers < 0)} - self._warned:
-            self._warned.update(new)
+        unseen = {listed[row] for row in np.flatnonzero(numbers < 0)}
+        if new := unseen and unseen - _WARNED.setdefault(self, set()):
+            _WARNED[self] |= new
             warnings.warn(
                 f"Never seen in training: {', '.join(map(repr, sorted(new)))}. "
                 "The forecast rests on the other actions.",
@@ -117,9 +118,9 @@ class Schema:
             )
         return numbers
 
-    @cached_property
-    def _warned(self) -> set[str]:
-        return set()
+
+# The unseen actions that each schema has warned of. Kept apart, as a fitted model never changes.
+_WARNED: WeakKeyDictionary[Schema, set[str]] = WeakKeyDictionary()
 
 
 def _stream_specs(episodes: Sequence[Episode]) -> dict[str, StreamSpec]:

@@ -10,8 +10,8 @@ from typing import NamedTuple, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextact.arrays import Array, Floats, Ints, read_only
 from nextact.errors import InputError
+from nextact.utils.arrays import Array, Floats, Ints, read_only
 
 _LATEST = sys.float_info.max
 

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextact.arrays import Array, Floats, read_only
 from nextact.errors import InputError
+from nextact.utils.arrays import Array, Bools, Floats, read_only
 
 
 class Stream:
     """`values[i]` is known from `times[i]` on. Memory-mapped values stay on disk.
 
     `encoder` identifies what made the values, so that a model can refuse another's.
+    `mask` has the shape of `values`, and is false where nothing was observed. Those are zero.
     """
 
-    __slots__ = ("_source", "encoder", "times", "values")
+    __slots__ = ("_source", "encoder", "mask", "times", "values")
 
-    def __init__(self, times: ArrayLike, values: ArrayLike, encoder: str | None = None) -> None:
+    def __init__(
+        self,
+        times: ArrayLike,
+        values: ArrayLike,
+        encoder: str | None = None,
+        *,
+        mask: ArrayLike | None = None,
+    ) -> None:
         self.times: Floats = read_only(np.asarray(times, dtype=float))
         rows = np.asarray(values)
         self.values: Array = read_only(rows[:, None] if rows.ndim == 1 else rows)
@@ -30,6 +40,15 @@ class Stream:
             )
         if not np.isfinite(self.times).all() or (np.diff(self.times) < 0).any():
             raise InputError("A stream's times must be finite and in order. Sort its rows by time.")
+        self.mask: Bools | None = None
+        if mask is not None:
+            if np.shape(mask) not in (rows.shape, self.values.shape):
+                raise InputError(
+                    f"A mask of shape {np.shape(mask)} does not fit values of shape {rows.shape}. "
+                    "Say of each value whether it was observed."
+                )
+            self.mask = read_only(np.asarray(mask, dtype=bool).reshape(self.values.shape))
+            self.values = read_only(np.where(self.mask, self.values, self.values.dtype.type(0)))
 
     @classmethod
     def at_rate(
@@ -50,6 +69,11 @@ class Stream:
         """A view of the rows available by `now`."""
         return self[: int(self.times.searchsorted(now, side="right"))]
 
+    def replace(self, **changes: Any) -> Stream:
+        """A copy with these arguments of the constructor changed."""
+        kept = {name: getattr(self, name) for name in self.__slots__ if name != "_source"}
+        return Stream(**kept | changes)
+
     def extends(self, earlier: Stream) -> bool:
         """Whether this is a later cut of the very same rows, so that work on them can go on."""
         return self._source is earlier._source and len(self) >= len(earlier)
@@ -57,6 +81,7 @@ class Stream:
     def __getitem__(self, rows: slice) -> Stream:
         view = Stream.__new__(Stream)
         view.times, view.values, view.encoder = self.times[rows], self.values[rows], self.encoder
+        view.mask = None if self.mask is None else self.mask[rows]
         view._source = object() if rows.start or rows.step else self._source
         return view
 

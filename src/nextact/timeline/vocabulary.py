@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from nextact.arrays import Ints
 from nextact.errors import InputError, unknown
-from nextact.storable import storable
+from nextact.utils.arrays import Ints
+from nextact.utils.storable import storable
 
 
 @storable("Vocabulary")

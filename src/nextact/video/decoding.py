@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextact.arrays import Array
 from nextact.errors import InputError, NextactWarning, needs_extra
-from nextact.files import PathLike
-from nextact.video.finding import frame_files, frame_rate
+from nextact.utils.arrays import Array
+from nextact.utils.files import PathLike
+from nextact.video.discovery import frame_files, frame_rate
 
 with needs_extra("video", "Reading video"):
     import av

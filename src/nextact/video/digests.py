@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from nextact.files import cache_folder, replacing
+from nextact.utils.files import cache_folder, replacing
 
 # A larger file is read once; its digest is then kept until the file is touched.
 REMEMBER_BYTES = 32 * 2**20

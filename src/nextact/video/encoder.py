@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from nextact.arrays import Array
 from nextact.errors import InputError, needs_extra
-from nextact.video.recipe import PROCESSOR_FILES
+from nextact.utils.arrays import Array
+from nextact.video.encoder_spec import PROCESSOR_FILES
 
 with needs_extra("video", "Encoding video"):
     import torch
     import transformers
 
-    from nextact.devices import find_device, is_quick_in_bfloat16
-    from nextact.pretrained import load_network
+    from nextact.utils.devices import find_device, is_quick_in_bfloat16
+    from nextact.utils.pretrained import load_network
 
 # For clip models that take any number of frames. Cost grows faster than the number does.
 CLIP_LENGTH = 16

@@ -5,13 +5,13 @@ from itertools import chain
 from pathlib import Path
 
 from nextact.errors import InputError
-from nextact.files import PathLike
-from nextact.progress import progress
 from nextact.readers.matching import match_files
 from nextact.timeline import Dataset, Episode, Schema
+from nextact.utils.files import PathLike
+from nextact.utils.progress import progress
+from nextact.video.discovery import find_videos, video_id
+from nextact.video.encoder_spec import EncoderSpec
 from nextact.video.extraction import Extractor
-from nextact.video.finding import find_videos, video_id
-from nextact.video.recipe import Recipe
 
 STREAM = "video"
 # Labels may outlast their video by the larger of these, as rounded ends do.
@@ -35,7 +35,7 @@ def attach_videos(
     """
     videos = _match(data, Path(folder))
     if schema is None:
-        name, extractor = STREAM, Extractor(Recipe.of(encoder, rate), device=device)
+        name, extractor = STREAM, Extractor(EncoderSpec.of(encoder, rate), device=device)
     else:
         name, extractor = video_stream(schema, encoder=encoder, rate=rate, device=device)
     episodes, fit_as_seconds = [], []
@@ -92,8 +92,8 @@ def video_stream(
     `encoder` says where the same weights are now, if they have moved. Others are refused.
     """
     for name, spec in schema.streams.items():
-        if Recipe.parse(spec.encoder):
-            recipe = Recipe.of(spec.encoder, rate)
+        if EncoderSpec.parse(spec.encoder):
+            recipe = EncoderSpec.of(spec.encoder, rate)
             weights = None if encoder in (None, spec.encoder) else recipe.folder(encoder)
             return name, Extractor(recipe, weights=weights, device=device)
     raise InputError("This model was not fitted on video. Fit one with --videos.")

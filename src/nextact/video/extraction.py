@@ -11,19 +11,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nextact.errors import InputError, needs_extra
-from nextact.files import PathLike, cache_folder
-from nextact.progress import progress
-from nextact.readers.extracted import (
+from nextact.readers.features.feature_file import (
     SUFFIX,
     DamagedFeaturesError,
     Features,
     read_features,
     write_features,
 )
+from nextact.utils.files import PathLike, cache_folder
+from nextact.utils.progress import progress
 from nextact.video.digests import digest
-from nextact.video.finding import frame_files, frame_rate, video_id, video_length
+from nextact.video.discovery import frame_files, frame_rate, video_id, video_length
+from nextact.video.encoder_spec import EncoderSpec
 from nextact.video.journal import Journal
-from nextact.video.recipe import Recipe
 from nextact.video.sampling import samples
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Extractor:
 
     def __init__(
         self,
-        recipe: Recipe,
+        recipe: EncoderSpec,
         folder: PathLike | None = None,
         *,
         weights: PathLike | None = None,
@@ -96,7 +96,7 @@ class Extractor:
             return None
         with suppress(DamagedFeaturesError):
             stream, duration, video = read_features(path)
-            recipe = Recipe.parse(stream.encoder)
+            recipe = EncoderSpec.parse(stream.encoder)
             if recipe is None or recipe.key != self.recipe.key:
                 raise InputError(f"{path} holds features of {stream.encoder}. Use another folder.")
             if video == content:

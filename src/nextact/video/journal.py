@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nextact.arrays import Array
 from nextact.timeline import Stream
+from nextact.utils.arrays import Array
 
 # For each row: its time, and how many values have been written up to its end.
 ENTRY = np.dtype([("time", "<f8"), ("written", "<i8")])

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from nextact.arrays import Array
+from nextact.utils.arrays import Array
 
 if TYPE_CHECKING:
     from nextact.video.decoding import Frame

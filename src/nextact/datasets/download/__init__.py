@@ -12,7 +12,7 @@ from nextact.datasets.catalogue import source
 from nextact.datasets.download.pins import Item, Origin, Release, checksum, releases
 from nextact.datasets.download.transfer import DownloadError, transfer
 from nextact.errors import InputError
-from nextact.files import PathLike
+from nextact.utils.files import PathLike
 
 __all__ = ["DownloadError", "download", "release_of", "releases"]
 

@@ -9,7 +9,7 @@ from urllib.request import Request, urlopen
 
 from nextact.errors import NextactError
 from nextact.limits import Limit
-from nextact.progress import progress
+from nextact.utils.progress import progress
 
 BLOCK = 2**16
 TIMEOUT = 60

@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from nextact.arrays import Floats
 from nextact.datasets import jaad
 from nextact.evaluation.runner import Entrant
 from nextact.forecasts import Forecast, ScoredForecast
 from nextact.models import Forecaster
 from nextact.tasks import Goal, Task
 from nextact.timeline import Dataset, Episode, Past
+from nextact.utils.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class ConstantGoal(Forecaster):
         self.answer = answer
 
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
-        self.remember(data, task)
+        super().fit(data, task)
         return self
 
     def forecast(

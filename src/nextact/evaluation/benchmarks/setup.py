@@ -21,9 +21,9 @@ from nextact.evaluation.folds import Fold, held_out_folds
 from nextact.evaluation.query_files import write_queries
 from nextact.evaluation.result import Reference, Result
 from nextact.evaluation.runner import INPUTS, Entrant, run
-from nextact.files import PathLike
 from nextact.tasks import Protocol, Query
 from nextact.timeline import Dataset, Episode
+from nextact.utils.files import PathLike
 
 # A folder of the published features, or a function that gives episodes streams of your own.
 Features = PathLike | Callable[[Dataset], Dataset]

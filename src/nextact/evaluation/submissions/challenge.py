@@ -10,12 +10,12 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
-from nextact.arrays import Array, Ints
 from nextact.datasets.clips import Clip, Video
 from nextact.datasets.ego4d import Ego4D
 from nextact.datasets.epic import Epic
 from nextact.errors import InputError, unknown
 from nextact.tasks import Classes, Protocol, Query
+from nextact.utils.arrays import Array, Ints
 
 VALIDATION = "val"
 ONE_A_LINE = "If it answers a query file, one object a line, name it .jsonl."

@@ -10,7 +10,6 @@ import numpy as np
 from msgspec.structs import astuple
 
 from nextact import metrics
-from nextact.arrays import Bools, Floats, Ints
 from nextact.datasets import epic
 from nextact.datasets.clips import Video
 from nextact.errors import InputError
@@ -26,6 +25,7 @@ from nextact.evaluation.submissions.challenge import (
 )
 from nextact.forecasts.decoding import favour_rare
 from nextact.tasks import Anchored, Classes, Query
+from nextact.utils.arrays import Bools, Floats, Ints
 
 GAP = 1.0
 ACTIONS = 100

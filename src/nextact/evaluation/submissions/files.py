@@ -17,9 +17,9 @@ from nextact.evaluation.query_files import read_predictions
 from nextact.evaluation.submissions.challenge import VALIDATION, Challenge, Predictions, Question
 from nextact.evaluation.submissions.ego4d import Ego4D
 from nextact.evaluation.submissions.epic import EK55, EK100
-from nextact.files import PathLike, check_writable, replacing
 from nextact.limits import Limit
-from nextact.text import table_text
+from nextact.utils.files import PathLike, check_writable, replacing
+from nextact.utils.text import table_text
 
 CHALLENGES: dict[str, type[Challenge]] = {"ek55": EK55, "ek100": EK100, "ego4d": Ego4D}
 SUBMISSION_BYTES = Limit(2 * 2**30, "bytes in a challenge file")

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nextact.errors import InputError, NextactWarning, unknown
-from nextact.evaluation.asking import forecast_answers
+from nextact.evaluation.predict import forecast_answers
 from nextact.evaluation.submissions.challenge import VALIDATION, Challenge, Predictions
 from nextact.evaluation.submissions.files import challenge_of
-from nextact.files import PathLike
 from nextact.models import DEFAULT_MODEL, Forecaster, fit
-from nextact.progress import progress
 from nextact.timeline import Dataset, Episode
+from nextact.utils.files import PathLike
+from nextact.utils.progress import progress
 
 
 def predict_submission(

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
 from nextact.models.semimarkov.base import RolloutModel
 from nextact.models.semimarkov.events import Events
 from nextact.models.semimarkov.order import Order, PairTable
-from nextact.storable import storable
+from nextact.utils.arrays import Floats, Ints
+from nextact.utils.storable import storable
 
 
 @storable("Bigram")

@@ -8,11 +8,11 @@ import numpy as np
 
 from nextact import limits
 from nextact.models.baselines.prior import Prior
-from nextact.models.semimarkov.perception.averages import SPANS, averaged
-from nextact.models.semimarkov.perception.recogniser import fit_recognisers
+from nextact.models.semimarkov.recognition.averages import SPANS, averaged
+from nextact.models.semimarkov.recognition.recogniser import fit_recognisers
 from nextact.tasks import Task
-from nextact.threads import one_thread
 from nextact.timeline import Dataset, Past, Segment, Segments
+from nextact.utils.threads import one_thread
 
 # Rows are read as far back as this many of the recogniser's time constants.
 RECALL = 3 * float(SPANS.max())

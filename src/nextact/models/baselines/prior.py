@@ -5,29 +5,26 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
 from nextact import limits
-from nextact.arrays import Floats, Ints
 from nextact.forecasts import Forecast, ScoredForecast, Time
-from nextact.models.contract import Forecaster
-from nextact.models.planner import Plan, PlanEnd, Planner
-from nextact.tasks import TASKS, Task
+from nextact.models.base import Forecaster, Plan, PlanEnd, Planner
+from nextact.tasks import Task
 from nextact.timeline import Dataset, Past
+from nextact.utils.arrays import Floats, Ints
 
 
 class Prior(Forecaster, Planner):
     """How common each action, goal and time is in the training data. It ignores its input."""
 
-    tasks: ClassVar[tuple[str, ...]] = TASKS
-    inputs = ("labels", "features")
     fits_all_tasks = True
     memory, window = 0, 0.0
 
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
-        self.remember(data, task)
+        super().fit(data, task)
         actions, goals = self.schema.actions, self.schema.goals
         labelled = [(e, e.segments) for e in data.values() if e.segments]
         seconds = max(sum(episode.duration for episode, _ in labelled), 1e-9)

@@ -10,14 +10,12 @@ import numpy as np
 import torch
 
 from nextact import limits
-from nextact.arrays import Floats
-from nextact.devices import find_device, is_quick_in_bfloat16
 from nextact.errors import UnanswerableError
-from nextact.forecasts import Forecast, NextAction, Probabilities
+from nextact.forecasts import Forecast, NextActionForecast, Probabilities
 from nextact.forecasts.decoding import representative_sequences
 from nextact.forecasts.forecast import check_count
 from nextact.metrics import pad
-from nextact.models.contract import Forecaster
+from nextact.models.base import Forecaster
 from nextact.models.language.adapters import Adapters
 from nextact.models.language.choices import Ask, Tokens
 from nextact.models.language.neighbours import Neighbours, Transcripts
@@ -25,9 +23,11 @@ from nextact.models.language.reading import LanguageModel
 from nextact.models.language.script import BEFORE, Lessons, Script
 from nextact.models.neural.base import Neural
 from nextact.models.neural.training import Batch, Losses
-from nextact.pretrained import lasting_name
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Past
+from nextact.utils.arrays import Floats
+from nextact.utils.devices import find_device, is_quick_in_bfloat16
+from nextact.utils.pretrained import lasting_name
 
 # The future is forecast under this many of the likeliest goals.
 GOALS_FOLLOWED = 3
@@ -47,7 +47,6 @@ class AntGPT(Neural, Forecaster):
         rank: The rank of the adapters.
     """
 
-    tasks: ClassVar = ("next-action", "goal", "long-term")
     fits_all_tasks: ClassVar = True
     positive: ClassVar = (*Neural.positive, "memory", "rank")
     paper: ClassVar = {
@@ -79,7 +78,7 @@ class AntGPT(Neural, Forecaster):
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
         if self.tune:
             return super().fit(data, task)
-        self.remember(data, task)
+        Forecaster.fit(self, data, task)
         self.prepare(data)
         self._network = self.build().to(find_device(self.device))
         return self
@@ -151,10 +150,10 @@ class WordedForecast(Forecast):
         """The language model's own guess at the goal, which needs no goals in the data."""
         return self._script.guess_goal(self._history)
 
-    def next_action(self) -> NextAction:
+    def next_action(self) -> NextActionForecast:
         chances = self._next_chances
         action = chances[:-1] / chances[:-1].sum()
-        return NextAction(Probabilities(self.schema.actions, action, over=chances[-1]))
+        return NextActionForecast(Probabilities(self.schema.actions, action, over=chances[-1]))
 
     def sequences(self, steps: int, k: int = 5) -> list[list[str]]:
         steps, k = check_count(steps, "steps"), check_count(k, "k", limits.SAMPLES)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from nextact.arrays import Floats
+from nextact.utils.arrays import Floats
 
 Tokens = tuple[int, ...]
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from nextact.arrays import Floats
 from nextact.errors import needs_extra
-from nextact.files import PathLike
 from nextact.models.language.wording import spoken
-from nextact.progress import progress
+from nextact.utils.arrays import Floats
+from nextact.utils.files import PathLike
+from nextact.utils.progress import progress
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 BATCH = 64
@@ -28,7 +28,7 @@ class NameEncoder:
         with needs_extra("language", "Embedding names"):
             from transformers import AutoModel
 
-            from nextact import pretrained
+            from nextact.utils import pretrained
 
         folder = pretrained.folder_of(encoder)
         self.tokenizer = pretrained.load_tokenizer(folder)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from nextact.arrays import Bools, Floats, Ints
 from nextact.models.language.wording import spoken
-from nextact.storable import storable
 from nextact.timeline import Dataset, Schema
+from nextact.utils.arrays import Bools, Floats, Ints
+from nextact.utils.storable import storable
 
 # What follows an episode's last action: the activity ended, or only the recording did.
 END, CUT = -1, -2

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, DynamicCache
 
-from nextact import pretrained
-from nextact.arrays import Floats
 from nextact.errors import InputError
 from nextact.models.language.choices import Ask, Fork, Tokens
+from nextact.utils import pretrained
+from nextact.utils.arrays import Floats
 
 # These bound the memory that one pass takes.
 FORKS_A_PASS = 256

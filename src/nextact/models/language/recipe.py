@@ -10,19 +10,19 @@ from typing import ClassVar
 import numpy as np
 
 from nextact import limits
-from nextact.arrays import Array, Floats, Ints
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
 from nextact.metrics import pad
-from nextact.models.contract import Forecaster
+from nextact.models.base import Forecaster
 from nextact.models.language.names import DEFAULT_ENCODER, NameEncoder
 from nextact.models.language.neighbours import CUT, END, Transcripts
 from nextact.models.language.recipe_network import MOST_WORDS, RARE, STOP, RecipeNetwork
 from nextact.models.language.sentences import representative_sentences
 from nextact.models.neural.base import Neural
 from nextact.models.neural.training import Batch, Losses
-from nextact.pretrained import lasting_name
 from nextact.timeline import Dataset, Past
+from nextact.utils.arrays import Array, Floats, Ints
+from nextact.utils.pretrained import lasting_name
 
 VOCABULARY = 20_000
 # The share of training recipes that are shown their goal, so that it may be given or not.
@@ -42,7 +42,6 @@ class Recipe(Neural, Forecaster):
         temperature: That of each word's draw.
     """
 
-    tasks: ClassVar = ("next-action",)
     fits_all_tasks: ClassVar = True
     positive: ClassVar = (*Neural.positive, "memory", "latent")
 

@@ -9,7 +9,7 @@ from nextact.forecasts import Forecast, ScoredForecast
 from nextact.forecasts.decoding import representative_sequences
 from nextact.forecasts.forecast import check_count
 from nextact.metrics import pad
-from nextact.models.contract import Forecaster
+from nextact.models.base import Forecaster
 from nextact.models.language.neighbours import Neighbours, Transcripts
 from nextact.models.language.sentences import representative_sentences
 from nextact.tasks import Task
@@ -25,7 +25,6 @@ class Retrieval(Forecaster):
     Actions match by the words in their names. It needs no language model and no torch.
     """
 
-    tasks = ("next-action", "long-term")
     fits_all_tasks = True
     memory: int
 
@@ -34,7 +33,7 @@ class Retrieval(Forecaster):
         self.memory = check_count(memory, "memory")
 
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
-        self.remember(data, task)
+        super().fit(data, task)
         self.transcripts = Transcripts.of(data, self.schema)
         vars(self).pop("_index", None)
         return self

@@ -13,12 +13,12 @@ from itertools import chain
 
 import numpy as np
 
-from nextact.arrays import Array, Ints
 from nextact.models.language.choices import Choices, Tokens
 from nextact.models.language.neighbours import END, Transcripts
 from nextact.models.language.reading import LanguageModel
 from nextact.models.language.wording import spoken
 from nextact.timeline import Schema
+from nextact.utils.arrays import Array, Ints
 
 INSTRUCTION = "What people did, step by step."
 GOAL_EXAMPLES = """What people did, and what for.

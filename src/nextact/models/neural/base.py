@@ -9,22 +9,22 @@ from typing import Any, Self
 import torch
 from torch import nn
 
-from nextact.arrays import Array
-from nextact.devices import find_device
 from nextact.errors import InputError, needs_extra
-from nextact.models.contract import Model
-from nextact.models.neural.settings import Settings
+from nextact.models.base import Model
+from nextact.models.neural.settings import TrainingSettings
 from nextact.models.neural.training import Batch, Examples, Losses, Stage, hold_out, tensors
 from nextact.models.neural.training.checkpoints import checkpoint_path
 from nextact.models.neural.training.numerics import exact_inference, seeded
 from nextact.tasks import Task
 from nextact.timeline import Dataset
+from nextact.utils.arrays import Array
+from nextact.utils.devices import find_device
 
 # These describe one machine, so they are not saved and do not tell one run from another.
 LOCAL = ("device", "checkpoints", "log")
 
 
-class Neural(Settings, Model):
+class Neural(TrainingSettings, Model):
     """A network, the examples that it learns from, and its losses.
 
     A method gives `build`, `examples` and `losses`, and is also a `Forecaster` or a `Planner`. Its
@@ -57,7 +57,7 @@ class Neural(Settings, Model):
         with needs_extra("torch", f"Fitting {self.name}"):
             from nextact.models.neural.training.trainer import Trainer
 
-        self.remember(data, task)
+        super().fit(data, task)
         vars(self).pop("_network", None)
         self.prepare(data)
         usual = 0.1 * (len(data) >= self.enough_to_hold_out)

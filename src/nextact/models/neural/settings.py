@@ -39,7 +39,7 @@ class Configured:
         cls.__init__ = construct  # type: ignore[method-assign,assignment]
 
 
-class Settings(Configured):
+class TrainingSettings(Configured):
     """How any network is trained. A method adds its own settings and may change these defaults.
 
     Attributes:

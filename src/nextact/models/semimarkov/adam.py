@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
+from nextact.utils.arrays import Floats, Ints
 
 Weights = dict[str, Floats]
 

@@ -10,12 +10,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from nextact import limits
-from nextact.arrays import Floats
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
-from nextact.models.contract import Forecaster
-from nextact.models.planner import Plan, PlanEnd, Planner
+from nextact.models.base import Forecaster, Plan, PlanEnd, Planner
 from nextact.models.semimarkov.events import Events
 from nextact.models.semimarkov.forecast import RolloutForecast
 from nextact.models.semimarkov.order import Order
@@ -24,8 +22,9 @@ from nextact.models.semimarkov.rollout import Dice, Rollout
 from nextact.models.semimarkov.situation import Situation
 from nextact.models.semimarkov.timing import Timing
 from nextact.models.semimarkov.traces import MEMORY
-from nextact.tasks import TASKS, Task
+from nextact.tasks import Task
 from nextact.timeline import Dataset, Observation, Past
+from nextact.utils.arrays import Floats
 
 
 class RolloutModel(Forecaster, Planner):
@@ -35,7 +34,6 @@ class RolloutModel(Forecaster, Planner):
     and fewer in a large vocabulary.
     """
 
-    tasks: ClassVar[tuple[str, ...]] = TASKS
     fits_all_tasks = True
     memory = MEMORY
     counts_whole_plans: ClassVar[bool] = True
@@ -50,7 +48,7 @@ class RolloutModel(Forecaster, Planner):
 
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
         self._forget_caches()
-        self.remember(data, task)
+        super().fit(data, task)
         events = Events.of(data, self.seed)
         self.timing = Timing.fit(events, self.schema)
         self.procedures = Procedures.of(events, self.schema.goal_kinds)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextact.arrays import Bools, Floats, Ints
 from nextact.timeline import Dataset
+from nextact.utils.arrays import Bools, Floats, Ints
 
 FOLDS = 5
 

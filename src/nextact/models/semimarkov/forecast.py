@@ -11,15 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from nextact import limits
-from nextact.arrays import Floats, Ints
 from nextact.errors import UnanswerableError
-from nextact.forecasts import Futures, NextAction, Probabilities, SampledForecast, Time
+from nextact.forecasts import Futures, NextActionForecast, Probabilities, SampledForecast, Time
 from nextact.forecasts.forecast import check_seconds
 from nextact.forecasts.sampled import nearness
 from nextact.models.semimarkov.log_time import TINY
 from nextact.models.semimarkov.rollout import LONGEST_TO_FINISH, Rollout
 from nextact.models.semimarkov.timing import Clocks
 from nextact.timeline import Schema
+from nextact.utils.arrays import Floats, Ints
 
 # A future counts as ending at a known time if it ends within about this share of the time left.
 ENDING_TOLERANCE = 0.3
@@ -47,7 +47,7 @@ class RolloutForecast(SampledForecast):
         self._roll = roll
         self._drawn: dict[int, Futures] = {}
 
-    def next_action(self) -> NextAction:
+    def next_action(self) -> NextActionForecast:
         sampled = super().next_action()
         chances = self._next_chances
         over = chances[-1] if self.ends_at is None else sampled.action.over
@@ -112,7 +112,7 @@ class RolloutForecast(SampledForecast):
         named = _reweighted(prior, rollout.goal, weights)[: len(self.schema.goals)]
         return np.asarray(named / named.sum())
 
-    def _sample(self, seconds: float, steps: int) -> Futures:
+    def sample(self, seconds: float, steps: int) -> Futures:
         if self.ends_at is not None:
             return self._ending
         rollout = self._rollout

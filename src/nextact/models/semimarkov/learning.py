@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
 from nextact.models.semimarkov.adam import Adam, Weights, batches, descend
 from nextact.models.semimarkov.events import Events
 from nextact.models.semimarkov.network import Network, softmax
 from nextact.models.semimarkov.order import PairTable
 from nextact.models.semimarkov.traces import MEMORY
-from nextact.progress import progress
+from nextact.utils.arrays import Floats, Ints
+from nextact.utils.progress import progress
 
 BATCH = 256
 DROPOUT = 0.4

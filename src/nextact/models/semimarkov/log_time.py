@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextact.arrays import Bools, Floats, Ints
 from nextact.models.semimarkov.regression import SHRINKAGES, Context, Factor, Regression
-from nextact.storable import storable
+from nextact.utils.arrays import Bools, Floats, Ints
+from nextact.utils.storable import storable
 
 # The shape is kept as quantiles at these log-odds. Beyond them the tail is a power law, so an
 # action that has run far too long is not expected to stop at once.

@@ -11,25 +11,25 @@ from typing import Self
 
 import numpy as np
 
-from nextact.arrays import Array, Floats
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
-from nextact.models.planner import PlanEnd
+from nextact.models.base import PlanEnd
 from nextact.models.semimarkov.base import RolloutModel
 from nextact.models.semimarkov.events import Events
 from nextact.models.semimarkov.forecast import RolloutForecast
 from nextact.models.semimarkov.learning import fit_network
 from nextact.models.semimarkov.network import Network
 from nextact.models.semimarkov.order import LearnedOrder, Order
-from nextact.models.semimarkov.perception.belief import Belief, Perception
-from nextact.models.semimarkov.perception.hypotheses import Filter
-from nextact.models.semimarkov.perception.recogniser import fit_recognisers
 from nextact.models.semimarkov.prospects import Prospects
+from nextact.models.semimarkov.recognition.belief import Belief, Perception
+from nextact.models.semimarkov.recognition.hypotheses import Filter
+from nextact.models.semimarkov.recognition.recogniser import fit_recognisers
 from nextact.models.semimarkov.situation import Situation
 from nextact.models.tracker import Tracker
 from nextact.tasks import Task
-from nextact.threads import one_thread
 from nextact.timeline import Dataset, Observation, Past, Stream
+from nextact.utils.arrays import Array, Floats
+from nextact.utils.threads import one_thread
 
 
 class SemiMarkov(RolloutModel):
@@ -38,8 +38,6 @@ class SemiMarkov(RolloutModel):
     It forecasts from a past's labels if there are any, and otherwise recognises the past from its
     streams.
     """
-
-    inputs = ("labels", "features")
 
     # The streams last filtered, and what came of it, for a later cut of them to go on from.
     _filtered: tuple[Mapping[str, Stream], Belief] | None = None
@@ -64,6 +62,7 @@ class SemiMarkov(RolloutModel):
         return super().forecast(past, goal=goal, ends_at=ends_at)
 
     def track(self) -> Tracker:
+        self.check_fitted()
         return FilterTracker(self)
 
     def _forecast_from(
@@ -137,12 +136,12 @@ class FilterTracker(Tracker):
         super().reset()
         self._belief: Belief | None = None
 
-    def _take_row(self, name: str, time: float, row: Array) -> None:
+    def add_row(self, name: str, time: float, row: Array) -> None:
         perception = self.model._perception
         self._belief = perception.observe(self._belief or perception.opening(), name, time, row)
 
-    def _forecast(self, past: Past, goal: str | None, ends_at: float | None) -> Forecast:
+    def forecast_from(self, past: Past, goal: str | None, ends_at: float | None) -> Forecast:
         if past.segments is not None or self._belief is None:
-            return super()._forecast(past, goal, ends_at)
+            return super().forecast_from(past, goal, ends_at)
         self.model.check(past, goal, ends_at)
         return self.model._forecast_from(self._belief, past.now, goal, ends_at)

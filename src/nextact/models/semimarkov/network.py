@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
 from nextact.models.semimarkov.adam import Weights
 from nextact.models.semimarkov.traces import TRACES, Items, Traces
 from nextact.timeline import Schema
+from nextact.utils.arrays import Floats, Ints
 
 # The traces that the hidden layer reads.
 READ = slice(1, 5)

@@ -7,11 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
 from nextact.models.semimarkov.adam import Weights
 from nextact.models.semimarkov.network import Network, softmax
 from nextact.models.semimarkov.prospects import Prospects
-from nextact.storable import storable
+from nextact.utils.arrays import Floats, Ints
+from nextact.utils.storable import storable
 
 
 class Order(Protocol):

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nextact.arrays import Floats, Ints
 from nextact.models.semimarkov.events import Events
-from nextact.storable import storable
+from nextact.utils.arrays import Floats, Ints
+from nextact.utils.storable import storable
 
 # The chain counts for this many whole plans seen between the same ends.
 CHAIN_WEIGHT = 4.0

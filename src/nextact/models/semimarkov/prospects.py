@@ -13,11 +13,11 @@ from functools import partial
 
 import numpy as np
 
-from nextact.arrays import Bools, Floats, Ints
 from nextact.models.semimarkov.adam import Adam, Weights, descend
 from nextact.models.semimarkov.events import Events
 from nextact.models.semimarkov.traces import COUNT, MEMORY, Items
-from nextact.storable import storable
+from nextact.utils.arrays import Bools, Floats, Ints
+from nextact.utils.storable import storable
 
 # Sampling does better on episodes with fewer steps than this on average, or too few to learn from.
 LONG_EPISODE = 40

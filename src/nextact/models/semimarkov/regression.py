@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
-from nextact.storable import storable
+from nextact.utils.arrays import Floats, Ints
+from nextact.utils.storable import storable
 
 # Columns of whole numbers, by name. They broadcast against each other.
 Context = Mapping[str, Ints]

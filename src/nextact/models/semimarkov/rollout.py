@@ -11,12 +11,12 @@ from functools import cached_property
 import numpy as np
 
 from nextact import limits
-from nextact.arrays import Floats, Ints
 from nextact.models.semimarkov.log_time import LOGISTIC_SCALE, Law
 from nextact.models.semimarkov.order import Order
 from nextact.models.semimarkov.situation import Situation
 from nextact.models.semimarkov.timing import MOST_REPEATS, Clocks, Timing
 from nextact.models.semimarkov.traces import MEMORY
+from nextact.utils.arrays import Floats, Ints
 
 # An endless future is dropped once it is this unlikely to have gone on so long.
 NEGLIGIBLE = 1e-3

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
 from nextact.models.semimarkov.order import Order
 from nextact.models.semimarkov.regression import Context
 from nextact.models.semimarkov.timing import MOST_REPEATS, Paces, Timing
 from nextact.models.semimarkov.traces import MEMORY
 from nextact.timeline import Schema, Segments
+from nextact.utils.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextact.arrays import Bools, Floats
 from nextact.models.semimarkov.events import Events
 from nextact.models.semimarkov.log_time import TINY, Law, LogTime, Pace
 from nextact.models.semimarkov.regression import Context, Factor, Regression
-from nextact.storable import storable
 from nextact.timeline import Schema
+from nextact.utils.arrays import Bools, Floats
+from nextact.utils.storable import storable
 
 # The next action starts with this one, during it, as it ends, or after a pause.
 TIE, OVERLAP, TOUCH, GAP = range(4)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
 from nextact.timeline import Schema
+from nextact.utils.arrays import Floats, Ints
 
 # The latest actions that the model reads. A fixed number keeps each forecast's cost constant.
 MEMORY = 128

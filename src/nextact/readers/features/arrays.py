@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextact.arrays import Array
 from nextact.errors import InputError, NextactError, needs_extra
 from nextact.limits import Limit
 from nextact.readers.features.pickles import pickled_arrays
+from nextact.utils.arrays import Array
 
 UNPACKED_BYTES = Limit(2**34, "bytes in an unpacked .npz file")
 

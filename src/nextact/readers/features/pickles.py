@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from nextact.arrays import Array
 from nextact.errors import InputError
+from nextact.utils.arrays import Array
 
 
 class _Recorded:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from nextact.errors import InputError, needs_extra
-from nextact.files import cache_folder
-from nextact.progress import progress
 from nextact.readers.features.arrays import Matrix
 from nextact.readers.matching import recording_names
+from nextact.utils.files import cache_folder
+from nextact.utils.progress import progress
 
 FPS = 30
 DEFAULT_RATE = 4.0

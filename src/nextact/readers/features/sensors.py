@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextact.arrays import Array, Floats
 from nextact.errors import InputError
-from nextact.readers import headers
-from nextact.readers.cells import Cells, cell_text, names_of
-from nextact.readers.clocks import table_times
-from nextact.readers.decoding import parse_json
+from nextact.readers.columns import roles
+from nextact.readers.columns.times import Column
+from nextact.readers.columns.to_log import data_rows
+from nextact.readers.columns.units import table_times
 from nextact.readers.formats import tables_in
-from nextact.readers.grids import Table
-from nextact.readers.settings import Settings
-from nextact.readers.tables import data_rows
-from nextact.readers.times import Column
+from nextact.readers.settings import ReadSettings
+from nextact.readers.tables.cells import Cells, cell_text, names_of
+from nextact.readers.tables.loaders import Table
+from nextact.readers.text_files import parse_json
+from nextact.utils.arrays import Array, Floats
 
 _ENCODER = "the columns "
 _A_NUMBER = "a finite number. Fill it in, or delete the row"
@@ -53,12 +53,12 @@ class Readings(NamedTuple):
 def read_sensors(path: Path, encoder: str | None, fps: float | None) -> Readings:
     """Read the columns that `encoder` lists, or else every column of numbers."""
     table = sensor_table(path)
-    found = {role: headers.candidates(table.header, role) for role in _NOT_READINGS}
+    found = {role: roles.candidates(table.header, role) for role in _NOT_READINGS}
     # A reading over a window is known at its end.
-    ends = [i for i in found["end"] if {"end", "stop"} & {*headers.words_of(table.header[i])}]
+    ends = [i for i in found["end"] if {"end", "stop"} & {*roles.words_of(table.header[i])}]
     if not (clock := ends or found["start"]):
         raise InputError(f"{path} has no time column. Name it 'time'.")
-    others = {i for role in _NOT_READINGS for i in headers.columns_for(table.header, role)}
+    others = {i for role in _NOT_READINGS for i in roles.columns_for(table.header, role)}
     plain_header, table = table.header, data_rows(table, clock[0])
     if not (filled := np.flatnonzero(_filled(table))).size:
         raise InputError(f"{path} has no rows. Give one for each reading.")
@@ -67,7 +67,7 @@ def read_sensors(path: Path, encoder: str | None, fps: float | None) -> Readings
         f" {name}": Column(name, table.column(plain_header.index(name)), "s", _A_NUMBER)
         for name in names
     }
-    settings = Settings(fps=fps if headers.unit_of(table.header[clock[0]]) else None)
+    settings = ReadSettings(fps=fps if roles.unit_of(table.header[clock[0]]) else None)
     read = table_times(table, {"start": clock[0]}, settings, columns)
     for name, (numbers, _) in zip([plain_header[clock[0]], *names], read.values(), strict=True):
         if (wrong := filled[~np.isfinite(numbers[filled])]).size:
@@ -85,7 +85,9 @@ def read_sensors(path: Path, encoder: str | None, fps: float | None) -> Readings
 
 
 def sensor_table(path: Path) -> Table:
-    return max(tables_in(path, Settings(), _likeness), key=lambda table: _likeness(table.header))
+    return max(
+        tables_in(path, ReadSettings(), _likeness), key=lambda table: _likeness(table.header)
+    )
 
 
 def listed_columns(encoder: str | None) -> list[str]:
@@ -96,7 +98,7 @@ def listed_columns(encoder: str | None) -> list[str]:
 
 
 def _likeness(row: Sequence[str]) -> int:
-    timed = headers.candidates(row, "start") or headers.candidates(row, "end")
+    timed = roles.candidates(row, "start") or roles.candidates(row, "end")
     return sum(map(bool, row)) if timed else 0
 
 

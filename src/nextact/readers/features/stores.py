@@ -6,21 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from nextact.arrays import Ints
 from nextact.errors import InputError
-from nextact.progress import progress
-from nextact.readers import extracted
-from nextact.readers.features import arrays, rulstm
+from nextact.readers.features import arrays, feature_file, rulstm
 from nextact.readers.features.arrays import Matrix
 from nextact.readers.features.sensors import Readings, listed_columns, read_sensors, sensor_table
-from nextact.readers.features.stamping import plain_encoder
+from nextact.readers.features.timestamps import plain_encoder
 from nextact.readers.formats import TABLE_SUFFIXES
 from nextact.readers.log import grouped
 from nextact.readers.matching import match_files, recording_names
 from nextact.timeline import Episode, Schema
+from nextact.utils.arrays import Ints
+from nextact.utils.progress import progress
 
 _ARRAY_READERS = {".npy": arrays.read_npy, ".npz": arrays.read_npz, ".pt": arrays.read_pt}
-FEATURE_SUFFIXES = (*_ARRAY_READERS, extracted.SUFFIX)
+FEATURE_SUFFIXES = (*_ARRAY_READERS, feature_file.SUFFIX)
 
 
 @dataclass
@@ -64,8 +63,8 @@ class Store:
         suffix = path.suffix.lower()
         if suffix in _ARRAY_READERS:
             return _ARRAY_READERS[suffix](path)
-        if suffix == extracted.SUFFIX:
-            stream, duration, _ = extracted.read_features(path)
+        if suffix == feature_file.SUFFIX:
+            stream, duration, _ = feature_file.read_features(path)
             return Matrix(stream.values, stream.times, encoder=stream.encoder, duration=duration)
         if suffix in TABLE_SUFFIXES:
             readings = self._readings(path)

@@ -4,21 +4,21 @@ import re
 from pathlib import PurePath
 
 from nextact.errors import InputError
-from nextact.readers import grids
 from nextact.readers.log import Entry, Log
-from nextact.readers.settings import Settings
+from nextact.readers.settings import ReadSettings
+from nextact.readers.tables import loaders
 
 UNNAMED = "unnamed"
 
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
 
 
-def read_headerless(text: str, source: str, settings: Settings) -> Log | None:
+def read_headerless(text: str, source: str, settings: ReadSettings) -> Log | None:
     """None if the text is not a label track."""
-    if not _is_label(grids.first_tabbed_row(text)):
+    if not _is_label(loaders.first_tabbed_row(text)):
         return None
     recording, entries = PurePath(source).stem.removesuffix(".audacity"), []
-    for row, written in enumerate(grids.tabbed_rows(text, source), start=1):
+    for row, written in enumerate(loaders.tabbed_rows(text, source), start=1):
         cells = [cell.strip() for cell in written]
         if not any(cells) or cells[0].startswith("\\"):  # A backslash marks a range of frequencies.
             continue

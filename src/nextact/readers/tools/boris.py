@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from nextact.readers import grids
-from nextact.readers.cells import Cells, cell_text
-from nextact.readers.decoding import expecting
-from nextact.readers.grids import Table
-from nextact.readers.headers import column_named
+from nextact.readers.columns.roles import column_named
+from nextact.readers.columns.to_log import read_table
 from nextact.readers.log import Entry, Log
-from nextact.readers.settings import Settings
-from nextact.readers.tables import read_table
+from nextact.readers.settings import ReadSettings
+from nextact.readers.tables import loaders
+from nextact.readers.tables.cells import Cells, cell_text
+from nextact.readers.tables.loaders import Table
+from nextact.readers.text_files import expecting
 
 _NO_SUBJECT = "No focal subject"
 _SIGNS = ("Behavior type", "Behavioral category", "Media file path")
@@ -40,7 +40,7 @@ def is_export(table: Table) -> bool:
     return {"Subject", "Behavior"} <= names and not names.isdisjoint(_SIGNS)
 
 
-def read_export(table: Table, settings: Settings) -> Log:
+def read_export(table: Table, settings: ReadSettings) -> Log:
     """Only BORIS's own columns are read, since the user's variables may have any name."""
     table = replace(table, header=[name.capitalize() for name in table.header])
     columns: dict[str, Cells] = {}
@@ -73,9 +73,9 @@ def _total(lengths: object) -> float | None:
         return None
 
 
-def read_headerless(text: str, source: str, settings: Settings) -> Log | None:
+def read_headerless(text: str, source: str, settings: ReadSettings) -> Log | None:
     """An aggregated export without its header; None if the text is not one."""
-    first = grids.first_tabbed_row(text)
+    first = loaders.first_tabbed_row(text)
     kind = max((i for i, cell in enumerate(first[:-3]) if cell in ("STATE", "POINT")), default=0)
     variables = kind - _LAST_COLUMNS.index("Behavior type") - 4
     if variables < 1:
@@ -83,7 +83,7 @@ def read_headerless(text: str, source: str, settings: Settings) -> Log | None:
     header = ["Observation id", "", "", "Total length", *[""] * variables, *_LAST_COLUMNS]
     if not re.fullmatch(r"[\d.]+", first[3]):
         header[3] = ""
-    table = grids.body_table(header, grids.tabbed_rows(text, source), source)
+    table = loaders.body_table(header, loaders.tabbed_rows(text, source), source)
     return read_export(table, settings)
 
 

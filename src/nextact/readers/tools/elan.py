@@ -11,13 +11,13 @@ import numpy as np
 
 from nextact import limits
 from nextact.errors import InputError
-from nextact.readers import grids
-from nextact.readers.cells import cell_text
-from nextact.readers.decoding import expecting, parse_xml, read_bytes
-from nextact.readers.grids import Table
+from nextact.readers.columns.to_log import read_table
 from nextact.readers.log import Entry, Log
-from nextact.readers.settings import Settings
-from nextact.readers.tables import read_table
+from nextact.readers.settings import ReadSettings
+from nextact.readers.tables import loaders
+from nextact.readers.tables.cells import cell_text
+from nextact.readers.tables.loaders import Table
+from nextact.readers.text_files import expecting, parse_xml, read_bytes
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -150,25 +150,25 @@ def _parents_first(document: "Element", path: Path) -> list["Element"]:
     return sorted(document.iter("TIER"), key=lambda tier: depth(tier.get("TIER_ID")))
 
 
-def read_headerless(text: str, source: str, settings: Settings) -> Log | None:
+def read_headerless(text: str, source: str, settings: ReadSettings) -> Log | None:
     """Tier, participant, begin, end, duration and text; None if the text is no such export.
 
     The participant and duration are optional, and each time may come in several formats.
     """
-    first = grids.first_tabbed_row(text)
+    first = loaders.first_tabbed_row(text)
     filled = max((i + 1 for i, cell in enumerate(first) if cell), default=0)
     # An empty last cell is an empty annotation, or only a tab that ends the line.
     header = _header(first[: filled + 1], settings) or _header(first[:filled], settings)
     if header is None:
         return None
-    rows, last = list(grids.tabbed_rows(text, source)), len(header) - 1
+    rows, last = list(loaders.tabbed_rows(text, source)), len(header) - 1
     for row in rows:
         if len(row) >= last and not "".join(row[last:]).strip():
             row[last:] = row[:1]
-    return read_table(grids.body_table(header, rows, source), settings)
+    return read_table(loaders.body_table(header, rows, source), settings)
 
 
-def _header(first: list[str], settings: Settings) -> list[str] | None:
+def _header(first: list[str], settings: ReadSettings) -> list[str] | None:
     if len(first) < 4 or _TIME.fullmatch(first[0]):
         return None
     begin = 1 if _TIME.fullmatch(first[1]) and len(first) < 6 else 2
@@ -185,7 +185,7 @@ def _header(first: list[str], settings: Settings) -> list[str] | None:
     return header
 
 
-def has_tier_columns(table: Table, settings: Settings) -> bool:
+def has_tier_columns(table: Table, settings: ReadSettings) -> bool:
     """Whether this is an export with a column for each tier."""
     exported = bool(table.header) and table.header[0].startswith("Begin Time - ")
     return exported and not settings.columns and "Annotation" not in table.header

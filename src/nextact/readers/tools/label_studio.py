@@ -7,10 +7,10 @@ from pathlib import PurePath
 from typing import Any
 
 from nextact.errors import InputError
-from nextact.readers.decoding import expecting, finite, parse_xml
 from nextact.readers.log import Entry, Log
 from nextact.readers.matching import media_stem
-from nextact.readers.settings import Settings, check_rate
+from nextact.readers.settings import ReadSettings, check_rate
+from nextact.readers.text_files import expecting, finite, parse_xml
 
 _UPLOAD_PREFIX = re.compile(r"(?<=/upload/)(\d+/)[0-9a-f]{8}-")
 
@@ -26,7 +26,7 @@ def is_export(document: Any) -> bool:
     )
 
 
-def read_export(document: Any, source: str, settings: Settings) -> Log:
+def read_export(document: Any, source: str, settings: ReadSettings) -> Log:
     """A full or minimal export, or a webhook's payload. Rows count the regions."""
     entries: list[Entry] = []
     with expecting("a Label Studio export", source):
@@ -104,7 +104,7 @@ def _configured_fps(task: Record, source: str) -> float | None:
 
 
 def _regions(
-    results: list[Record], fps: float | None, source: str, settings: Settings
+    results: list[Record], fps: float | None, source: str, settings: ReadSettings
 ) -> Iterator[tuple[str, float, float, str]]:
     for result in results:
         value, tier = result.get("value", {}), result.get("from_name", "")

@@ -8,8 +8,8 @@ from itertools import pairwise
 from pathlib import PurePath
 
 from nextact.errors import InputError
+from nextact.readers.columns.times import clock_seconds
 from nextact.readers.log import Entry, Log
-from nextact.readers.times import clock_seconds
 
 RUNNING = "running"  # Ends the identifier of a cue whose action has not ended.
 

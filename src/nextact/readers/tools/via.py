@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from nextact.errors import InputError
-from nextact.readers import grids
-from nextact.readers.decoding import expecting, finite, parse_json
 from nextact.readers.log import Entry, Log
 from nextact.readers.matching import media_stem
+from nextact.readers.tables import loaders
+from nextact.readers.text_files import expecting, finite, parse_json
 
 _HEADER = re.compile(r"# CSV_HEADER = ([^\r\n]*)")
 _ATTRIBUTES = re.compile(r"# ATTRIBUTE = ([^\r\n]*)")
@@ -40,7 +40,7 @@ def read_export(text: str, source: str) -> Log:
     attributes = parse_json(found[1], source) if (found := _ATTRIBUTES.search(text)) else {}
     uncommented = re.sub(r"(?<![^\r\n])\"?#[^\r\n]*", "", text)
     entries: list[Entry] = []
-    for row, cells in enumerate(grids.text_rows(uncommented, ",", source), start=1):
+    for row, cells in enumerate(loaders.text_rows(uncommented, ",", source), start=1):
         if not any(cells):
             continue
         with expecting("a VIA 3 export", place := f"{source}, row {row}"):

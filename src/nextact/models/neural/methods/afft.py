@@ -18,7 +18,6 @@ from nextact.models.neural.windows.fusion import Fusion, SelfAttention
 class AFFT(AVT):
     """The fuser has `fuser_layers`, and the head has `layers`."""
 
-    tasks = ("fixed-interval", "short-term")
     own_objectives: ClassVar[Mapping[str, float]] = {"smooth": 0.1, "mixup": 0.1}
     positive = (*AVT.positive, "fuser_layers")
     paper: ClassVar[Mapping[str, Any]] = {

@@ -19,7 +19,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nextact.arrays import Array, Floats, Ints
 from nextact.forecasts import Forecast, ScoredForecast
 from nextact.models.neural.blocks import Decoder, learned, mlp
 from nextact.models.neural.segments.codec import UNKNOWN, Tracks
@@ -33,6 +32,7 @@ from nextact.models.neural.segments.observer import (
 from nextact.models.neural.training import Batch, Losses, Stage
 from nextact.models.neural.windows.architecture import average
 from nextact.timeline import Schema
+from nextact.utils.arrays import Array, Floats, Ints
 
 STRETCHES = 4
 # The nearest horizon that is learnt, as a share of the furthest.

@@ -18,7 +18,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nextact.arrays import Floats
 from nextact.models.neural.blocks import Encoder, Positions, learned
 from nextact.models.neural.training import Losses, Stage
 from nextact.models.neural.windows import (
@@ -31,6 +30,7 @@ from nextact.models.neural.windows import (
 from nextact.models.neural.windows.architecture import classification
 from nextact.models.neural.windows.network import WindowNetwork
 from nextact.models.neural.windows.questions import Example
+from nextact.utils.arrays import Floats
 
 # The examples are dealt into this many groups, each with its own curriculum.
 CURRICULA = 4096

@@ -112,7 +112,6 @@ class Predictability(Architecture):
 
 
 class Hyperbolic(WindowForecaster):
-    tasks = ("goal", "short-term", "fixed-interval")
     own_objectives: ClassVar[Mapping[str, float]] = {"goal": 1.0}
     fewest_slots = 3
     actions_in_view = 8

@@ -14,10 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nextact.arrays import Floats
 from nextact.models.neural.blocks import Decoder, Positions, learned
 from nextact.models.neural.windows import Anticipation, Architecture, Layout, WindowForecaster
 from nextact.models.neural.windows.reading import Labels
+from nextact.utils.arrays import Floats
 
 
 class LongMemory(nn.Module):

@@ -39,7 +39,6 @@ class ThreeStreams(Architecture):
 
 
 class Mahmud(WindowForecaster):
-    tasks = ("next-action",)
     own_objectives: ClassVar[Mapping[str, float]] = {"timing": 1.0}
     actions_in_view = 3
     paper: ClassVar[Mapping[str, Any]] = {"width": 256, "steps": 3, "learning_rate": 1e-3}

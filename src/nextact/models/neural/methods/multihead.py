@@ -52,7 +52,6 @@ class SeparateHeads(Architecture):
 
 
 class MultiHead(WindowForecaster):
-    tasks = ("long-term",)
     paper: ClassVar[Mapping[str, Any]] = {
         "width": 2048,
         "layers": 6,

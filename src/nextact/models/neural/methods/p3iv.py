@@ -20,15 +20,15 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from nextact.arrays import Floats, Ints
 from nextact.errors import InputError
-from nextact.files import PathLike
 from nextact.models.neural.blocks import Decoder, learned, mlp
 from nextact.models.neural.diffusion import fixed_noise
 from nextact.models.neural.planning.planner import NeuralPlanner, Request
 from nextact.models.neural.planning.search import extend
 from nextact.models.neural.training import Batch, Losses
 from nextact.timeline import Dataset
+from nextact.utils.arrays import Floats, Ints
+from nextact.utils.files import PathLike
 
 NOISE = 32
 BEAM = 256

@@ -94,7 +94,6 @@ class EncoderDecoder(Architecture):
 class RED(WindowForecaster):
     """`reward` weighs earliness. `pretraining` is the epochs of regression alone, over `epochs`."""
 
-    tasks = ("fixed-interval", "short-term")
     paper: ClassVar[Mapping[str, Any]] = {
         "width": 4096,
         "step": 0.25,

@@ -55,7 +55,6 @@ class RollingUnrolling(Architecture):
 class RULSTM(WindowForecaster):
     """`pretraining` is the epochs of sequence completion, as a multiple of `epochs`."""
 
-    tasks = ("fixed-interval", "short-term")
     paper: ClassVar[Mapping[str, Any]] = {
         "width": 1024,
         "dropout": 0.8,

@@ -18,13 +18,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nextact.arrays import Array, Ints
 from nextact.forecasts import Forecast
 from nextact.models.neural.blocks import mlp
 from nextact.models.neural.methods.segment_rnn import SegmentRNN
 from nextact.models.neural.segments.codec import Cuts, Tracks
 from nextact.models.neural.segments.forecaster import Moment, SegmentForecaster, cross_entropy
 from nextact.models.neural.training import Batch, Losses
+from nextact.utils.arrays import Array, Ints
 
 # The Gaussian that smooths the output has a spread of 3 rows in 128.
 SMOOTHING = 3 / 128

@@ -15,13 +15,13 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nextact.arrays import Array, Ints
 from nextact.models.neural.blocks import mlp
 from nextact.models.neural.segments.codec import UNKNOWN, Tracks
 from nextact.models.neural.segments.forecaster import cross_entropy
 from nextact.models.neural.segments.rollout import PieceReader, Pieces, RolloutForecaster
 from nextact.models.neural.training import Batch, Losses
 from nextact.models.neural.windows.architecture import average
+from nextact.utils.arrays import Array, Ints
 
 
 class Network(nn.Module):

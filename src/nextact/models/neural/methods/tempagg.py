@@ -110,7 +110,6 @@ def _together(codes: Tensor, logits: Tensor) -> Anticipation:
 class TempAgg(WindowForecaster):
     """`channels` is the inner width of a non-local block."""
 
-    tasks = ("long-term", "short-term", "fixed-interval")
     own_objectives: ClassVar[Mapping[str, float]] = {"parts": 1.0}
     actions_in_view = 8
     positive = (*WindowForecaster.positive, "channels")

@@ -17,7 +17,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nextact.arrays import Floats
 from nextact.forecasts import Forecast
 from nextact.models.neural.blocks import causal_mask, learned, mlp
 from nextact.models.neural.methods.lstr import LSTR, LongShort
@@ -26,6 +25,7 @@ from nextact.models.neural.windows import Anticipation, Architecture, Layout, Le
 from nextact.models.neural.windows.reading import Labels
 from nextact.models.tracker import Tracker
 from nextact.timeline import Dataset, Past
+from nextact.utils.arrays import Floats
 
 # The largest size of a score, and the share of the attention below which a step is left unread.
 BOUND, NEGLIGIBLE = 3.0, 1e-6
@@ -91,7 +91,6 @@ class Smoothing(LongShort):
 class TeSTra(LSTR):
     """A step of long memory counts `decay` times the next. Training reads `long` of them."""
 
-    tasks = ("fixed-interval", "short-term")
     own_objectives: ClassVar[Mapping[str, float]] = {
         "recognition": 1.0,
         "parts": 1.0,
@@ -164,7 +163,7 @@ class StreamingTracker(Tracker):
         self._sums: list[Sums | None] = [None] * len(self.model.network.branches)
         self._summaries: list[Tensor] = []
 
-    def _forecast(self, past: Past, goal: str | None, ends_at: float | None) -> Forecast:
+    def forecast_from(self, past: Past, goal: str | None, ends_at: float | None) -> Forecast:
         model = self.model
         model.check(past, goal, ends_at)
         with model.inferring() as network:

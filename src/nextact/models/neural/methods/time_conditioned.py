@@ -16,7 +16,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nextact.arrays import Array, Ints
 from nextact.forecasts import Forecast, ScoredForecast
 from nextact.models.neural.blocks import Attention, Positions, mlp, sinusoid
 from nextact.models.neural.segments.codec import UNKNOWN, Cuts, Tracks
@@ -29,6 +28,7 @@ from nextact.models.neural.segments.forecaster import (
 from nextact.models.neural.training import Batch, Losses
 from nextact.models.neural.windows.choices import settle_task
 from nextact.timeline import Dataset
+from nextact.utils.arrays import Array, Ints
 
 KERNELS = (1, 3, 7, 15)
 HORIZONS_PER_CUT = 12
@@ -65,8 +65,6 @@ class Network(nn.Module):
 
 class TimeConditioned(SegmentForecaster):
     """`rows` is the number of moments at which the past is read."""
-
-    tasks = ("short-term", "fixed-interval", "segments")
 
     rows: int = 24
     width: int = 64

@@ -13,13 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nextact.arrays import Array, Ints
 from nextact.models.neural.blocks import mlp
 from nextact.models.neural.segments.codec import UNKNOWN, Tracks
 from nextact.models.neural.segments.forecaster import cross_entropy
 from nextact.models.neural.segments.rollout import PieceReader, Pieces, RolloutForecaster
 from nextact.models.neural.training import Batch, Losses, Stage
 from nextact.models.neural.windows.architecture import average
+from nextact.utils.arrays import Array, Ints
 
 
 class ActionModel(nn.Module):
@@ -51,8 +51,6 @@ class LengthModel(nn.Module):
 
 class UAAA(RolloutForecaster):
     """It draws `samples` futures."""
-
-    tasks = ("segments", "next-action", "long-term")
 
     layers: int = 1
     samples: int = 128

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextact.arrays import Floats, Ints
 from nextact.errors import InputError
-from nextact.storable import storable
 from nextact.timeline import Observation
+from nextact.utils.arrays import Floats, Ints
+from nextact.utils.storable import storable
 
 
 @storable("EndCodec")

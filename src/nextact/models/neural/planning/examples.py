@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nextact.arrays import Array, Floats, Ints
 from nextact.models.neural.planning.ends import EndCodec
 from nextact.timeline import Episode, Schema, Segments
+from nextact.utils.arrays import Array, Floats, Ints
 
 # Where there are features, this share of ends is shown as labels, so that a model takes both.
 SHOWN_AS_LABELS = 0.25

@@ -11,15 +11,15 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from nextact.arrays import Floats
 from nextact.errors import InputError, UnanswerableError
+from nextact.models.base import Plan, PlanEnd, Planner
 from nextact.models.neural.base import Neural
 from nextact.models.neural.planning.ends import EndCodec
 from nextact.models.neural.planning.examples import PlanExamples
 from nextact.models.neural.windows.reading import stream_scale
-from nextact.models.planner import Plan, PlanEnd, Planner
 from nextact.tasks import Planning
 from nextact.timeline import Dataset, Observation
+from nextact.utils.arrays import Floats
 
 # The lengths that are learnt when the task names none.
 LENGTHS = (2, 3, 4, 5, 6)

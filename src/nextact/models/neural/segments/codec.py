@@ -12,8 +12,8 @@ from typing import Self
 
 import numpy as np
 
-from nextact.arrays import Array, Floats, Ints
 from nextact.timeline import Episode, Past, Schema, Segments, Stream
+from nextact.utils.arrays import Array, Floats, Ints
 
 # What follows a recording that stopped early. Cross-entropy skips this label.
 UNKNOWN = -100

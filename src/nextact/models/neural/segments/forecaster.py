@@ -9,7 +9,6 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
-from nextact.arrays import Array, Floats, Ints
 from nextact.errors import InputError
 from nextact.forecasts import Forecast, ScoredForecast
 from nextact.models.neural.forecaster import NeuralForecaster
@@ -17,6 +16,7 @@ from nextact.models.neural.segments.codec import UNKNOWN, Cuts, Tracks
 from nextact.models.neural.training import Batch
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Episode, Past
+from nextact.utils.arrays import Array, Floats, Ints
 
 CUTS_PER_PIECE = 10
 MOST_SEGMENTS_READ = 512

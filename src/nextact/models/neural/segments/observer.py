@@ -9,7 +9,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nextact.arrays import Array, Floats, Ints
 from nextact.models.neural.blocks import Encoder, Positions
 from nextact.models.neural.segments.codec import Cuts, Tracks
 from nextact.models.neural.segments.forecaster import SegmentForecaster, cross_entropy
@@ -17,6 +16,7 @@ from nextact.models.neural.training import Batch
 from nextact.models.neural.windows.fusion import FUSIONS
 from nextact.models.neural.windows.reading import Labels, Reader, Source, stream_scale
 from nextact.timeline import Dataset, Episode
+from nextact.utils.arrays import Array, Floats, Ints
 
 # One row of the past is the mean over this share of a usual piece.
 ROW_SHARE = 1 / 16

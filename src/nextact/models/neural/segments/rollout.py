@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from nextact.arrays import Array, Floats, Ints
 from nextact.forecasts import Forecast, Futures, SampledForecast
 from nextact.models.neural.segments.codec import Cuts
 from nextact.models.neural.segments.forecaster import Moment, SegmentForecaster
 from nextact.models.neural.training import Batch
 from nextact.models.neural.training.numerics import exact_inference
 from nextact.timeline import Schema
+from nextact.utils.arrays import Array, Floats, Ints
 
 # For each of S futures, a piece's label and its length in units: first what is left of the
 # current piece, then each that follows.
@@ -73,7 +73,7 @@ class Rollout(SampledForecast):
         self._labels: list[Ints] = []
         self._lengths: list[Floats] = []
 
-    def _sample(self, seconds: float, steps: int) -> Futures:
+    def sample(self, seconds: float, steps: int) -> Futures:
         while len(self._labels) < self._most and not self._has_reached(seconds, steps):
             with exact_inference():
                 label, length = (part.cpu().numpy() for part in next(self._pieces))

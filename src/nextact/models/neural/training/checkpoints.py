@@ -11,9 +11,9 @@ import torch
 from torch import nn
 
 from nextact.errors import InputError
-from nextact.files import PathLike, replacing
-from nextact.models.contract import Model
+from nextact.models.base import Model
 from nextact.timeline import Dataset
+from nextact.utils.files import PathLike, replacing
 from nextact.version import __version__
 
 ROWS_HASHED_AT_ONCE = 4096

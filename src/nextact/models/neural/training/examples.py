@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nextact.arrays import Array, Ints
 from nextact.timeline import Dataset
+from nextact.utils.arrays import Array, Ints
 
 Batch = dict[str, Tensor]
 

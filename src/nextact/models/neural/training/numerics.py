@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from nextact.devices import is_quick_in_bfloat16
+from nextact.utils.devices import is_quick_in_bfloat16
 
 # Below this many weights, converting them at each step costs more than bfloat16 saves.
 FEWEST_WEIGHTS_TO_MIX = {"cpu": 1_500_000, "cuda": 16_000_000}

@@ -14,17 +14,17 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import broadcast_object_list
 from torch import nn
 
-from nextact.arrays import Ints
-from nextact.devices import find_device
 from nextact.errors import InputError, NextactError
-from nextact.files import check_writable
-from nextact.models.neural.settings import Settings
+from nextact.models.neural.settings import TrainingSettings
 from nextact.models.neural.training.checkpoints import read_checkpoint, write_checkpoint
-from nextact.models.neural.training.descent import Descent
 from nextact.models.neural.training.examples import Batch, Examples, tensors
 from nextact.models.neural.training.numerics import mixes_precision, seeded
+from nextact.models.neural.training.optimiser import Descent
 from nextact.models.neural.training.stage import Losses, Stage
-from nextact.progress import progress
+from nextact.utils.arrays import Ints
+from nextact.utils.devices import find_device
+from nextact.utils.files import check_writable
+from nextact.utils.progress import progress
 
 # One epoch's line of the loss log.
 Record = dict[str, Any]
@@ -43,7 +43,7 @@ class Trainer:
     def __init__(
         self,
         name: str,
-        settings: Settings,
+        settings: TrainingSettings,
         network: nn.Module,
         examples: Examples,
         held_out: Examples | None = None,

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextact.arrays import Array, Floats, Ints
 from nextact.models.neural.windows.questions import Example, Question
 from nextact.models.neural.windows.reading import Labels, Reader, Source
 from nextact.timeline import Dataset
+from nextact.utils.arrays import Array, Floats, Ints
 
 # An epoch has one example a segment, but at least this many.
 FEWEST_EXAMPLES = 4096

@@ -11,7 +11,6 @@ import numpy as np
 from torch import Tensor
 
 from nextact import limits
-from nextact.arrays import Floats
 from nextact.errors import InputError, unknown
 from nextact.forecasts import Forecast, ScoredForecast
 from nextact.models.neural.forecaster import NeuralForecaster
@@ -32,6 +31,7 @@ from nextact.models.neural.windows.questions import (
 from nextact.models.neural.windows.reading import LABELS, Labels, Reader, Source, stream_scale
 from nextact.models.neural.windows.softening import SOFTENINGS
 from nextact.timeline import Dataset, Past
+from nextact.utils.arrays import Floats
 
 
 class WindowForecaster(NeuralForecaster):

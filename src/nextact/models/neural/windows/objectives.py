@@ -11,10 +11,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nextact.arrays import Floats
 from nextact.forecasts import Time
 from nextact.models.neural.windows.architecture import Anticipation, Layout, Lesson, average, sum_by
 from nextact.timeline import Schema
+from nextact.utils.arrays import Floats
 
 
 class Objective(nn.Module, ABC):

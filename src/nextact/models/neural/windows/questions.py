@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextact.arrays import Floats
 from nextact.models.neural.windows.reading import Labels
 from nextact.tasks import Task
 from nextact.timeline import Episode
+from nextact.utils.arrays import Floats
 
 
 class Example(NamedTuple):

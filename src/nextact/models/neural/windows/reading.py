@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextact.arrays import Array, Bools, Floats, Ints
 from nextact.errors import InputError
 from nextact.timeline import Dataset, Schema, Segments, Stream
+from nextact.utils.arrays import Array, Bools, Floats, Ints
 
 LABELS = "labels"
 

@@ -1,0 +1,10 @@
+from . import benchmarks as benchmarks
+from . import submissions as submissions
+from .benchmarks import bench as bench
+from .cross_validation import evaluate as evaluate
+from .folds import Fold as Fold
+from .result import Reference as Reference
+from .result import Result as Result
+from .rows import Row as Row
+from .runner import Entrant as Entrant
+from .runner import run as run

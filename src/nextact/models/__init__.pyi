@@ -1,0 +1,16 @@
+from . import language as language
+from . import neural as neural
+from .base import Forecaster as Forecaster
+from .base import ForecastRequest as ForecastRequest
+from .base import Model as Model
+from .base import Plan as Plan
+from .base import PlanEnd as PlanEnd
+from .base import Planner as Planner
+from .factory import ModelLike as ModelLike
+from .factory import create as create
+from .factory import fit as fit
+from .factory import load as load
+from .registry import DEFAULT_MODEL as DEFAULT_MODEL
+from .registry import MODELS as MODELS
+from .semimarkov.model import SemiMarkov as SemiMarkov
+from .tracker import Tracker as Tracker

@@ -1,0 +1,1 @@
+"""Plotly figures of forecasts and results, behind their `plot()` methods."""

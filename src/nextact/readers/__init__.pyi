@@ -1,0 +1,5 @@
+from . import features as features
+from .history import parse_history as parse_history
+from .inspection import inspect as inspect
+from .pipeline import read as read
+from .writers import write_segments as write_segments

@@ -1,0 +1,359 @@
+"""Times as people write them, turned into seconds."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nextact.errors import InputError
+from nextact.readers.settings import Decimal, ReadSettings
+from nextact.readers.tables.cells import Cells, cell_text
+from nextact.readers.text_files import HUGE, finite
+from nextact.utils.arrays import Floats
+
+DAY = 86_400
+UNIT_WORDS = {
+    word: unit
+    for unit, words in {
+        "ns": "ns nanoseconds",
+        "us": "us usec microseconds",
+        "ms": "ms msec millis millisecond milliseconds",
+        "s": "s sec secs second seconds",
+        "min": "min mins minute minutes",
+        "h": "h hr hrs hour hours",
+        "days": "days",
+        "frames": "frame frames",
+    }.items()
+    for word in words.split()
+}
+
+_A_SECOND = {"ns": 1e9, "us": 1e6, "ms": 1e3}
+_SECONDS_IN = {"s": 1, "min": 60, "h": 3600, "days": DAY}
+_EPOCH, _UTC_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
+_WORDS = {
+    **dict.fromkeys(("", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "null", "nat"), math.nan),
+    **dict.fromkeys(("running", "ongoing"), math.inf),
+}
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"({'|'.join(_MONTHS)})[a-z]*\.?"
+_NAMED_MONTH = re.compile(rf"(?:(\d\d?)\.?[- ]{_MONTH}|{_MONTH} (\d\d?)),?[- ](\d{{4}}|\d\d)\b")
+_DATE = re.compile(r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?:,? (.+))?")
+_CLOCK = re.compile(r"(?:(\d{1,9}):)?(\d{1,9}):([0-5]?\d(?:[.,]\d+)?)(?: ?([ap])\.?m\.?)?")
+_TIMECODE = re.compile(r"(\d+:\d\d:\d\d):(\d\d)")
+_DAYS = re.compile(r"(\d{1,9}) days?,? (.+)")
+_WITH_UNIT = re.compile(r"([-+]?[\d.,]+) ?([a-z]+)")
+_SPELLED = re.compile(r"(?:(\d+) ?h[a-z]* ?)?(?:(\d+) ?m(?:in)? ?)?(?:([\d.]+) ?s(?:ec)?)?")
+_COMPACT = re.compile(r"((?:19|20)\d{6})(\d{6})?")
+_THOUSANDS = re.compile(r"0|[1-9]\d{0,2}(?:\.\d{3})*")
+_NUMBER = {
+    "point": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:[,' ]\d{3})+|\d*)(?:\.\d*)?(?:e[-+]?\d+)?"),
+    "comma": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:[.' ]\d{3})+|\d*)(?:,\d*)?(?:e[-+]?\d+)?"),
+}
+_AS_PYTHON = {"point": str.maketrans("", "", ",' "), "comma": str.maketrans(",", ".", ".' ")}
+
+
+def clock_seconds(text: str) -> float:
+    """`75.5`, `1:15.5`, `0:01:15.5` or `1:15 pm`. Raises ValueError for anything else."""
+    if ":" not in text:
+        return finite(text)
+    clock = _CLOCK.fullmatch(text)
+    if clock is None or (clock[1] and int(clock[2]) >= 60):
+        raise ValueError(f"{text!r} is not a time")
+    hours, minutes, seconds = int(clock[1] or 0), int(clock[2]), float(clock[3].replace(",", "."))
+    if clock[4]:
+        if not clock[1]:
+            hours, minutes, seconds = minutes, int(seconds), 0.0
+        hours = hours % 12 + 12 * (clock[4] == "p")
+    return round(hours * 3600 + minutes * 60 + seconds, 9)
+
+
+def counts_hours(header: str, settings: ReadSettings) -> bool:
+    """Whether 9:30 under this header is hours and minutes."""
+    return settings.unit in ("min", "h") or bool(re.search(r"h:mm(?!:)", header, re.IGNORECASE))
+
+
+class Column(NamedTuple):
+    """Cells that hold times, and the unit that their header states, if any."""
+
+    header: str
+    cells: Cells
+    unit: str | None = None
+    expected: str = "a time. Write seconds, mm:ss, hh:mm:ss or a timestamp"
+
+
+class Times(NamedTuple):
+    """NaN marks a blank, and infinity the word "running".
+
+    `kind` is "number", "frames", "clock", or "date", for which the seconds count from 1970.
+    """
+
+    seconds: Floats
+    kind: str
+
+
+class _Ambiguous(NamedTuple):
+    """The values of a cell by convention, and the option that picks one."""
+
+    option: str
+    values: Mapping[str, float]
+
+
+def read_times(
+    columns: Mapping[str, Column],
+    settings: ReadSettings,
+    place: Callable[[int], str],
+    *,
+    semicolons: bool = False,
+) -> dict[str, Times]:
+    """Read a table's columns together, since they share their conventions.
+
+    `place` names the file and row of a position in the columns.
+    """
+    if not settings.decimal:
+        settings = replace(settings, decimal=_evident_decimal(columns, semicolons))
+    readers = {role: _ColumnReader(column, settings, place) for role, column in columns.items()}
+    for reader in readers.values():
+        reader.read()
+    shown = {convention for reader in readers.values() for convention in reader.conventions}
+    if semicolons and "point" not in shown:
+        shown.add("comma")
+    return {role: reader.settled(shown) for role, reader in readers.items()}
+
+
+def _evident_decimal(columns: Mapping[str, Column], semicolons: bool) -> Decimal | None:
+    text = "".join(_all_text(column.cells) for column in columns.values())
+    if semicolons and "," not in text and _have_thousands_points(columns):
+        return "comma"
+    return "point" if "," not in text else "comma" if semicolons and "." not in text else None
+
+
+def _have_thousands_points(columns: Mapping[str, Column]) -> bool:
+    """Whatever writes 1.250 for a second and a quarter would not write 980 without decimals."""
+    cells = [cell for column in columns.values() for cell in column.cells if cell]
+    return (
+        all(map(_THOUSANDS.fullmatch, cells))
+        and any("." in cell and cell.endswith("0") for cell in cells)
+        and any("." not in cell and cell != "0" for cell in cells)
+    )
+
+
+def _all_text(cells: Cells) -> str:
+    try:
+        return "".join(cells)
+    except TypeError:
+        return "".join(cell for cell in cells if isinstance(cell, str))
+
+
+@dataclass
+class _ColumnReader:
+    column: Column
+    settings: ReadSettings
+    place: Callable[[int], str]
+    conventions: set[str] = field(default_factory=set)
+    kinds: set[str] = field(default_factory=set)
+    doubts: dict[int, _Ambiguous] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.unit = (
+            self.column.unit or self.settings.unit or ("frames" if self.settings.fps else "s")
+        )
+        self.hours_first = counts_hours(self.column.header, self.settings)
+
+    def read(self) -> None:
+        if not self.column.unit and (dates := _compact_column(self.column)):
+            self.column = self.column._replace(cells=dates)
+        if (numbers := self._plain_numbers()) is not None:
+            self.kinds.add("number")
+            self.seconds = self._to_seconds(numbers, self.unit)
+            return
+        if (moments := _iso_column(self.column.cells)) is not None:
+            self.kinds.add("date")
+            self.conventions.add("known day")
+            self.seconds = moments
+            return
+        self.seconds = np.empty(len(self.column.cells))
+        for position, cell in enumerate(self.column.cells):
+            try:
+                value = self._text(cell) if isinstance(cell, str) else self._typed(cell)
+            except InputError:
+                raise
+            except (ValueError, TypeError, OverflowError):
+                raise self._error(position, f"is not {self.column.expected}") from None
+            if len(self.kinds) > 1 and "date" in self.kinds:
+                raise self._error(position, "mixes dates with other times. Use one kind throughout")
+            if isinstance(value, _Ambiguous):
+                self.doubts[position] = value
+            else:
+                self.seconds[position] = value
+
+    def settled(self, shown: set[str]) -> Times:
+        """Read each ambiguous cell by the one convention that the table's other cells show."""
+        days = {self.column.cells[position].split()[0] for position in self.doubts}
+        for position, (option, values) in self.doubts.items():
+            fitting = [name for name in values if name in shown]
+            if option == "date-order" and len(days) == 1 and "known day" not in shown:
+                fitting = ["dmy"]  # Within one day, both orders give the same times.
+            if len(fitting) != 1:
+                choices = " or ".join(f"--{option} {name}" for name in values)
+                raise self._error(position, f"can be read in two ways. Settle it with {choices}")
+            self.seconds[position] = values[fitting[0]]
+        counted = "frames" if self.unit == "frames" and self.kinds else "number"
+        return Times(self.seconds, max(self.kinds & {"date", "clock"}, default=counted))
+
+    def _plain_numbers(self) -> Floats | None:
+        """The usual column, in one pass."""
+        cells, decimal = self.column.cells, self.settings.decimal
+        try:
+            if decimal == "comma":
+                cells = [cell.replace(".", "?").replace(",", ".") for cell in cells]
+            numbers = np.array([math.nan if c == "" else float(c) for c in cells], dtype=float)
+        except (TypeError, ValueError, OverflowError, AttributeError):
+            return None
+        blank = np.flatnonzero(~(np.abs(numbers) < HUGE)).tolist()
+        plain = decimal and len(blank) < len(cells) and all(cells[i] == "" for i in blank)
+        return numbers if plain else None
+
+    def _to_seconds(self, number: Any, unit: str) -> Any:
+        if unit == "frames":
+            reason = f"counts frames in {self.column.header!r}"
+            return number / (self.settings.fps or self.settings.needed_fps(self.place(0), reason))
+        return number / _A_SECOND[unit] if unit in _A_SECOND else number * _SECONDS_IN[unit]
+
+    def _typed(self, cell: Any) -> float:
+        if cell is None or cell != cell:
+            return math.nan
+        if isinstance(cell, date):
+            self.kinds.add("date")
+            self.conventions.add("known day")
+            return _unix(cell if isinstance(cell, datetime) else datetime.combine(cell, time()))
+        if isinstance(cell, time | timedelta):
+            self.kinds.add("clock")
+            return clock_seconds(f"{cell}") if isinstance(cell, time) else cell.total_seconds()
+        self.kinds.add("number")
+        return finite(self._to_seconds(float(cell), self.unit))
+
+    def _text(self, cell: str) -> float | _Ambiguous:
+        if len(cell) >= 10 and cell[4] == cell[7] == "-" and (moment := _iso(cell)):
+            return self._typed(moment)
+        text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+        text = " ".join(text.lower().split())
+        if text in _WORDS:
+            return _WORDS[text]
+        if named := _NAMED_MONTH.match(text):
+            year, month = named[5].rjust(3, "0").rjust(4, "2"), _MONTHS.index(named[2] or named[3])
+            text = f"{year}-{month + 1}-{named[1] or named[4]}{text[named.end() :]}"
+        if day := _DATE.fullmatch(text):
+            self.kinds.add("date")
+            return self._dated(day)
+        if ":" in text:
+            self.kinds.add("clock")
+            return self._clock(text)
+        self.kinds.add("number")
+        if (measure := _WITH_UNIT.fullmatch(text)) and measure[2] in UNIT_WORDS:
+            return self._number(measure[1], UNIT_WORDS[measure[2]])
+        if spelled := _SPELLED.fullmatch(text):
+            hours, minutes, seconds = map(finite, spelled.groups("0"))
+            return hours * 3600 + minutes * 60 + seconds
+        return self._number(text, self.unit)
+
+    def _clock(self, text: str) -> float:
+        if " day" in text and (days := _DAYS.fullmatch(text)):
+            return int(days[1]) * DAY + clock_seconds(days[2])
+        if text.count(":") == 3 and (code := _TIMECODE.fullmatch(text)):
+            return clock_seconds(code[1]) + float(self._to_seconds(int(code[2]), "frames"))
+        return _time_of_day(text) if self.hours_first else clock_seconds(text)
+
+    def _number(self, text: str, unit: str) -> float | _Ambiguous:
+        values = {
+            mark: finite(self._to_seconds(float(text.translate(_AS_PYTHON[mark])), unit))
+            for mark in ([self.settings.decimal] if self.settings.decimal else _NUMBER)
+            if _NUMBER[mark].fullmatch(text)
+        }
+        return self._one_of("decimal", values)
+
+    def _dated(self, day: re.Match[str]) -> float | _Ambiguous:
+        first, mark, second, third, clock = day.groups()
+        since_midnight = _time_of_day(clock) if clock else 0.0
+        order = self.settings.date_order or ("dmy" if mark == "." else None)
+        midnights = _midnights(first, second, third, order)
+        if len(set(midnights.values())) == 1:
+            self.conventions.add("known day")
+        return self._one_of("date-order", {o: at + since_midnight for o, at in midnights.items()})
+
+    def _one_of(self, option: str, values: Mapping[str, float]) -> float | _Ambiguous:
+        distinct = set(values.values())
+        if len(values) == 1:
+            self.conventions.update(values)
+        if not distinct:
+            raise ValueError("no convention fits")
+        return distinct.pop() if len(distinct) == 1 else _Ambiguous(option, values)
+
+    def _error(self, position: int, fault: str) -> InputError:
+        cell = str(self.column.cells[position])[:60]
+        return InputError(f"{self.place(position)}: {cell!r} in {self.column.header!r} {fault}.")
+
+
+def _time_of_day(text: str) -> float:
+    """Here `9:30` is hours and minutes."""
+    if ":" not in text:
+        raise ValueError(f"{text!r} is not a time of day")
+    return clock_seconds(f"{text}:00" if text.count(":") == 1 and text[-1].isdigit() else text)
+
+
+def _compact_column(column: Column) -> Cells | None:
+    """20240301090000, or 20240301 under a header that says date, as moments."""
+    moments: list[datetime | None] = []
+    for cell in map(cell_text, column.cells):
+        match = _COMPACT.fullmatch(cell)
+        if match and (match[2] or "date" in column.header.lower()):
+            if not (moment := _iso(f"{match[1]}T{match[2] or '00'}")):
+                return None
+            moments.append(moment)
+        elif cell:
+            return None
+        else:
+            moments.append(None)
+    return moments
+
+
+def _iso_column(cells: Cells) -> Floats | None:
+    """A column of nothing but ISO timestamps, in one pass."""
+    try:
+        moments = map(_unix, map(datetime.fromisoformat, cells))
+        return np.fromiter(moments, float) if cells and cells[0][4:5] == "-" else None
+    except (TypeError, ValueError, LookupError):
+        return None
+
+
+def _iso(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text.strip().removesuffix(" UTC"))
+    except ValueError:
+        return None
+
+
+def _unix(moment: datetime) -> float:
+    """A time with no zone counts as UTC, so that the result is the same on every machine."""
+    return (moment - (_UTC_EPOCH if moment.tzinfo else _EPOCH)).total_seconds()
+
+
+@lru_cache(maxsize=4096)
+def _midnights(first: str, second: str, third: str, order: str | None) -> dict[str, float]:
+    """The start of a day, in each order of its three numbers that gives a real date."""
+    year = int(third) + (2000 if len(third) <= 2 else 0)
+    readings = {"dmy": (year, int(second), int(first)), "mdy": (year, int(first), int(second))}
+    if len(first) == 4:
+        readings, order = {"ymd": (int(first), int(second), int(third))}, None
+    midnights = {}
+    for name in [order] if order else readings:
+        try:
+            midnights[name] = _unix(datetime(*readings[name]))
+        except ValueError:
+            continue
+    return midnights

@@ -1,0 +1,71 @@
+"""One video's features as one safetensors file. Reading it takes neither torch nor PyAV.
+
+Version 1 holds `times` (rows,) in float64 and `values` (rows, width) in float16. Its metadata has
+`format`, `version`, `encoder` (the recipe), `video` (a digest of it) and `duration` in seconds.
+"""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from nextact.errors import InputError
+from nextact.timeline import Stream
+from nextact.utils.arrays import Array
+from nextact.utils.files import PathLike, replacing
+
+FORMAT = "nextact-features"
+VERSION = 1
+SUFFIX = ".safetensors"
+# Smaller files are read whole, since each mapping holds a file open and a process has few.
+MAP_BYTES = 16 * 2**20
+
+
+class Features(NamedTuple):
+    stream: Stream
+    duration: float
+    video: str
+
+
+class DamagedFeaturesError(InputError):
+    """The file is not whole, so that extracting again loses nothing."""
+
+
+def write_features(path: Path, features: Features) -> None:
+    stream = features.stream
+    metadata = {
+        "format": FORMAT,
+        "version": str(VERSION),
+        "encoder": str(stream.encoder),
+        "video": features.video,
+        "duration": repr(features.duration),
+    }
+    with replacing(path) as scratch:
+        save_file({"times": stream.times, "values": stream.values}, scratch, metadata)
+
+
+def read_features(path: PathLike) -> Features:
+    """A file that `nextact extract` wrote. A long video's rows stay on disk."""
+    path = Path(path)
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("format") != FORMAT:
+                raise InputError(f"{path} was not written by nextact extract. Move it away.")
+            if metadata.get("version") != str(VERSION):
+                raise InputError(f"{path} was written by a newer nextact. Upgrade it.")
+            values = _mapped(path) if path.stat().st_size > MAP_BYTES else file.get_tensor("values")
+            stream = Stream(file.get_tensor("times"), values, metadata["encoder"])
+            return Features(stream, float(metadata["duration"]), metadata["video"])
+    except (KeyError, SafetensorError) as error:
+        raise DamagedFeaturesError(f"{path} is damaged. Run nextact extract again.") from error
+
+
+def _mapped(path: Path) -> Array:
+    with path.open("rb") as file:
+        size = int.from_bytes(file.read(8), "little")
+        entry = json.loads(file.read(size))["values"]
+    return np.memmap(path, "<f2", "r", 8 + size + entry["data_offsets"][0], tuple(entry["shape"]))

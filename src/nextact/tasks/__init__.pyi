@@ -1,0 +1,17 @@
+from .anchored import Anchored as Anchored
+from .anchored import Anchors as Anchors
+from .classes import Classes as Classes
+from .classes import Subset as Subset
+from .defaults import protocols_for as protocols_for
+from .goal import Goal as Goal
+from .long_term import Occurs as Occurs
+from .long_term import Sequences as Sequences
+from .next_action import NextAction as NextAction
+from .per_frame import PerFrame as PerFrame
+from .planning import Planning as Planning
+from .protocol import Protocol as Protocol
+from .protocol import Query as Query
+from .segments import FutureSegments as FutureSegments
+from .sentences import Sentences as Sentences
+from .task import TASKS as TASKS
+from .task import Task as Task

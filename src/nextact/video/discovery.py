@@ -1,0 +1,95 @@
+"""Which files are videos, which folders are videos saved as frames, and how long they are."""
+
+import math
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from nextact.errors import InputError
+from nextact.utils.files import PathLike
+
+VIDEO_SUFFIXES = frozenset({
+    ".3gp", ".asf", ".avi", ".dv", ".flv", ".gif", ".h264", ".h265", ".hevc", ".m2ts", ".m4v",
+    ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob",
+    ".webm", ".wmv", ".y4m",
+})  # fmt: skip
+PICTURE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+
+
+def is_video(path: PathLike) -> bool:
+    """Whether this is named like a video file, or is a folder of frames and nothing more."""
+    path = Path(path)
+    if not path.is_dir():
+        return path.suffix.lower() in VIDEO_SUFFIXES
+    entries = _visible(path)
+    # Pictures beside videos are thumbnails, not frames.
+    return any(entry.suffix.lower() in PICTURE_SUFFIXES for entry in entries) and not any(
+        entry.suffix.lower() in VIDEO_SUFFIXES or entry.is_dir() for entry in entries
+    )
+
+
+def find_videos(source: PathLike) -> dict[str, list[Path]]:
+    """The videos at or below `source`, by id. Several in one list share that id."""
+    source = Path(source)
+    if not source.exists():
+        raise InputError(f"There is no {source}. Give a video, or a folder of videos.")
+    found: dict[str, list[Path]] = {}
+    for video in [source] if source.is_file() else _videos_below(source, set()):
+        found.setdefault(video_id(video), []).append(video)
+    if not found:
+        raise InputError(f"{source} holds no video and no folder of frames. Check the path.")
+    return found
+
+
+def video_id(path: Path) -> str:
+    """A file's stem, or a folder's name."""
+    return Path(os.path.abspath(path)).name if path.is_dir() else path.stem  # noqa: PTH100
+
+
+def only_one(videos: list[Path]) -> Path:
+    if len(videos) > 1:
+        raise InputError(f"{videos[0]} and {videos[1]} have the same name. Rename or move one.")
+    return videos[0]
+
+
+def frame_files(folder: Path) -> list[Path]:
+    """A folder's pictures in the order of their numbers, so that 2 comes before 10."""
+    pictures = [path for path in _visible(folder) if path.suffix.lower() in PICTURE_SUFFIXES]
+    return sorted(pictures, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(24), p.name))
+
+
+def frame_rate(folder: Path, fps: float | None) -> float:
+    if fps is None or not 0 < fps < math.inf:
+        raise InputError(
+            f"{folder} is a folder of frames, which have no times. "
+            "Say how many there are to a second with --fps."
+        )
+    return float(fps)
+
+
+def video_length(path: PathLike, fps: float | None = None) -> float:
+    """Seconds of video, from its packets' timestamps. Nothing is decoded."""
+    path = Path(path)
+    if path.is_dir():
+        return len(frame_files(path)) / frame_rate(path, fps)
+    from nextact.video.decoding import packet_length
+
+    return packet_length(path)
+
+
+def _videos_below(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    if is_video(folder):
+        yield folder
+    elif folder.resolve() not in visited:
+        visited.add(folder.resolve())
+        for entry in _visible(folder):
+            if entry.is_dir():
+                yield from _videos_below(entry, visited)
+            elif is_video(entry):
+                yield entry
+
+
+def _visible(folder: Path) -> list[Path]:
+    # macOS leaves a "._take.mp4" beside each file on a memory card.
+    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))

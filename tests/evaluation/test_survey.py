@@ -1,0 +1,72 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from nextact.datasets import DATASETS
+from nextact.evaluation import survey
+from nextact.models import MODELS
+from nextact.models.factory import model_class
+from nextact.tasks import TASKS
+
+
+def listed(cli, *arguments):
+    return json.loads(cli("list", *arguments, "--json").out)
+
+
+def test_every_listed_model_is_described():
+    assert [model.name for model in survey.runnable_models()] == list(MODELS)
+
+
+@pytest.mark.parametrize("model", survey.runnable_models(), ids=lambda model: model.name)
+def test_what_is_said_of_a_model_agrees_with_its_class(model):
+    made = model_class(model.name)
+    assert (set(model.tasks), set(model.inputs)) == (set(made.tasks), set(made.inputs))
+
+
+def test_the_survey_is_covered_in_known_words():
+    methods, corpora = survey.methods(), survey.corpora()
+    assert (len(methods), len(corpora)) == (81, 30)
+    for entry in (*methods, *corpora):
+        assert set(entry.tasks) <= set(TASKS)
+        assert entry.view in (*survey.VIEWS, "both")
+        assert set(entry.inputs) <= set(survey.INPUTS)
+    implemented = {name for name, row in MODELS.items() if row.paper}
+    assert sorted(name for method in methods for name in method.models) == sorted(implemented)
+    assert sorted(name for corpus in corpora for name in corpus.readers) == sorted(DATASETS)
+
+
+def test_models_are_filtered(cli):
+    planners = listed(cli, "models", "--task", "planning")
+    assert [m["models"] for m in planners["methods"]] == [["ddn"], [], [], ["p3iv"], ["pdpp"]]
+    assert {"semimarkov", "pdpp"} <= {model["name"] for model in planners["models"]}
+    gaze = listed(cli, "models", "--input", "gaze", "--view", "ego")
+    assert [method["name"] for method in gaze["methods"]] == ["Shen et al.", "VLMAH"]
+    assert all("features" in model["inputs"] for model in gaze["models"])
+    assert listed(cli, "models", "--runnable")["methods"] == []
+
+
+def test_datasets_and_benchmarks_are_filtered(cli):
+    gaze = listed(cli, "datasets", "--input", "gaze")["datasets"]
+    assert [dataset["readers"] for dataset in gaze] == [[], [], ["egtea"]]
+    assert len(listed(cli, "datasets", "--input", "gaze", "--runnable")["datasets"]) == 1
+    found = listed(cli, "benchmarks", "--task", "planning", "--view", "exo")["benchmarks"]
+    assert [b["dataset"] for b in found if b["published"]] == ["crosstask", "coin", "niv"]
+    assert not {"youcook2", "egtea"} & {benchmark["dataset"] for benchmark in found}
+
+
+@pytest.mark.parametrize("what", ["models", "datasets", "benchmarks"])
+def test_a_misspelt_filter_is_corrected(cli, what):
+    assert "Did you mean 'short-term'" in cli("list", what, "--task", "shortterm").err
+
+
+def test_listing_imports_nothing_heavy():
+    code = (
+        "import sys; from nextact.cli.list import run;"
+        "[run(what) for what in ('models', 'datasets', 'benchmarks')];"
+        "assert not {'torch', 'transformers', 'sklearn'} & set(sys.modules)"
+    )
+    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert all(name in ran.stdout for name in ("rulstm", "RU-LSTM", "Assembly101", "published"))
