@@ -169,11 +169,8 @@ class ScoredForecast(Forecast):
 
 
 def _as_array(vocabulary: Vocabulary, scores: Scores, most: float = 1 + 1e-4) -> Floats:
-    if isinstance(scores, Mapping):
-        array = np.zeros(len(vocabulary))
-        array[[vocabulary.number(name, "name") for name in scores]] = list(scores.values())
-    else:
-        array = np.asarray(scores, dtype=float)
+    given = vocabulary.dense(scores, "name") if isinstance(scores, Mapping) else scores
+    array = np.asarray(given, dtype=float)
     if not ((array >= 0) & (array < most)).all():
         raise InputError("A model's scores must be probabilities. Apply a softmax to logits.")
     return array

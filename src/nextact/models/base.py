@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import starmap
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from nextact import limits
 from nextact.errors import InputError, UnanswerableError, by_interface, option
 from nextact.forecasts import Forecast
@@ -18,6 +20,7 @@ from nextact.models.serialization import ModelFile, saved_formats
 from nextact.models.tracker import Tracker
 from nextact.tasks import TASKS, Task
 from nextact.timeline import Dataset, Observation, Past, Schema
+from nextact.utils.arrays import Floats
 from nextact.utils.files import PathLike
 from nextact.utils.storable import SavedFormat
 
@@ -271,6 +274,13 @@ class Model(ABC):
             raise InputError("A plan includes both of its ends. Ask for 2 steps or more.")
         if goal is not None:
             self.schema.goals.number(goal, "goal")
+
+    def end_probabilities(self, end: str | Mapping[str, float]) -> Floats:
+        """An `end` of a plan, given in labels, as a weight for each action, not normalised."""
+        weights = self.schema.actions.dense({end: 1.0} if isinstance(end, str) else end)
+        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+            raise InputError("An end of a plan needs chances from zero up, not all of them zero.")
+        return weights
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self.settings().items())

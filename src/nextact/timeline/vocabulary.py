@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from nextact.errors import InputError, unknown
-from nextact.utils.arrays import Ints
+from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
 
 
@@ -46,6 +46,15 @@ class Vocabulary:
         if name not in self.index:
             raise unknown(kind, name, self.names)
         return self.index[name]
+
+    def dense(self, scores: Mapping[str, float], kind: str = "action") -> Floats:
+        """`scores` by name as an array in this order. A name that is left out has zero.
+
+        An unknown name is refused, and the message calls it a `kind`.
+        """
+        array = np.zeros(len(self))
+        array[[self.number(name, kind) for name in scores]] = list(scores.values())
+        return array
 
     def part(self, part: str) -> tuple[Vocabulary, Ints]:
         """A part's own vocabulary, and for each action the number of its value there."""
