@@ -1,12 +1,9 @@
 """nextact evaluate"""
 
 from pathlib import Path
-from typing import Annotated, Literal
-
-from cyclopts import Parameter
 
 from nextact.cli.options import InputOptions, ReadOptions
-from nextact.cli.scoring import ScoringOptions
+from nextact.cli.scoring import OutputOptions, ScoringOptions
 
 
 def run(
@@ -14,9 +11,7 @@ def run(
     /,
     *,
     task: tuple[str, ...] = (),
-    format: Literal["text", "json", "csv", "markdown", "latex"] = "text",
-    json: bool = False,
-    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    out: OutputOptions = OutputOptions(),  # noqa: B008
     scoring: ScoringOptions = ScoringOptions(),
     reading: ReadOptions = ReadOptions(),
     inputs: InputOptions = InputOptions(),
@@ -26,21 +21,10 @@ def run(
     Args:
         data: Files or folders of labels.
         task: Score only this task. Repeat it for several.
-        format: How to print the result.
-        json: The same as --format json.
-        output: Also write the result to a .txt, .json, .csv, .md or .tex file.
     """
     from nextact.evaluation.cross_validation import evaluate
-    from nextact.evaluation.result import format_of
 
-    if output:
-        format_of(output, sources=data)
+    out.check(sources=data)
     arguments = scoring.arguments()
-    result = evaluate(
-        inputs.attach(reading.read(data), fps=reading.fps),
-        task=task or None,
-        **arguments,
-    )
-    print(result.render("json" if json else format))
-    if output:
-        result.export(output)
+    dataset = inputs.attach(reading.read(data), fps=reading.fps)
+    out.write(evaluate(dataset, task=task or None, **arguments))

@@ -1,12 +1,17 @@
-"""The options that `evaluate` and `report` share."""
+"""The options that the commands which score models share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from nextact.cli.options import parse_settings
 from nextact.models import DEFAULT_MODEL, create
+
+if TYPE_CHECKING:
+    from nextact.evaluation import Result
 
 
 @Parameter(name="*")
@@ -34,10 +39,39 @@ class ScoringOptions:
 
     def arguments(self) -> dict[str, Any]:
         """For `evaluate`. Making the models here refuses a wrong one before any reading."""
-        from nextact.evaluation.cross_validation import settings_for
+        from nextact.evaluation.runner import settings_for
 
         arguments = dict(vars(self))
         shares = settings_for(self.model, parse_settings(arguments.pop("settings")))
         pairs = zip(self.model, shares, strict=True)
         arguments["model"] = [create(name, **{"seed": self.seed, **own}) for name, own in pairs]
         return arguments
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class OutputOptions:
+    """Where a result goes, and in which format.
+
+    Args:
+        format: How to print the result.
+        json: The same as --format json.
+        output: Also write the result to a .txt, .json, .csv, .md or .tex file.
+    """
+
+    format: Literal["text", "json", "csv", "markdown", "latex"] = "text"
+    json: bool = False
+    output: Annotated[Path | None, Parameter(alias="-o")] = None
+
+    def check(self, sources: Iterable[Path] = ()) -> None:
+        """Before long work, refuse a file that cannot be written or is one of the `sources`."""
+        from nextact.evaluation.result import format_of
+
+        if self.output:
+            format_of(self.output, sources)
+
+    def write(self, result: "Result") -> None:
+        """Print the result, and write it to the file if one is named."""
+        print(result.render("json" if self.json else self.format))
+        if self.output:
+            result.export(self.output)

@@ -1,6 +1,7 @@
 """Scoring models on a user's own data, beside the baselines."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import inspect
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nextact import models
@@ -8,9 +9,7 @@ from nextact.errors import InputError
 from nextact.evaluation.alerts import Alerts
 from nextact.evaluation.folds import held_out_folds
 from nextact.evaluation.result import Result
-from nextact.evaluation.runner import Entrant, run
-from nextact.models.adapter import accepted
-from nextact.models.factory import model_class
+from nextact.evaluation.runner import Entrant, run, settings_for
 from nextact.tasks import TASKS, Protocol, protocols_for
 from nextact.tasks.defaults import round_number
 from nextact.timeline import Dataset
@@ -59,7 +58,7 @@ def evaluate(
     chosen = list(model) if isinstance(model, list | tuple) else [model]
     if not chosen:
         raise InputError("The list of models is empty. Give at least one.")
-    shares = settings_for(chosen, settings)
+    shares = settings_for(chosen, settings, inspect.getfullargspec(evaluate).kwonlyargs)
     made = [models.create(each, **own) for each, own in zip(chosen, shares, strict=True)]
     notes = _notes(data, labelled)
 
@@ -92,14 +91,6 @@ def evaluate(
     )
     result.notes[:0] = notes
     return result
-
-
-def settings_for(chosen: Sequence[Any], settings: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Deal each setting to the models that take it. One that none takes goes to the first."""
-    classes = [model_class(each) if isinstance(each, str) else each for each in chosen]
-    shares = [accepted(cls, **settings) if isinstance(cls, type) else {} for cls in classes]
-    shares[0] |= {k: v for k, v in settings.items() if not any(k in own for own in shares)}
-    return shares
 
 
 def _protocols(

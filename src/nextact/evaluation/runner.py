@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import difflib
+import inspect
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +17,8 @@ from nextact.evaluation.predict import answers, shown
 from nextact.evaluation.result import Result
 from nextact.evaluation.rows import FoldScores, Row, judge_fold
 from nextact.models import Model
-from nextact.models.adapter import seeded
+from nextact.models.adapter import accepted, seeded
+from nextact.models.factory import model_class
 from nextact.tasks import Classes, Protocol, Query, Task
 from nextact.timeline import Dataset
 from nextact.utils.progress import progress
@@ -94,6 +97,28 @@ def run(
     if not result.rows:
         raise InputError(" ".join(["Nothing could be scored.", *result.notes]))
     return result
+
+
+def settings_for(
+    chosen: Sequence[Any], settings: Mapping[str, Any], keywords: Iterable[str] = ()
+) -> list[dict[str, Any]]:
+    """For each of the `chosen` models, those of `settings` that its constructor takes.
+
+    A setting that none takes is refused here if it looks like one of the caller's own `keywords`.
+    Otherwise it goes to the first model, which refuses it when it is made.
+    """
+    classes = [model_class(each) if isinstance(each, str) else each for each in chosen]
+    taken = [accepted(cls, **settings) if isinstance(cls, type) else {} for cls in classes]
+    left = {k: v for k, v in settings.items() if not any(k in own for own in taken)}
+    keywords = list(keywords)
+    for name in left:
+        if difflib.get_close_matches(name, keywords):
+            known = [
+                p for c in classes if isinstance(c, type) for p in inspect.signature(c).parameters
+            ]
+            raise unknown("argument or setting", name, dict.fromkeys([*keywords, *known]))
+    taken[0] |= left
+    return taken
 
 
 class _Run:
