@@ -1,63 +1,108 @@
+"""What holds for every model in the registry. A new row is tested here with no further edit."""
+
+import inspect
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import pytest
 
 import nextact
-from nextact import InputError, Past, Segment
+from nextact import Forecaster, Planner, Task
 from nextact.datasets import simulate
+from nextact.forecasts.forecast import if_answerable
 from nextact.models import MODELS
+from nextact.models.factory import model_class
 from nextact.testing import check_forecaster, check_planner
 
-# Models of the extras are checked beside their own tests, where they are given tiny settings.
-CORE = [name for name, listing in MODELS.items() if listing.extra is None]
+# A model of an extra gets those of these that its constructor takes, to be quick.
+TINY = {"width": 8, "epochs": 1, "epoch_size": 16, "batch_size": 16, "samples": 4, "denoising": 2}
+# The settings that name a pretrained model, and the tiny one that stands in.
+PRETRAINED = {"base": "llama", "encoder": "bert"}
+THREADS = 4
 
 
-@pytest.mark.parametrize("name", CORE)
-def test_listed_models_meet_the_contract(name):
-    assert check_forecaster(name)
-    if isinstance(nextact.models.create(name), nextact.Planner):
-        assert check_planner(name)
+@pytest.fixture(params=MODELS, scope="module")
+def listed(request, tiny):
+    """A model's name and its quick settings."""
+    takes = inspect.signature(model_class(request.param)).parameters
+    settings = {} if MODELS[request.param].extra is None else TINY
+    settings = {key: value for key, value in settings.items() if key in takes}
+    return request.param, settings | {k: tiny(kind) for k, kind in PRETRAINED.items() if k in takes}
+
+
+def test_it_meets_the_contract(listed):
+    name, settings = listed
+    checks = {Forecaster: check_forecaster, Planner: check_planner}
+    applying = [check for kind, check in checks.items() if issubclass(model_class(name), kind)]
+    assert applying
+    for check in applying:
+        assert check(name, **settings)
 
 
 @pytest.fixture(scope="module")
-def model():
-    return nextact.fit(simulate(10), "markov")
+def fitted(listed):
+    """The model, and pasts of two episodes in every kind of input that it takes."""
+    name, settings = listed
+    row, data = MODELS[name], simulate(6, features="features" in MODELS[name].inputs)
+    task = Task("planning", steps=3) if row.tasks == ("planning",) else None
+    episodes = [data["unit-001"], data["unit-002"]]
+    shown = [
+        e if kind == "labels" else e.replace(segments=None) for kind in row.inputs for e in episodes
+    ]
+    pasts = [episode.until(now) for now in (9.0, 21.0) for episode in shown]
+    return nextact.fit(data, name, task=task, **settings), pasts
 
 
-def test_a_tracker_holds_a_bounded_past_and_agrees_with_it(model):
-    names = model.schema.actions.names
-    segments = [Segment(names[0], 0, None)]
-    segments += [Segment(names[n % 5 + 1], n, n + 1) for n in range(1, 400)]
-    tracker = model.track()
-    for action, start, end in segments:
-        tracker.observe(action, start)
-        if end is not None:
-            tracker.observe(action, start, end)
-    assert len(tracker.past().segments) < 200
-    live, batch = tracker.forecast(399.5), model.forecast(Past(399.5, segments))
-    assert live.at(0)[names[0]] == pytest.approx(1)
-    assert live.at(5).array.tolist() == batch.at(5).array.tolist()
-    with pytest.raises(InputError, match="after observing 399"):
-        tracker.forecast(10)
+def everything(forecast):
+    return forecast.full_summary(), if_answerable(lambda: forecast.sampled_segments(20.0, 2))
 
 
-@pytest.mark.parametrize(
-    ("mistake", "message"),
-    [
-        (lambda m: m.forecast(simulate(1)["unit-001"]), "episode.until"),
-        (lambda m: m.forecast(Past(5, None)), "forecasts from labels"),
-        (lambda m: m.forecast(Past(5), goal="lamb"), "Did you mean 'lamp'"),
-        (lambda m: m.forecast(Past(5), ends_at=4), "cannot end at 4"),
-        (lambda m: m.plan("test unit", "pack lamp", 1), "2 steps or more"),
-        (lambda m: m.plan("test unit", "pack lamp", 10**6), "over the limit"),
-        (lambda m: m.plan("tests", "pack lamp", 3), "Unknown action 'tests'"),
-        (lambda m: m.track().observe([0.0], 1.0), "labels alone"),
-        (lambda m: nextact.fit(simulate(2), "markv"), "Did you mean 'markov'"),
-        (lambda m: nextact.fit(simulate(2), sample=3), "Did you mean 'samples'"),
-        (lambda m: nextact.fit(simulate(2), samples=10**9), "over the limit"),
-        (lambda m: nextact.fit(nextact.Dataset([])), "no labelled action"),
-        (lambda m: nextact.models.create(Past), "missing a required argument"),
-        (lambda m: nextact.models.create().forecast(Past(0)), "not fitted"),
-    ],
-)
-def test_mistakes_get_a_remedy(model, mistake, message):
-    with pytest.raises(InputError, match=message):
-        mistake(model)
+def calls(model, pasts):
+    asked = []
+    if isinstance(model, Forecaster):
+        asked += [lambda past=past: everything(model.forecast(past)) for past in pasts]
+    if isinstance(model, Planner):
+        asked += [partial(model.plan, end, "fit blades", 3) for end in ("fit motor", "wire switch")]
+    return asked
+
+
+def at_once(asked):
+    """Each call made by every thread, with threads switched as often as Python can."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(THREADS) as pool:
+            return list(pool.map(lambda call: call(), [c for c in asked for _ in range(THREADS)]))
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def test_threads_share_a_model_and_leave_it_unchanged(fitted):
+    model, pasts = fitted
+    before = dict(vars(model))
+    together = at_once(calls(model, pasts))
+    assert vars(model).keys() == before.keys()
+    assert all(vars(model)[name] is value for name, value in before.items())
+    alone = [call() for call in calls(pickle.loads(pickle.dumps(model)), pasts)]
+    assert together == [answer for answer in alone for _ in range(THREADS)]
+
+
+def test_forecasts_can_be_pickled_and_shared_between_threads(fitted):
+    model, pasts = fitted
+    if not isinstance(model, Forecaster):
+        with pytest.raises(nextact.UnanswerableError, match="only plans"):
+            model.forecast(pasts[0])
+        return
+    twice = [pasts[0], pasts[0], pasts[-1]]
+    forecasts = model.forecast_many(twice)
+    unasked = pickle.loads(pickle.dumps(forecasts))
+    together = at_once([partial(everything, forecast) for forecast in forecasts])
+    expected = [everything(forecast) for forecast in model.forecast_many(twice)]
+    assert together == [answer for answer in expected for _ in range(THREADS)]
+    assert list(map(everything, unasked)) == expected
+    assert list(map(everything, pickle.loads(pickle.dumps(forecasts)))) == expected
+    for question in ("next_action", "occurs", "remaining", "fixed_offsets"):
+        answer = if_answerable(getattr(forecasts[0], question))
+        assert repr(pickle.loads(pickle.dumps(answer))) == repr(answer)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -92,12 +93,8 @@ class ScoredForecast(Forecast):
     def occurs(self, within: float = math.inf) -> Probabilities:
         scores = self._for("occurs", within if within == math.inf else check_seconds(within))
         chances = _as_array(self.schema.actions, scores)
-        absent = np.log(np.maximum(1 - chances, 1e-300))
-        return Probabilities(
-            self.schema.actions,
-            chances,
-            regroup=lambda part: -np.expm1(np.bincount(self.schema.actions.part(part)[1], absent)),
-        )
+        regroup = partial(_any_of_part, self.schema.actions, chances)
+        return Probabilities(self.schema.actions, chances, regroup=regroup)
 
     def sequences(self, steps: int, k: int = 5) -> list[list[str]]:
         given = self._get("sequences")
@@ -174,6 +171,11 @@ def _as_array(vocabulary: Vocabulary, scores: Scores, most: float = 1 + 1e-4) ->
     if not ((array >= 0) & (array < most)).all():
         raise InputError("A model's scores must be probabilities. Apply a softmax to logits.")
     return array
+
+
+def _any_of_part(actions: Vocabulary, chances: Floats, part: str) -> Floats:
+    """For each value of a part, the probability of any of its actions, if they are independent."""
+    return -np.expm1(np.bincount(actions.part(part)[1], np.log(np.maximum(1 - chances, 1e-300))))
 
 
 def _summing_to_one(vocabulary: Vocabulary, scores: Scores) -> Probabilities:

@@ -108,7 +108,7 @@ class AdaptedForecaster(Adapted, Forecaster):
             self.schema,
             past.now,
             next_action=chances,
-            starting_at=lambda seconds: chances,
+            starting_at=partial(_at_any_horizon, chances),
             timeline=([0, limits.HORIZON.most], [chances]),
             ends_at=ends_at,
         )
@@ -175,6 +175,10 @@ def accepted(function: Callable[..., Any], **optional: Any) -> dict[str, Any]:
 def seeded(model: Any, seed: int, settings: Mapping[str, Any]) -> dict[str, Any]:
     """`settings` with a default seed. A model that is made already keeps its own."""
     return {"seed": seed, **settings} if isinstance(model, str | type) else dict(settings)
+
+
+def _at_any_horizon(probabilities: Floats, seconds: float) -> Floats:
+    return probabilities
 
 
 def _takes(function: Callable[..., Any], *arguments: str) -> bool:
