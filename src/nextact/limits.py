@@ -6,10 +6,13 @@ from nextact.errors import InputError
 
 
 class Limit(NamedTuple):
+    """The `most` that is accepted of `what`."""
+
     most: float
     what: str
 
     def check(self, value: float, where: object = None) -> None:
+        """Refuse a `value` over the limit, saying `where` it is."""
         if value > self.most:
             place = f"{where}: " if where else ""
             raise InputError(

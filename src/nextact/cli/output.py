@@ -7,6 +7,7 @@ from nextact.utils.text import printable
 
 
 def note(message: str) -> None:
+    """Say something that is no result, on stderr."""
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 

@@ -20,11 +20,22 @@ Regroup = Callable[[str], Floats]
 
 
 class Probabilities(Mapping[str, float]):
-    """A read-only mapping from name to probability; `array` holds them in vocabulary order.
+    """A read-only mapping from name to probability, which every answer about labels is.
 
-    Two outcomes have no name, so that no label can be mistaken for them: `idle` (nothing is under
-    way) and `over` (the episode has ended). An answer that sums to 1, such as the next action, is
-    given that there is one, and `over` is the chance that there is not.
+    Two outcomes have no name, so that no label can be mistaken for them: `idle` and `over`. An
+    answer that sums to 1, such as the next action, is given that there is one.
+
+    Args:
+        vocabulary: The names.
+        array: Their probabilities, in that order.
+        idle: The probability that nothing is under way.
+        over: The probability that the episode has ended, or that no action follows.
+        regroup: Gives `by` its answer, where that is not a sum over actions.
+
+    Examples:
+        >>> answer = Probabilities(Vocabulary(("cut", "wash")), [0.25, 0.75])
+        >>> answer["cut"], answer.top(1)
+        (0.25, [('wash', 0.75)])
     """
 
     __slots__ = ("_regroup", "array", "idle", "over", "vocabulary")
@@ -53,7 +64,7 @@ class Probabilities(Mapping[str, float]):
         return [(self.vocabulary.names[number], float(self.array[number])) for number in best]
 
     def by(self, part: str) -> Probabilities:
-        """The same answer for a part of the action, such as its verb or its parent."""
+        """The same answer for a `part` of the action, such as "verb" or a parent."""
         values, groups = self.vocabulary.part(part)
         if self._regroup:
             summed = self._regroup(part)
@@ -71,17 +82,26 @@ class Probabilities(Mapping[str, float]):
         return len(self.vocabulary)
 
     def __repr__(self) -> str:
-        shown = [f"{name!r}: {chance:.3f}" for name, chance in self.top(3)]
+        shown = [f"{name!r}: {p:.3f}" for name, p in self.top(3)]
         shown += ["..."] * (len(self) > 3)
         unnamed = (("idle", self.idle), ("over", self.over))
-        others = "".join(f", {name}={chance:.3f}" for name, chance in unnamed if chance >= 5e-4)
+        others = "".join(f", {name}={p:.3f}" for name, p in unnamed if p >= 5e-4)
         return f"Probabilities({{{', '.join(shown)}}}{others})"
 
 
 class Time:
-    """A distribution of seconds, from weighted samples in which infinity means never.
+    """A distribution of seconds, which every answer about time is.
 
     The median, mean and intervals are given that it happens, and infinite if it cannot.
+
+    Args:
+        samples: Seconds, in which infinity means never.
+        weights: How much each sample counts. The default is all alike.
+
+    Examples:
+        >>> wait = Time([2.0, 3.0, 4.0, math.inf])
+        >>> wait.median, wait.never, wait.within(3.0)
+        (3.0, 0.25, 0.5)
     """
 
     def __init__(self, samples: ArrayLike, weights: ArrayLike | None = None) -> None:
@@ -91,34 +111,38 @@ class Time:
 
     @property
     def never(self) -> float:
+        """The probability that it does not happen."""
         return min(float(self.weights[np.isinf(self.samples)].sum()), 1.0)
 
     @property
     def median(self) -> float:
+        """The median seconds, given that it happens."""
         return self.quantile(0.5)
 
     @property
     def mean(self) -> float:
+        """The mean seconds, given that it happens."""
         seconds, mass = self._finite
         return float(seconds @ mass / mass.sum()) if len(mass) else math.inf
 
-    def quantile(self, share: float) -> float:
-        if not 0 <= share <= 1:
-            raise InputError(f"A quantile is a share from 0 to 1, not {share}.")
+    def quantile(self, q: float) -> float:
+        """The seconds within which it comes with probability `q`, given that it does."""
+        if not 0 <= q <= 1:
+            raise InputError(f"A quantile is a share from 0 to 1, not {q}.")
         seconds, mass = self._finite
         if not len(mass):
             return math.inf
         below = mass.cumsum()
-        return float(seconds[below.searchsorted(share * below[-1])])
+        return float(seconds[below.searchsorted(q * below[-1])])
 
     def interval(self, coverage: float = 0.8) -> tuple[float, float]:
-        """The central interval that holds the time with this probability."""
+        """The central interval that holds the time with probability `coverage`."""
         if not 0 <= coverage <= 1:
             raise InputError(f"An interval's coverage is a share from 0 to 1, not {coverage}.")
         return self.quantile((1 - coverage) / 2), self.quantile((1 + coverage) / 2)
 
     def within(self, seconds: float) -> float:
-        """The probability that it happens, and no later than this."""
+        """The probability that it happens, and within so many `seconds`."""
         times, mass = self._finite
         return min(float(mass[times <= seconds].sum()), 1.0)
 
@@ -136,7 +160,13 @@ class Time:
 
 
 class NextActionForecast(NamedTuple):
-    """The earliest action to start strictly after now. A time is None if the model has none."""
+    """The earliest action to start strictly after now.
+
+    Attributes:
+        action: Which it is, given that there is one.
+        starts_in: The time until it starts, or None if the model does not forecast that.
+        duration: How long it lasts, likewise.
+    """
 
     action: Probabilities
     starts_in: Time | None = None

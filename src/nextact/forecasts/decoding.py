@@ -35,25 +35,25 @@ def time_shares(schema: Schema, start: float, stop: float, ends_at: float | None
 def decode_segments(
     actions: Vocabulary,
     edges: Floats,
-    chances: Floats,
+    probabilities: Floats,
     idle: Floats,
     over: Floats,
     shares: Floats | None,
 ) -> list[Segment]:
     """Keep each cell's best action, unless nothing is likelier, and merge runs of cells.
 
-    `chances` is (cells, actions). With `shares`, actions compete by their chance over their share.
+    `probabilities` is (cells, actions). With `shares`, each action's is divided by its share.
     """
-    cells = np.arange(len(chances))
+    cells = np.arange(len(probabilities))
     if shares is None:
-        best = chances.argmax(axis=1)
-        wins = chances[cells, best] > idle + over
+        best = probabilities.argmax(axis=1)
+        wins = probabilities[cells, best] > idle + over
     else:
-        scores = chances / shares**TIME_BALANCE
+        scores = probabilities / shares**TIME_BALANCE
         best = scores.argmax(axis=1)
         wins = (scores[cells, best] > idle) & (over < 0.9)
     # Where two actions are both more likely than not, they overlap.
-    chosen = (chances > 0.5) & (chances.sum(axis=1, keepdims=True) > 1 + 1e-6)
+    chosen = (probabilities > 0.5) & (probabilities.sum(axis=1, keepdims=True) > 1 + 1e-6)
     chosen[cells, best] |= wins
     present = np.flatnonzero(chosen.any(axis=0))
     rows, changes = np.diff(chosen[:, present].T, prepend=False, append=False).nonzero()

@@ -26,7 +26,22 @@ class Forecast:
     """What may happen after `now`. Each answer is computed when it is asked for.
 
     Horizons count in seconds from now. A model returns a `SampledForecast`, which answers every
-    question, or a `ScoredForecast`, which answers those that it was given scores for.
+    question, or a `ScoredForecast`, which answers those that it was given scores for. Any other
+    question raises `UnanswerableError`, which says what can be asked.
+
+    Args:
+        schema: The model's actions and goals.
+        now: The present, in seconds on the episode's clock.
+        ends_at: When the episode ends, if the model was told.
+
+    Examples:
+        >>> import nextact
+        >>> data = nextact.datasets.simulate(20)
+        >>> past = nextact.Past(12.0, [("take metal base", 0, 5), ("fit motor", 5, None)])
+        >>> forecast = nextact.fit(data).forecast(past)
+        >>> forecast.at(0).top(1)[0][0], forecast.sequences(1, k=1)
+        ('fit motor', [['wire switch']])
+        >>> soonest, latest = forecast.time_until("wire switch").interval(0.8)
     """
 
     def __init__(self, schema: Schema, now: float, ends_at: float | None = None) -> None:
@@ -39,7 +54,7 @@ class Forecast:
         raise self._cannot("next_action()")
 
     def time_until(self, action: str) -> Time:
-        """How long until this action next starts."""
+        """How long until `action` next starts."""
         raise self._cannot("time_until()")
 
     def goal(self) -> Probabilities:
@@ -55,27 +70,30 @@ class Forecast:
         raise self._cannot("remaining()")
 
     def at(self, seconds: float) -> Probabilities:
-        """Each action's own chance of being under way then; several may be."""
+        """Each action's own probability of being under way in so many `seconds`; several may be."""
         return self.at_each([seconds])[0]
 
     def at_each(self, offsets: Sequence[float] | Floats) -> list[Probabilities]:
-        """`at` for several moments, in one pass."""
+        """`at` for each of `offsets`, in one pass."""
         raise self._cannot("at()")
 
     def every(self, interval: float, steps: int) -> list[Probabilities]:
-        """`at` for `interval`, twice that, and so on."""
+        """`at` for `interval` seconds, twice that, and so on, `steps` times."""
         return self.at_each(interval * np.arange(1, check_count(steps, "steps") + 1))
 
     def starting_at(self, seconds: float) -> Probabilities:
-        """Which action it is, given that one starts exactly then."""
+        """Which action it is, given that one starts in exactly so many `seconds`."""
         raise self._cannot("starting_at()")
 
     def sequences(self, steps: int, k: int = 5) -> list[list[str]]:
-        """Up to `k` different likely lists of the next actions, shorter where the episode ends."""
+        """Up to `k` different lists of the next `steps` actions, shorter where the episode ends.
+
+        They are chosen to leave the least expected edit distance to the nearest of them.
+        """
         raise self._cannot("sequences()")
 
     def occurs(self, within: float = math.inf) -> Probabilities:
-        """Each action's own chance of starting within this time, or before the episode ends."""
+        """Each action's own probability of starting `within` so many seconds, or before the end."""
         raise self._cannot("occurs()")
 
     def segments(self, horizon: float, *, balanced: bool = False) -> list[Segment]:
@@ -84,11 +102,13 @@ class Forecast:
         It holds what is likeliest at each moment. `balanced` favours rare actions, which suits
         scores that average over classes.
         """
-        edges, chances, idle, over = self._grid(check_seconds(horizon))
+        edges, probabilities, idle, over = self._grid(check_seconds(horizon))
         shares = None
         if balanced:
             shares = time_shares(self.schema, self.now, self.now + horizon, self.ends_at)
-        return decode_segments(self.schema.actions, self.now + edges, chances, idle, over, shares)
+        return decode_segments(
+            self.schema.actions, self.now + edges, probabilities, idle, over, shares
+        )
 
     def sampled_segments(self, horizon: float, k: int) -> list[list[Segment]]:
         """`k` separate futures for the next `horizon` seconds, drawn by their probability."""
@@ -147,7 +167,7 @@ class Forecast:
         }
 
     def plot(self, horizon: float | None = None) -> Any:
-        """A figure of each action's probability over the future."""
+        """A Plotly figure of each action's probability over the next `horizon` seconds."""
         from nextact.plotting.figures import forecast_figure
 
         return forecast_figure(self, horizon)
@@ -159,7 +179,7 @@ class Forecast:
         return f"<Forecast at {self.now:g} s: answers {self._answers()}>"
 
     def _grid(self, horizon: float) -> tuple[Floats, Floats, Floats, Floats]:
-        """Cell edges, then for each cell the chances of actions, of idling and of being over."""
+        """Cell edges, then each cell's probabilities of actions, of idling and of being over."""
         edges = np.linspace(0, horizon, SEGMENT_CELLS + 1)
         return edges, *self._occupancy((edges[:-1] + edges[1:]) / 2)
 
@@ -184,6 +204,7 @@ def if_answerable(question: Callable[[], Any]) -> Any:
 
 
 def check_seconds(seconds: float) -> float:
+    """A horizon as a float. One below zero or past the limit is refused."""
     if not seconds >= 0:
         raise InputError(f"Cannot look {seconds} s ahead. Give a time from zero on.")
     limits.HORIZON.check(seconds)
@@ -191,6 +212,7 @@ def check_seconds(seconds: float) -> float:
 
 
 def check_count(count: int, name: str, limit: limits.Limit = limits.STEPS) -> int:
+    """A whole number from 1 to `limit`. Anything else is refused, under this `name`."""
     if not isinstance(count, Integral) or count < 1:
         raise InputError(f"{name} is {count!r}. Give a whole number from 1 on.")
     limit.check(count)

@@ -13,9 +13,13 @@ from nextact.utils.arrays import Array, Bools, Floats, Ints
 class Futures:
     """One future a row and one segment a column, in order of start. Times count from now.
 
-    A segment that has already begun has a start of zero or less. Unused cells have the action -1
-    and an infinite start and end. `weights` sum to 1. `over` is when each future's episode ends,
-    or infinity. `reach` is the time up to which the futures are known.
+    Attributes:
+        actions: Each segment's number in the vocabulary; -1 in an unused cell.
+        starts: Zero or less for a segment that has begun, and infinite in an unused cell.
+        ends: Infinite in an unused cell.
+        weights: Each future's probability. They sum to 1.
+        over: When each future's episode ends, or infinity.
+        reach: The time up to which the futures are known.
     """
 
     actions: Ints
@@ -31,7 +35,7 @@ class Futures:
         return (self.starts > 0) & (self.actions >= 0)
 
     def first(self, cells: Bools, values: Array, otherwise: float) -> Array:
-        """For each future, the value in the first of the marked cells."""
+        """Each future's entry of `values` in its first of the marked `cells`, or `otherwise`."""
         rows, columns = np.arange(len(cells)), cells.argmax(axis=1)
         return np.where(cells[rows, columns], values[rows, columns], otherwise)
 
@@ -44,11 +48,11 @@ class Futures:
         return upcoming
 
     def chance_of_any(self, cells: Bools, labels: Ints, size: int) -> Floats:
-        """For each label, the weight of the futures in which a marked cell has it."""
+        """For each of `size` `labels`, the weight of the futures that have it in `cells`."""
         seen = np.zeros((len(self.weights), size), dtype=bool)
         seen[cells.nonzero()[0], labels[cells]] = True
-        chances: Floats = np.minimum(self.weights @ seen, 1)
-        return chances
+        probabilities: Floats = np.minimum(self.weights @ seen, 1)
+        return probabilities
 
     def coverage(self, offsets: Floats, labels: Ints, size: int) -> Floats:
         """(offsets, size): the weight of the futures with a segment of that label under way.
@@ -70,10 +74,10 @@ class Futures:
         mass = self.weights[rows]
         change = np.bincount(first * size + labels, mass, span * size)
         change -= np.bincount(last * size + labels, mass, span * size)
-        chances: Floats = change.reshape(span, size)[:-1].cumsum(axis=0, dtype=float)
+        probabilities: Floats = change.reshape(span, size)[:-1].cumsum(axis=0, dtype=float)
         # The running sum leaves rounding dust where a label's segments have all ended.
-        chances[chances < 1e-12] = 0
-        return np.minimum(chances, 1)
+        probabilities[probabilities < 1e-12] = 0
+        return np.minimum(probabilities, 1)
 
     @staticmethod
     def _cells(offsets: Floats, times: Floats) -> Ints:

@@ -18,10 +18,15 @@ from nextact.utils.arrays import Bools, Floats, Ints
 
 
 class SampledForecast(Forecast):
-    """`goal` holds the probability of each of the schema's goals.
+    """A forecast that answers every question from weighted sampled futures.
 
-    A subclass that samples only as far as each question needs overrides `sample` instead of
-    giving `futures`.
+    Args:
+        schema: The model's actions and goals.
+        now: The present, in seconds on the episode's clock.
+        futures: The samples. A subclass that draws only as far as each question needs gives None,
+            and overrides `sample`.
+        goal: The probability of each of the schema's goals.
+        ends_at: When the episode ends, if the model was told.
     """
 
     def __init__(
@@ -64,13 +69,13 @@ class SampledForecast(Forecast):
         return Time(futures.first(hits, futures.starts, math.inf), futures.weights)
 
     def goal(self) -> Probabilities:
-        chances = self._goal_chances() if self.schema.goals else None
-        if chances is None:
+        probabilities = self._goal_chances() if self.schema.goals else None
+        if probabilities is None:
             raise UnanswerableError(
                 "This model knows no goals. Fit one on data with a goal for each episode, "
                 "or ask for final_action()."
             )
-        return Probabilities(self.schema.goals, chances)
+        return Probabilities(self.schema.goals, probabilities)
 
     def final_action(self) -> Probabilities:
         futures = self.futures()
@@ -86,11 +91,11 @@ class SampledForecast(Forecast):
             return []
         moments, rows = np.unique(np.asarray(offsets, dtype=float), return_inverse=True)
         check_seconds(moments[0])
-        chances, idle, over = self._occupancy(moments)
+        probabilities, idle, over = self._occupancy(moments)
         return [
             Probabilities(
                 self.schema.actions,
-                chances[row],
+                probabilities[row],
                 idle=idle[row],
                 over=over[row],
                 regroup=partial(self._parts_at, moments[row]),
@@ -148,7 +153,7 @@ class SampledForecast(Forecast):
         return seconds if 0 < seconds <= limits.HORIZON.most else super().natural_horizon()
 
     def sample(self, seconds: float, steps: int) -> Futures:
-        """Futures that hold at least this many seconds and further actions, or else end."""
+        """Futures that hold at least so many `seconds` and further `steps`, or else end."""
         assert self._fixed is not None
         return self._fixed
 
@@ -157,21 +162,21 @@ class SampledForecast(Forecast):
 
     def _grid(self, horizon: float) -> tuple[Floats, Floats, Floats, Floats]:
         """Blurs each cell by a share of its lead time, so that sampling noise does not flicker."""
-        edges, chances, idle, over = super()._grid(horizon)
-        cells = np.arange(len(chances))
+        edges, probabilities, idle, over = super()._grid(horizon)
+        cells = np.arange(len(probabilities))
         blur = np.minimum(cells // 25, cells[::-1])
-        totals = np.zeros((len(cells) + 1, chances.shape[1] + 1))
-        np.cumsum(np.column_stack([chances, idle]), axis=0, out=totals[1:])
+        totals = np.zeros((len(cells) + 1, probabilities.shape[1] + 1))
+        np.cumsum(np.column_stack([probabilities, idle]), axis=0, out=totals[1:])
         means = (totals[cells + blur + 1] - totals[cells - blur]) / (2 * blur[:, None] + 1)
         return edges, means[:, :-1], means[:, -1], over
 
     def _occupancy(self, offsets: Floats) -> tuple[Floats, Floats, Floats]:
         futures = self.futures(check_seconds(offsets[-1]))
-        chances = futures.coverage(offsets, futures.actions, len(self.schema.actions))
+        probabilities = futures.coverage(offsets, futures.actions, len(self.schema.actions))
         busy = futures.coverage(offsets, np.zeros_like(futures.actions), 1)[:, 0]
         ended = np.bincount(offsets.searchsorted(futures.over), futures.weights, len(offsets) + 1)
         over = np.minimum(ended.cumsum(dtype=float)[:-1], 1)
-        return chances, np.maximum(1 - busy - over, 0), over
+        return probabilities, np.maximum(1 - busy - over, 0), over
 
     def _parts_at(self, offset: float, part: str) -> Floats:
         futures = self.futures(offset)

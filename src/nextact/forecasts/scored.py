@@ -23,12 +23,37 @@ ByHorizon = Mapping[float, Scores] | Callable[[float], Scores]
 
 
 class ScoredForecast(Forecast):
-    """Each argument answers the method of the same name; the others raise.
+    """A forecast that answers the questions that it is given scores for, and refuses the others.
 
-    Answers that sum to 1 are normalised. In `at` and `timeline`, what is left of 1 is the chance
-    that nothing is under way. `sequences` is a (steps, actions) array of each future step's own
-    probabilities, or a function of `steps` and `k`. `timeline` is the edges of cells, in seconds
-    from now, with a (cells, actions) array; it answers `segments`, and `at` if that is not given.
+    Scores are probabilities in the order of the vocabulary, or by name. Those of an answer that
+    sums to 1 are normalised. A forecast can be pickled if the functions that it is given can.
+
+    Args:
+        schema: The model's actions and goals.
+        now: The present, in seconds on the episode's clock.
+        next_action: Scores of the next action.
+        starts_in: The time until it starts.
+        duration: How long it lasts.
+        goal: Scores of the goals.
+        final_action: Scores of the episode's last action.
+        remaining: The time until the episode ends.
+        at: Scores by seconds ahead, as a mapping or a function. What is left of 1 is the
+            probability that nothing is under way.
+        starting_at: Likewise, for the action that starts then.
+        occurs: Likewise, for the actions that start by then. Infinity is the episode's end.
+        sequences: A (steps, actions) array of each future step's own probabilities, or a function
+            of `steps` and `k` that gives the lists.
+        timeline: The edges of cells, in seconds from now, and a (cells, actions) array. It answers
+            `segments`, and `at` if that is not given.
+        sentences: A function of `k` that gives so many next steps in words.
+        ends_at: When the episode ends, if the model was told.
+
+    Examples:
+        >>> import nextact
+        >>> schema = nextact.datasets.simulate(5).schema
+        >>> forecast = ScoredForecast(schema, 0.0, next_action={"fit motor": 3, "test unit": 1})
+        >>> forecast.next_action().action["fit motor"]
+        0.75
     """
 
     def __init__(
@@ -92,9 +117,9 @@ class ScoredForecast(Forecast):
 
     def occurs(self, within: float = math.inf) -> Probabilities:
         scores = self._for("occurs", within if within == math.inf else check_seconds(within))
-        chances = _as_array(self.schema.actions, scores)
-        regroup = partial(_any_of_part, self.schema.actions, chances)
-        return Probabilities(self.schema.actions, chances, regroup=regroup)
+        probabilities = _as_array(self.schema.actions, scores)
+        regroup = partial(_any_of_part, self.schema.actions, probabilities)
+        return Probabilities(self.schema.actions, probabilities, regroup=regroup)
 
     def sequences(self, steps: int, k: int = 5) -> list[list[str]]:
         given = self._get("sequences")
@@ -123,19 +148,21 @@ class ScoredForecast(Forecast):
         return {}
 
     def _grid(self, horizon: float) -> tuple[Floats, Floats, Floats, Floats]:
-        edges, chances = self._get("segments")
+        edges, probabilities = self._get("segments")
         if horizon > edges[-1] * (1 + 1e-9):
             raise self._cannot(f"segments({horizon:g})")
-        cells = min(int(edges.searchsorted(horizon)), len(chances))
-        chances = chances[:cells]
-        idle = np.maximum(1 - chances.sum(axis=1), 0)
-        return np.minimum(edges[: cells + 1], horizon), chances, idle, np.zeros(cells)
+        cells = min(int(edges.searchsorted(horizon)), len(probabilities))
+        probabilities = probabilities[:cells]
+        idle = np.maximum(1 - probabilities.sum(axis=1), 0)
+        return np.minimum(edges[: cells + 1], horizon), probabilities, idle, np.zeros(cells)
 
     def _from_timeline(self, offset: float) -> Scores:
-        edges, chances = self._given["segments"]
+        edges, probabilities = self._given["segments"]
         if offset > edges[-1] * (1 + 1e-9):
             raise self._cannot(f"at({offset:g})")
-        cell: Floats = chances[min(edges.searchsorted(offset, side="right"), len(chances)) - 1]
+        cell: Floats = probabilities[
+            min(edges.searchsorted(offset, side="right"), len(probabilities)) - 1
+        ]
         return cell
 
     def _get(self, question: str) -> Any:
@@ -173,9 +200,11 @@ def _as_array(vocabulary: Vocabulary, scores: Scores, most: float = 1 + 1e-4) ->
     return array
 
 
-def _any_of_part(actions: Vocabulary, chances: Floats, part: str) -> Floats:
+def _any_of_part(actions: Vocabulary, probabilities: Floats, part: str) -> Floats:
     """For each value of a part, the probability of any of its actions, if they are independent."""
-    return -np.expm1(np.bincount(actions.part(part)[1], np.log(np.maximum(1 - chances, 1e-300))))
+    return -np.expm1(
+        np.bincount(actions.part(part)[1], np.log(np.maximum(1 - probabilities, 1e-300)))
+    )
 
 
 def _summing_to_one(vocabulary: Vocabulary, scores: Scores) -> Probabilities:

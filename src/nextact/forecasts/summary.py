@@ -21,7 +21,7 @@ class RankedGoal(TypedDict):
 
 
 class TimeSummary(TypedDict):
-    """Seconds: the median, the 80% interval and the chance of never. None stands for never."""
+    """Seconds: the median, the 80% interval and the probability of never. None is never."""
 
     median: float | None
     interval: list[float | None]
@@ -39,7 +39,7 @@ class SegmentRecord(TypedDict):
 class Summary(TypedDict):
     """The answers that need little sampling. One that the model does not have is None.
 
-    `idle` is the chance that nothing is under way. `ahead` has the answer at each offset, for a
+    `idle` is the probability that nothing is under way. `ahead` has each offset's answer, for a
     model that was trained on fixed ones.
     """
 
@@ -67,7 +67,7 @@ class FullSummary(Summary):
 
 
 def ranked(answer: Probabilities | None, k: int, key: str = "action") -> list[Any] | None:
-    """The `k` likeliest names that have any chance, each under `key` with its probability."""
+    """The `k` likeliest names that are possible, each under `key` with its probability."""
     if answer is None:
         return None
     return [{key: name, "probability": round(p, 6)} for name, p in answer.top(k) if p > 0]

@@ -25,21 +25,21 @@ def summary_rows(summary: FullSummary) -> list[list[object]]:
         if text:
             rows.append([heading, text])
 
-    add("Now", _chances(summary["current"], nothing=summary["idle"]) or _unknown(summary))
+    add("Now", _probabilities(summary["current"], nothing=summary["idle"]) or _unknown(summary))
     over = summary["starts_in"]["never"] if summary["starts_in"] else 0
     if over >= 0.5:
         add("Next", f"probably nothing more ({over:.0%})")
     if over < 0.99:
-        add("If more" if over >= 0.5 else "Next", _chances(summary["next"]))
+        add("If more" if over >= 0.5 else "Next", _probabilities(summary["next"]))
         add("Starts in", _time(summary["starts_in"]))
         add("Lasts", _time(summary["duration"]))
-    add("Goal", _chances(summary["goal"], "goal"))
-    add("Ends with", _chances(summary["final_action"]))
+    add("Goal", _probabilities(summary["goal"], "goal"))
+    add("Ends with", _probabilities(summary["final_action"]))
     add("Ends in", _time(summary["remaining"]))
     if not summary["sequences"]:
-        add("To come", _chances(summary["occurs"]))
+        add("To come", _probabilities(summary["occurs"]))
     for offset, answer in (summary["ahead"] or {}).items():
-        add(f"In {offset} s", _chances(answer))
+        add(f"In {offset} s", _probabilities(answer))
     lists = summary["sequences"] if over < 0.99 else None
     for heading, candidates in (("Then", lists), ("In words", summary["sentences"])):
         for position, candidate in enumerate(candidates or ()):
@@ -53,13 +53,13 @@ def _unknown(summary: FullSummary) -> str | None:
     return "(an action never seen in training)" if summary["idle"] == 0 else None
 
 
-def _chances(
+def _probabilities(
     ranked: Sequence[Mapping[str, Any]] | None, key: str = "action", nothing: float | None = None
 ) -> str:
     pairs = [(entry[key], entry["probability"]) for entry in ranked or ()]
     pairs = sorted([*pairs, ("(nothing)", nothing or 0.0)], key=lambda pair: -pair[1])
     shown = [pair for pair in pairs if pair[1] >= min(0.005, pairs[0][1]) and pair[1] > 0]
-    return ", ".join(f"{name} {chance:.0%}" for name, chance in shown)
+    return ", ".join(f"{name} {probability:.0%}" for name, probability in shown)
 
 
 def _time(time: TimeSummary | None) -> str | None:

@@ -95,6 +95,8 @@ class Adapted(Model):
 
 
 class AdaptedForecaster(Adapted, Forecaster):
+    """A user's object or function that forecasts."""
+
     def forecast(
         self, past: Past, *, goal: str | None = None, ends_at: float | None = None
     ) -> Forecast:
@@ -102,18 +104,18 @@ class AdaptedForecaster(Adapted, Forecaster):
         answer = _call(getattr(self.own, "forecast", self.own), past, goal=goal, ends_at=ends_at)
         if isinstance(answer, Forecast):
             return answer
-        chances = self._chances(answer, past)
+        probabilities = self._probabilities(answer, past)
         # One mapping says which action comes, so it answers that at every horizon.
         return ScoredForecast(
             self.schema,
             past.now,
-            next_action=chances,
-            starting_at=partial(_at_any_horizon, chances),
-            timeline=([0, limits.HORIZON.most], [chances]),
+            next_action=probabilities,
+            starting_at=partial(_at_any_horizon, probabilities),
+            timeline=([0, limits.HORIZON.most], [probabilities]),
             ends_at=ends_at,
         )
 
-    def _chances(self, answer: object, past: Past) -> Floats:
+    def _probabilities(self, answer: object, past: Past) -> Floats:
         if not isinstance(answer, Mapping):
             raise InputError(
                 f"{self.name} answered with {type(answer).__name__}. Return a Forecast, or a "
@@ -136,12 +138,14 @@ class AdaptedForecaster(Adapted, Forecaster):
                     NextactWarning,
                     stacklevel=3,
                 )
-        chances = np.zeros(len(self.schema.actions))
-        chances[numbers[numbers >= 0]] = given[numbers >= 0]
-        return chances
+        probabilities = np.zeros(len(self.schema.actions))
+        probabilities[numbers[numbers >= 0]] = given[numbers >= 0]
+        return probabilities
 
 
 class AdaptedPlanner(Adapted, Planner):
+    """A user's object or function that plans."""
+
     def plan(
         self, first: PlanEnd, last: PlanEnd, steps: int, *, goal: str | None = None, k: int = 5
     ) -> list[Plan]:
@@ -152,7 +156,7 @@ class AdaptedPlanner(Adapted, Planner):
         if answer and all(isinstance(action, str) for action in answer):
             return [Plan(tuple(answer), 1.0)]
         try:
-            return [Plan(tuple(actions), float(chance)) for actions, chance in answer[:k]]
+            return [Plan(tuple(actions), float(probability)) for actions, probability in answer[:k]]
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"{self.name} did not answer with plans. Return one list of actions, or "
@@ -161,6 +165,8 @@ class AdaptedPlanner(Adapted, Planner):
 
 
 class AdaptedBoth(AdaptedForecaster, AdaptedPlanner):
+    """A user's object that forecasts and plans."""
+
     tasks = TASKS
 
 

@@ -32,14 +32,14 @@ PlanEnd = str | Mapping[str, float] | Observation
 
 
 class Plan(NamedTuple):
-    """Actions in order, both ends included, and the probability that these are the steps."""
+    """The `actions` in order, both ends included, and their `probability`."""
 
     actions: tuple[str, ...]
     probability: float
 
 
 class ForecastRequest(NamedTuple):
-    """The arguments of one call of `Model.forecast`."""
+    """The arguments of one call of `Model.forecast`: its `past`, `goal` and `ends_at`."""
 
     past: Past
     goal: str | None = None
@@ -197,9 +197,13 @@ class Model(ABC):
         goals: Sequence[str | None] | None = None,
         k: int = 5,
     ) -> list[list[Plan]]:
-        """`plan` for each pair in `ends`, with its goal in `goals` if that is known.
+        """`plan` for each pair of ends. The same two labels are planned for only once.
 
-        The same two labels are planned for only once.
+        Args:
+            ends: The first and last action of each plan.
+            steps: The length of every plan.
+            goals: For each pair, its goal or None.
+            k: The most plans to give for each pair.
         """
         known = zip(ends, [None] * len(ends) if goals is None else goals, strict=True)
         found: dict[object, list[Plan]] = {}
@@ -237,7 +241,7 @@ class Model(ABC):
             raise InputError(f"{self.name} is not fitted. Call fit(data) first.")
 
     def check(self, past: Past, goal: str | None = None, ends_at: float | None = None) -> None:
-        """Refuse a question that this model cannot take. `forecast` starts with this."""
+        """Refuse a `past`, `goal` or `ends_at` that it cannot take. `forecast` starts with this."""
         self.check_fitted()
         if not isinstance(past, Past):
             raise InputError(
@@ -267,7 +271,7 @@ class Model(ABC):
             limits.HORIZON.check(ends_at - past.now)
 
     def check_plan(self, steps: int, goal: str | None, k: int) -> None:
-        """Refuse a request that makes no sense. `plan` starts with this."""
+        """Refuse `steps`, a `goal` or a `k` that makes no sense. `plan` starts with this."""
         self.check_fitted()
         check_count(k, "k", limits.SAMPLES)
         if check_count(steps, "steps", limits.PLAN_LENGTH) < 2:

@@ -45,7 +45,7 @@ def model_class(name: str) -> Any:
 
 
 def create(model: ModelLike = DEFAULT_MODEL, *, seed: int | None = None, **settings: Any) -> Model:
-    """Make a model that is not fitted yet. The arguments are those of `fit`."""
+    """Make a `model` that is not fitted yet, with its `seed` and `settings`, as `fit` does."""
     if isinstance(model, str):
         model = model_class(model)
     if not isinstance(model, type):

@@ -38,9 +38,21 @@ class Trackable(Protocol):
 
 
 class Tracker:
-    """Keeps as much of the past as its model reads. A forecast never disturbs it.
+    """Takes actions or feature rows as they come, and forecasts at any time.
 
-    A model with state of its own overrides `reset`, `add_row` and `forecast_from`.
+    `model.track()` makes one. It keeps only as much of the past as its `model` reads, and a
+    forecast never disturbs it.
+
+    One tracker follows one subject, on one thread. A model with state of its own overrides
+    `reset`, `add_row` and `forecast_from`.
+
+    Examples:
+        >>> import nextact
+        >>> tracker = nextact.fit(nextact.datasets.simulate(20)).track()
+        >>> tracker.observe("take metal base", 0.0, 5.0)
+        >>> tracker.observe("fit motor", 5.0)
+        >>> tracker.forecast(12.0).next_action().action.top(1)[0][0]
+        'wire switch'
     """
 
     def __init__(self, model: Trackable) -> None:
@@ -65,9 +77,12 @@ class Tracker:
     ) -> None:
         """Take one segment or one feature row.
 
-        `observe(Segment("cut", 40.0))` or `observe("cut", 40.0)` begins an action, and the same
-        with an end finishes it. `observe(row, 40.0)` takes a row; name its `stream` if the model
-        has several.
+        Args:
+            what: An action's name, a whole `Segment`, or a row of features.
+            time: When the action began, or when the row became available.
+            end: When the action ended. Without it the action is running: observe it again, with
+                the same start, to finish it.
+            stream: Whose row it is, if the model has several streams.
         """
         if isinstance(what, Segment):
             if time is not None or end is not None:
@@ -87,7 +102,10 @@ class Tracker:
     def forecast(
         self, now: float | None = None, *, goal: str | None = None, ends_at: float | None = None
     ) -> Forecast:
-        """The forecast at `now`: by default, the last time observed."""
+        """The forecast at `now`: by default, the last time observed.
+
+        `goal` and `ends_at` are as for `Model.forecast`.
+        """
         return self.forecast_from(self.past(now), goal, ends_at)
 
     def past(self, now: float | None = None) -> Past:
@@ -109,9 +127,11 @@ class Tracker:
         return Past(now=now, segments=segments, streams=streams)
 
     def forecast_from(self, past: Past, goal: str | None, ends_at: float | None) -> Forecast:
+        """The forecast from the `past` that is held, given `goal` and `ends_at`."""
         return self.model.forecast_many([past], goals=[goal], ends_at=[ends_at])[0]
 
     def add_row(self, name: str, time: float, row: Array) -> None:
+        """Keep a `row` of the stream `name`, available at `time`. It has been checked."""
         rows = self._rows.setdefault(name, deque())
         rows.append((time, row))
         # One row older than the window stays: it is the one in force as the window opens.

@@ -15,15 +15,26 @@ from nextact.timeline.vocabulary import Vocabulary
 
 
 class UnknownEpisodeError(InputError, KeyError):
+    """A dataset has no episode of that id."""
+
     __str__ = InputError.__str__
 
 
 class Dataset(Mapping[str, Episode]):
     """A read-only mapping of episode id to `Episode`.
 
-    `actions` declares a published list of classes, in its order; without it the actions are those
-    that occur, sorted. `parts` maps each action to its verb, noun or parent:
-    `{"verb": {"cut onion": "cut"}}`. `notes` says how oddities in the source were handled.
+    Args:
+        episodes: The episodes, each with an id of its own. Those of one `recording` are shown one
+            another, in `past.others`.
+        actions: A published list of classes, in its order. Without it the actions are those that
+            occur, sorted.
+        parts: Each action's verb, noun or parent: `{"verb": {"cut onion": "cut"}}`.
+        notes: How oddities in the source were handled.
+        simulated: Whether it is made up. A model of it says so with each forecast.
+
+    Examples:
+        >>> Dataset([Episode("take-1", [("wash", 0, 40), ("cut", 40, 90)])])
+        <Dataset of 1 episodes: 2 segments of 2 actions>
     """
 
     def __init__(
@@ -47,6 +58,7 @@ class Dataset(Mapping[str, Episode]):
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
+        """The actions in order, with their parts."""
         seen = {a for e in self.values() if e.segments for a in e.segments.actions.tolist()}
         names = (*self._declared, *sorted(seen.difference(self._declared)))
         # An action with no value for a part stands for itself there.
@@ -63,7 +75,7 @@ class Dataset(Mapping[str, Episode]):
         return Schema.of(list(self.values()), self.vocabulary, self.simulated)
 
     def with_episodes(self, episodes: Iterable[Episode]) -> Dataset:
-        """Other episodes under the same declared actions, parts and notes."""
+        """Other `episodes` under the same declared actions, parts and notes."""
         return Dataset(
             episodes,
             actions=self._declared,
@@ -73,12 +85,13 @@ class Dataset(Mapping[str, Episode]):
         )
 
     def subset(self, ids: Iterable[str]) -> Dataset:
+        """Only the episodes with these `ids`."""
         return self.with_episodes(self[episode_id] for episode_id in ids)
 
     def folds(self, count: int, seed: int = 0) -> list[list[str]]:
-        """Deal the ids into at most `count` folds of like size, keeping each group together.
+        """Deal the ids at random, by `seed`, into at most `count` folds of like size.
 
-        If all episodes are of one group, they are dealt singly.
+        Each group stays together. If all episodes are of one group, they are dealt singly.
         """
         by_group = len({episode.group for episode in self.values()}) > 1
         units: dict[tuple[str, str], list[str]] = {}

@@ -79,13 +79,13 @@ class Past:
         return self.label_accuracy < 1
 
     def replace(self, **changes: Any) -> Past:
-        """A copy with these fields changed, and all the others kept."""
+        """A copy with these `changes` to its fields, and all the others kept."""
         return replace(self, **changes)
 
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """What one end of a plan looks like: a few feature rows, (rows, width), by stream name."""
+    """What one end of a plan looks like. `rows` has a few feature rows for each stream, by name."""
 
     rows: Mapping[str, Array]
 
@@ -220,7 +220,7 @@ class Episode:
         return Observation(rows)
 
     def replace(self, **changes: Any) -> Episode:
-        """A copy with these fields changed, and all the others kept."""
+        """A copy with these `changes` to its fields, and all the others kept."""
         return replace(self, **changes)
 
 

@@ -25,6 +25,7 @@ class Segment(NamedTuple):
 
     @property
     def duration(self) -> float | None:
+        """Its seconds, or None while it runs."""
         return None if self.end is None else self.end - self.start
 
 
@@ -48,14 +49,14 @@ class Segments(Sequence[Segment]):
 
     @classmethod
     def from_columns(cls, actions: ArrayLike, starts: ArrayLike, ends: ArrayLike) -> Segments:
-        """Build from columns in any order. An end of NaN marks a running segment."""
+        """Build from `actions`, `starts` and `ends`, in any order. An end of NaN is running."""
         segments = cls.__new__(cls)
         segments._fill(actions, starts, ends)
         return segments
 
     @classmethod
     def from_frames(cls, labels: ArrayLike, fps: float) -> Segments:
-        """Merge runs of one label a frame. Frame i covers [i / fps, (i + 1) / fps)."""
+        """Merge runs of `labels`, one a frame. Frame i covers [i / fps, (i + 1) / fps)."""
         frames = np.asarray(labels, dtype=object)
         if not len(frames):
             return cls()
@@ -74,6 +75,7 @@ class Segments(Sequence[Segment]):
 
     @property
     def any_running(self) -> bool:
+        """Whether some segment has no end yet."""
         return bool(len(self) and self._reach[-1] > min(self._now, _LATEST))
 
     def until(self, now: float) -> Segments:

@@ -18,8 +18,10 @@ from nextact.utils.storable import storable
 class Vocabulary:
     """Names in a fixed order, which is the order of every array of scores.
 
-    `parts` gives each name's verb, noun or parent in a hierarchy, in the same order:
-    `{"verb": ("cut", "cut"), "noun": ("onion", "bread")}`.
+    Attributes:
+        names: The actions or goals.
+        parts: Each name's verb, noun or parent in a hierarchy, in the same order:
+            `{"verb": ("cut", "cut"), "noun": ("onion", "bread")}`.
     """
 
     names: tuple[str, ...]
@@ -34,15 +36,16 @@ class Vocabulary:
 
     @cached_property
     def index(self) -> Mapping[str, int]:
+        """Each name's number."""
         return {name: number for number, name in enumerate(self.names)}
 
     def encode(self, names: Iterable[str]) -> Ints:
-        """Each name's number; -1 for a name that is not here."""
+        """The number of each of `names`; -1 for one that is not here."""
         number = self.index.get
         return np.array([number(name, -1) for name in names], dtype=np.intp)
 
     def number(self, name: str, kind: str = "action") -> int:
-        """The number of a name that a user typed."""
+        """The number of a `name` that a user typed. An error for it names its `kind`."""
         if name not in self.index:
             raise unknown(kind, name, self.names)
         return self.index[name]

@@ -51,6 +51,7 @@ def folder_of(name: PathLike, companions: Collection[str] = TOKENIZER_FILES) -> 
 
 
 def load_config(folder: Path) -> Any:
+    """The configuration in a folder from `folder_of`."""
     from transformers import AutoConfig
 
     with _opening(folder), _quietly():
@@ -58,6 +59,7 @@ def load_config(folder: Path) -> Any:
 
 
 def load_tokenizer(folder: Path) -> Any:
+    """The tokenizer in a folder from `folder_of`."""
     from transformers import AutoTokenizer
 
     with _opening(folder), _quietly():
