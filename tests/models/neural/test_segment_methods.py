@@ -1,5 +1,8 @@
 """What makes each method that method."""
 
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -82,6 +85,23 @@ def test_uaaa_recovers_a_branch_and_each_sides_lengths():
         logs = np.log(futures.ends[drawn, 1] - futures.starts[drawn, 1])
         assert logs.mean() == pytest.approx(np.log(median), abs=0.15)
         assert logs.std() == pytest.approx(spread, rel=0.35)
+
+
+@pytest.mark.parametrize("ends_at", [None, 90.0])
+@pytest.mark.parametrize("name", ["segment-rnn", "uaaa"])
+def test_generated_futures_depend_on_no_other_question_thread_or_copy(name, ends_at):
+    model, past = fit(FORK, name, 10, **QUICK), FORK["b"].until(5)
+    reaches = [(np.inf, 0), (0, 0), (0, 1), (12, 0), (0, 3), (40, 0)] * 2
+
+    def ask(forecast, reach):
+        return forecast.futures(*reach).ends.tolist()
+
+    alone = [ask(model.forecast(past, ends_at=ends_at), reach) for reach in reaches]
+    shared = model.forecast(past, ends_at=ends_at)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(ask, [shared] * len(reaches), reaches)) == alone
+    copy = pickle.loads(pickle.dumps(shared))
+    assert [ask(copy, reach) for reach in reaches] == alone
 
 
 def test_uaaa_never_ends_a_running_action_in_the_past():

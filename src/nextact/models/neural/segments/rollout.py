@@ -2,7 +2,9 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -59,39 +61,52 @@ class PieceReader(nn.Module):
         return code
 
 
-class Rollout(SampledForecast):
-    """A forecast that takes as many `pieces` as each question needs.
+class AutoregressiveForecast(SampledForecast):
+    """A forecast that generates as many pieces as each question needs, and keeps them.
 
-    After `most` of them the last goes on for ever, so that lengths of zero cannot stall it.
+    An answer rests on the fewest pieces that reach far enough, so it does not depend on what was
+    asked before, or on other threads.
+
+    Args:
+        roll: Starts the pieces, which are the same at every call.
+        elapsed: The units for which the current piece has run.
+        most: After this many the last goes on for ever, so that lengths of zero cannot stall it.
     """
 
     def __init__(
-        self, schema: Schema, moment: Moment, elapsed: float, pieces: Pieces, most: int
+        self, schema: Schema, moment: Moment, roll: Callable[[], Pieces], elapsed: float, most: int
     ) -> None:
         super().__init__(schema, moment.now, None, ends_at=moment.ends_at)
-        self._moment, self._elapsed, self._pieces, self._most = moment, elapsed, pieces, most
-        self._labels: list[Ints] = []
-        self._lengths: list[Floats] = []
+        self._moment, self._roll, self._elapsed, self._most = moment, roll, elapsed, most
+        self._pieces, self._lock = roll(), Lock()
+        self._generated: list[tuple[Ints, Floats]] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Neither a generator nor a lock can be pickled, so the copy generates its pieces again.
+        return type(self), (self.schema, self._moment, self._roll, self._elapsed, self._most)
 
     def sample(self, seconds: float, steps: int) -> Futures:
-        while len(self._labels) < self._most and not self._has_reached(seconds, steps):
-            with exact_inference():
-                label, length = (part.cpu().numpy() for part in next(self._pieces))
-            self._labels.append(label)
-            self._lengths.append(length + (0 if len(self._labels) < self._most else math.inf))
-        labels, lengths = np.stack(self._labels, 1), np.stack(self._lengths, 1)
+        idle, unit = len(self.schema.actions), self._moment.unit
+        left = math.inf if self.ends_at is None else self.ends_at - self.now
+        covered, started, over = np.zeros(1), np.zeros(1), np.array([False])
+        for number in range(self._most):
+            label, length = self._piece(number)
+            covered, over = covered + length, over | (label > idle)
+            started = started + (number > 0) * (label < idle)
+            far_enough = (covered * unit > seconds) & (started >= steps)
+            if (over | far_enough | (covered * unit >= left)).all():
+                break
+        labels, lengths = (np.stack(p, 1) for p in zip(*self._generated[: number + 1], strict=True))
         return futures_of(self.schema, self._moment, labels, lengths, self._elapsed)
 
-    def _has_reached(self, seconds: float, steps: int) -> bool:
-        if not self._labels:
-            return False
-        labels, idle = np.stack(self._labels), len(self.schema.actions)
-        covered = np.sum(self._lengths, axis=0, dtype=float) * self._moment.unit
-        over = (labels > idle).any(axis=0)
-        if self.ends_at is not None:
-            over |= covered >= self.ends_at - self.now
-        far_enough = (covered > seconds) & ((labels[1:] < idle).sum(axis=0) >= steps)
-        return bool((over | far_enough).all())
+    def _piece(self, number: int) -> tuple[Ints, Floats]:
+        with self._lock:
+            if number == len(self._generated):
+                with exact_inference():
+                    label, length = (part.cpu().numpy() for part in next(self._pieces))
+                endless = number + 1 == self._most
+                self._generated.append((label, length + math.inf if endless else length))
+        return self._generated[number]
 
 
 class RolloutForecaster(SegmentForecaster):
@@ -112,10 +127,11 @@ class RolloutForecaster(SegmentForecaster):
 
     def answer(self, network: Any, batch: Batch, moments: Sequence[Moment]) -> list[Forecast]:
         forecasts: list[Forecast] = []
+        most = 2 * self.most_pieces + 8
         for row, moment in enumerate(moments):
             past = {name: values[row : row + 1] for name, values in batch.items()}
-            pieces, most = self.roll(network, past), 2 * self.most_pieces + 8
-            forecasts.append(Rollout(self.schema, moment, float(past["elapsed"]), pieces, most))
+            roll, elapsed = partial(self.roll, network, past), float(past["elapsed"])
+            forecasts.append(AutoregressiveForecast(self.schema, moment, roll, elapsed, most))
         return forecasts
 
 
