@@ -16,7 +16,7 @@ from nextact.tasks import Classes, PerFrame
 from nextact.timeline import Segments
 
 
-def recording(name, actions, classes=20):
+def random_episode(name, actions, classes=20):
     rng = np.random.default_rng(actions)
     starts = rng.exponential(10, actions).cumsum()
     names = rng.integers(classes, size=actions).astype(str).astype(object)
@@ -24,8 +24,8 @@ def recording(name, actions, classes=20):
 
 
 def per_frame(actions):
-    """Cutting, asking and judging, with a forecast that costs nothing."""
-    data, protocol = nextact.Dataset([recording("video", actions)]), PerFrame()
+    """Cutting, asking and scoring, with a forecast that costs nothing."""
+    data, protocol = nextact.Dataset([random_episode("episode", actions)]), PerFrame()
     fold, classes = Fold(data, data), Classes(data, data)
     answer = Probabilities(data.vocabulary, data.schema.counts / actions)
 
@@ -34,7 +34,7 @@ def per_frame(actions):
             return [answer] * len(offsets)
 
     def predict(query):
-        past = protocol.past(data["video"], query)
+        past = protocol.past(data["episode"], query)
         return protocol.ask(Constant(data.schema, past.now), query, classes)
 
     began = time.process_time()
@@ -55,6 +55,6 @@ if __name__ == "__main__":
         print(f"per-frame protocol, {queries:,} queries: {1e6 * seconds / queries:.0f} us each")
     for episodes in (5, 30):
         print(f"evaluate, {episodes} episodes: {timed(nextact.datasets.simulate(episodes)):.1f} s")
-    log = nextact.Dataset([recording("log", 1_000_000)])
+    log = nextact.Dataset([random_episode("log", 1_000_000)])
     seconds = timed(log, model="persistence", baselines=())
     print(f"evaluate, persistence alone, one log of 1,000,000 actions: {seconds:.1f} s")

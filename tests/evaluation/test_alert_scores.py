@@ -8,10 +8,10 @@ from nextact.evaluation.rows import judge_fold
 from nextact.tasks import Classes
 
 
-def replay(episode, chances):
+def replay(episode, probabilities):
     data, protocol = Dataset([episode]), Alerts("fall", lead=5, step=1, thresholds=(0.5, 0.9))
     queries = protocol.queries(data)
-    ticks = [(chances.get(query.now, 0.0), False) for query in queries]
+    ticks = [(probabilities.get(query.now, 0.0), False) for query in queries]
     return judge_fold(protocol, Fold(data, data), queries, ticks, Classes(data, data)).scores
 
 

@@ -1,4 +1,4 @@
-"""Cross-validation, on logs as untidy as users' own."""
+"""Cross-validation, on logs as messy as users' own."""
 
 import json
 
@@ -42,7 +42,7 @@ def test_five_episodes_give_all_seven_tasks_beside_the_baselines():
     ],
     ids=["overlaps", "points", "censored", "one action"],
 )
-def test_untidy_logs(change, unscored):
+def test_messy_logs(change, unscored):
     result = nextact.evaluate(changed(simulate(5), change), **QUICK)
     assert set(TASKS) - {row.task for row in result.rows} == unscored
     assert all(any(note.startswith(task) for note in result.notes) for task in unscored)
@@ -112,8 +112,14 @@ def test_a_plain_function_is_scored_on_what_it_answers():
         ({"folds": 1}, "2 or more"),
         ({"sample": -1}, "below zero"),
         ({"seed": -1}, "below zero"),
-        ({"smaples": 3}, "Unknown setting"),
-        ({"alert": "pack"}, "needs an action and a lead"),
+        ({"folds": [2, 9]}, "There is no fold 9"),
+        ({"folds": [0]}, "There is no fold 0"),
+        ({"sample": "all"}, "sample cannot be 'all'"),
+        ({"width": 3}, "Unknown setting of semimarkov"),
+        ({"smaples": 3}, "Did you mean 'samples' or 'sample'"),
+        ({"fold": 2}, "Did you mean 'folds'"),
+        ({"fold": 2, "model": lambda past: {}}, "Did you mean 'folds'"),
+        ({"alert": "pack"}, "needs an action and a lead above zero: alert="),
         ({"alert": "pack fan", "lead": 1e-5}, "over the limit"),
         ({"alert": "juggle", "lead": 5}, "Unknown action 'juggle'"),
     ],
@@ -157,6 +163,31 @@ def test_one_short_episode_is_refused():
 def log(tmp_path):
     write_segments(tmp_path / "steps.csv", simulate(5))
     return tmp_path / "steps.csv"
+
+
+def test_a_path_is_read_and_none_is_the_default_model(log):
+    from_path = nextact.evaluate(log, None, task="next-action", **QUICK)
+    from_data = nextact.evaluate(nextact.read(log), "semimarkov", task="next-action", **QUICK)
+    assert from_path.text() == from_data.text()
+    with pytest.raises(InputError, match="a Dataset or a path, not int"):
+        nextact.evaluate(3)
+
+
+def test_a_list_of_folds_runs_those_of_the_default_five():
+    data = Dataset(episode.replace(group=None) for episode in simulate(10).values())
+    every, some = (
+        nextact.evaluate(data, "markov", task="next-action", folds=folds) for folds in (5, [4, 2])
+    )
+    expected = [every.rows[0].folds[number].scores for number in (3, 1)]
+    assert [fold.scores for fold in some.rows[0].folds] == expected
+    assert some.title.endswith("5 folds by episode (only 4, 2)")
+
+
+@pytest.mark.parametrize(("sample", "queries"), [("auto", 1000), (None, 1100), (0, 1100), (7, 7)])
+def test_the_size_of_the_sample(sample, queries):
+    data = Dataset(Episode(name, [("ab"[t % 2], t, t + 1) for t in range(551)]) for name in "xy")
+    result = nextact.evaluate(data, "prior", task="next-action", sample=sample, baselines=())
+    assert result.rows[0].queries == queries
 
 
 def test_the_command_compares_models_and_writes_a_file(cli, log):

@@ -42,7 +42,7 @@ def test_the_headline_is_the_mean_over_folds_not_over_queries():
     assert scored("b", "bccc").headline == (100 + 25) / 2
 
 
-def test_calibration_is_judged_on_all_folds_at_once():
+def test_calibration_is_scored_on_all_folds_at_once():
     # Saying 75% is right over the four episodes, and wrong in any one of them.
     row = scored(*"bbbc", entrants=[Entrant(lambda past: {"b": 0.75, "c": 0.25})]).rows[0]
     assert row.scores["calibration_error"] == pytest.approx(0)
@@ -54,7 +54,7 @@ def test_the_interval_has_the_width_that_theory_gives():
     assert (low, high) == pytest.approx(50 + 1.96 * np.array([-2.5, 2.5]), abs=0.6)
 
 
-def test_the_interval_resamples_videos_and_not_queries():
+def test_the_interval_resamples_episodes_and_not_queries():
     test = Dataset(Episode(name, [(name, t, t + 1) for t in range(100)]) for name in "bc")
     low, high = run(NextAction(), [Fold(test, test)], [Entrant(says_b)]).rows[0].interval()
     assert (low, high) == (0, 100)
@@ -89,7 +89,7 @@ def test_a_paired_interval_cancels_what_two_models_share():
         result.rows[0].lead_over(scored("bc").rows[0])
 
 
-def test_a_result_from_other_inputs_stands_apart():
+def test_a_result_from_other_inputs_is_not_compared():
     result = scored("bbbc")
     result.references += [
         Reference("Alike", {"accuracy": 60}, "labels", source="Table 1"),
@@ -104,13 +104,14 @@ def test_a_result_from_other_inputs_stands_apart():
     assert [row["apart"] is None for row in result.to_dict()["published"]] == [True, False, False]
 
 
-def test_text_shows_a_few_results_that_stand_apart_and_other_formats_all():
+def test_text_shows_a_few_incomparable_results_and_other_formats_all():
     result = scored("bbbc")
     result.references += [Reference(f"Video{n}", {"accuracy": 50 - n}) for n in range(30)]
     result.references.append(Reference("Nearest", {"accuracy": 1}, "labels", apart="all folds"))
     text = result.text()
     assert (text.count("Video"), "And 23 more" in text) == (7, True)
     assert text.index("Nearest") < text.index("Video0")
+    assert "render('markdown') lists" in text
     assert result.render("markdown").count("Video") == 30
 
 

@@ -1,5 +1,7 @@
 """What models are shown, how often they are fitted, and what peeking gains them."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -7,8 +9,10 @@ from nextact import Dataset, Episode, Forecaster, InputError, ScoredForecast, St
 from nextact.datasets import simulate
 from nextact.evaluation import Entrant, Fold, run
 from nextact.evaluation.folds import choose_queries, fingerprint, held_out_folds
-from nextact.evaluation.sealing import Sealer
+from nextact.evaluation.predict import Sealer
+from nextact.models.baselines.prior import Prior
 from nextact.tasks import Anchored, FutureSegments, NextAction, Planning
+from nextact.timeline import ContextSeries
 
 DATA = simulate(8, features=True)
 FOLDS, _ = held_out_folds(DATA, 2, seed=0)
@@ -103,15 +107,123 @@ def test_a_model_that_reads_later_cuts_in_its_batch_finds_none():
     assert run(NextAction(), [Fold(DATA, DATA)], [Entrant(ReadsAhead)]).headline < 5
 
 
-def test_sealed_rows_equal_the_past_and_hold_nothing_later():
-    sealer = Sealer()
+def test_copied_rows_equal_the_past_and_hold_nothing_later():
+    guard = Sealer()
     for offset in (0, 100):
         values = np.arange(1.0, 41) + offset
         episode = Episode("e", None, streams={"s": Stream.at_rate(values, 1)})
         for now in (0, 1, 2, 3, 9, 10, 30):
-            rows = sealer.seal(episode.until(now)).streams["s"].values
+            rows = guard.seal(episode.until(now)).streams["s"].values
             assert rows.ravel().tolist() == values[:now].tolist()
             assert rows.base.sum() == values[:now].sum()
+
+
+def team():
+    """Two subjects of one recording. Every value of their rows and context is its own time."""
+    times = np.arange(1.0, 21)
+    return Dataset(
+        Episode(
+            subject,
+            [(f"at {start}", start, start + 4) for start in range(0, 20, 4)],
+            streams={"s": Stream(times, times, mask=times % 3 > 0)},
+            context={"time": ContextSeries(times, times.tolist())},
+            subject=subject,
+            recording="shift",
+        )
+        for subject in ("left", "right")
+    )
+
+
+def pasts_shown(protocol, fold, inputs, inspect=lambda past: None):
+    """What an unlisted model is given. `inspect` sees each past before the next is made."""
+    pasts = []
+
+    class Keeps(Forecaster):
+        inputs = ("labels", "features")
+
+        def forecast(self, past, *, goal=None, ends_at=None):
+            inspect(past)
+            pasts.append(past)
+            counts = self.schema.counts
+            return ScoredForecast(
+                self.schema, past.now, next_action=counts, timeline=([0, 99], [counts])
+            )
+
+    run(protocol, [fold], [Entrant(Keeps, inputs)])
+    assert pasts
+    return pasts
+
+
+def whole(array):
+    while array.base is not None:
+        array = array.base
+    return array
+
+
+@pytest.mark.parametrize(
+    ("inputs", "labels", "streams"),
+    [("labels", True, False), ("features", False, True), ("labels+features", True, True)],
+)
+def test_other_subjects_are_shown_only_in_the_declared_inputs(inputs, labels, streams):
+    for past in pasts_shown(NextAction(), Fold(team(), team()), inputs):
+        (other,) = past.others.values()
+        assert (other.segments is not None, bool(other.streams)) == (labels, streams)
+
+
+@pytest.mark.parametrize("everyone", [False, True])
+def test_recognised_labels_come_with_no_true_labels_of_others(everyone):
+    data = team()
+    recognised = {name: episode.replace(label_accuracy=0.5) for name, episode in data.items()}
+    if everyone:
+        recognised = Dataset(recognised)
+    fold = Fold(data, data, recognised=lambda query: recognised[query.episode])
+    for past in pasts_shown(NextAction(), fold, "inferred"):
+        shown = [(each.label_accuracy, each.streams) for each in (past, *past.others.values())]
+        assert shown == [(0.5, {})] * (1 + everyone)
+
+
+def test_a_label_that_begins_with_the_first_predicted_frame_is_hidden_of_others_too():
+    protocol = FutureSegments(observed=(0.2,), fps=1)
+    for past in pasts_shown(protocol, Fold(team(), team()), "labels"):
+        (other,) = past.others.values()
+        assert (past.now, other.segments) == (4, [("at 0", 0, None)])
+
+
+def test_nothing_later_lies_behind_the_others_the_context_or_a_mask():
+    def require_nothing_later(past):
+        (other,) = past.others.values()
+        assert not any(isinstance(each, Episode) for each in past.others._everyone.values())
+        for each in (past, other):
+            stream = each.streams["s"]
+            assert whole(stream.mask).size == len(stream) == past.now
+            assert stream.mask.ravel().tolist() == (stream.times % 3 > 0).tolist()
+            for array in (stream.times, stream.values, each.segments.starts, each.segments._ends):
+                assert not (whole(array) > past.now).any()
+            assert len(whole(each.segments.actions)) == len(each.segments)
+            assert each.context == ({"time": past.now} if past.now else {})
+
+    with pytest.raises(AssertionError):
+        require_nothing_later(team()["left"].until(4))
+    pasts_shown(NextAction(), Fold(team(), team()), "labels+features", require_nothing_later)
+
+
+def test_a_listed_model_is_asked_once_a_fold_and_each_forecast_is_let_go(monkeypatch):
+    calls, alive = [], []
+
+    def iter_forecasts(self, requests):
+        calls.append(iter(requests) is requests)
+        made = weakref.WeakValueDictionary()
+
+        def forecast(request):
+            alive.append(len(made))
+            made[len(alive)] = answer = self.forecast(request.past)
+            return answer
+
+        return map(forecast, requests)
+
+    monkeypatch.setattr(Prior, "iter_forecasts", iter_forecasts)
+    result = run(NextAction(every=1.0), FOLDS, [Entrant("prior")], cap=400)
+    assert (calls, alive) == ([True, True], [0] * result.rows[0].queries)
 
 
 def test_an_action_that_training_lacks_is_a_miss():
@@ -130,12 +242,6 @@ def test_a_sample_is_seeded_stated_and_the_same_for_every_model():
     result = run(NextAction(), FOLDS, [Entrant("prior"), Entrant("persistence")], cap=20)
     assert [[q.id for f in row.folds for q in f.queries] for row in result.rows] == [ids(0)] * 2
     assert "A sample of 20 of the" in result.text()
-
-
-def test_a_fold_may_bring_its_own_queries():
-    own = NextAction().queries(FOLDS[0].test)[3:8]
-    fold = Fold(FOLDS[0].train, FOLDS[0].test, queries=own[::-1])
-    assert run(NextAction(), [fold], [Entrant("prior")]).rows[0].folds[0].queries == own
 
 
 def test_models_and_predictions_are_kept_only_on_request():

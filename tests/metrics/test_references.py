@@ -205,6 +205,12 @@ def test_an_interval_includes_its_ends():
     assert metrics.interval_coverage([1, 2, 3, np.inf], [1, 0, 4, 0], [5, 2, 5, np.inf]) == 0.75
 
 
+def test_an_interval_may_allow_for_rounding():
+    truth, low, high = [0.1 + 0.2, 0.31, np.inf], [0, 0, 0], [0.3, 0.3, np.inf]
+    assert metrics.interval_hits(truth, low, high).tolist() == [False, False, True]
+    assert metrics.interval_hits(truth, low, high, tolerance=1e-9).tolist() == [True, False, True]
+
+
 def test_bleu():
     nltk = pytest.importorskip("nltk.translate.bleu_score")
     references = ["cut the onion into thin rings", "add salt and pepper to the pan"]

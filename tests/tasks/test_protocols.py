@@ -31,7 +31,7 @@ PARTS = {"verb": {"cut bread": "cut", "cut ham": "cut", "eat ham": "eat"}}
 
 
 def scores_of(protocol, data, answer, train=None, **options):
-    """Judge `answer(query)`, given as a line of a predictions file."""
+    """Score `answer(query)`, given as a line of a predictions file."""
     data = Dataset([data]) if isinstance(data, Episode) else data
     classes, queries = Classes(train or data, data, **options), protocol.queries(data)
     predictions = [protocol.read(answer(query), query, classes) for query in queries]

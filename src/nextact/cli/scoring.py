@@ -42,8 +42,8 @@ class ScoringOptions:
         from nextact.evaluation.runner import settings_for
 
         arguments = dict(vars(self))
-        shares = settings_for(self.model, parse_settings(arguments.pop("settings")))
-        pairs = zip(self.model, shares, strict=True)
+        per_model = settings_for(self.model, parse_settings(arguments.pop("settings")))
+        pairs = zip(self.model, per_model, strict=True)
         arguments["model"] = [create(name, **{"seed": self.seed, **own}) for name, own in pairs]
         return arguments
 

@@ -3,8 +3,8 @@ from . import submissions as submissions
 from .benchmarks import bench as bench
 from .cross_validation import evaluate as evaluate
 from .folds import Fold as Fold
-from .result import Reference as Reference
 from .result import Result as Result
 from .rows import Row as Row
 from .runner import Entrant as Entrant
 from .runner import run as run
+from .tables import Reference as Reference

@@ -10,13 +10,13 @@ import numpy as np
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.live.alerts import Alert
-from nextact.metrics.tallies import Ratios, Statistic, Tally, mean_of
+from nextact.metrics.tallies import Ratios, RowStatistics, Statistic, Statistics, mean_of
 from nextact.tasks import Classes, Protocol, Query, Task, targets
 from nextact.timeline import Episode
 from nextact.utils.arrays import Bools, Floats, Ints
 
 
-class Coming(NamedTuple):
+class NextStart(NamedTuple):
     """The truth at a tick: when the action next starts, and how often it does before the next."""
 
     start: float
@@ -27,10 +27,17 @@ class Coming(NamedTuple):
 
 @dataclass(frozen=True)
 class Alerts(Protocol):
-    """Runs the alert of `nextact live` at each threshold, with a tick every `step` seconds.
+    """Replays the alert of `nextact live` over each episode.
 
-    A start is hit if the alert fired within `lead` before it. An alert is false if no start
-    follows within `lead`.
+    A start is hit if the alert fired within `lead` before it. An alert is false if no start follows
+    within `lead`.
+
+    Attributes:
+        action: What it warns of.
+        lead: How many seconds ahead it should come.
+        step: The seconds between ticks.
+        thresholds: The probabilities at which it fires, each scored apart. The first is the
+            headline.
     """
 
     action: str
@@ -39,7 +46,7 @@ class Alerts(Protocol):
     thresholds: tuple[float, ...] = (0.5, 0.1, 0.2, 0.3, 0.7, 0.9)
 
     form = "alert"
-    whole = True
+    needs_every_cut = True
 
     def __post_init__(self) -> None:
         Alert(self.action, self.lead)  # Refuses an impossible lead.
@@ -60,12 +67,11 @@ class Alerts(Protocol):
         segments, ticks = targets.labels_of(episode), self.cuts(episode)[chosen]
         starts = np.append(np.unique(segments.starts[segments.actions == self.action]), np.inf)
         firsts = starts.searchsorted(ticks, side="right")
-        counts = starts.searchsorted(targets.tidy(ticks + self.step), side="right") - firsts
+        counts = starts.searchsorted(targets.round_times(ticks + self.step), side="right") - firsts
         for now, start, count in zip(ticks.tolist(), starts[firsts], counts, strict=True):
             known = episode.complete or min(start, now + self.lead) <= episode.duration
-            yield Query(
-                targets.query_id(episode, now), episode.id, now, Coming(start, count, known)
-            )
+            truth = NextStart(start, count, known)
+            yield Query(targets.query_id(episode, now), episode.id, now, truth)
 
     def ask(self, forecast: Forecast, query: Query, classes: Classes) -> tuple[float, bool]:
         if self.action not in forecast.schema.actions:
@@ -77,37 +83,34 @@ class Alerts(Protocol):
 
     def judge(
         self, queries: Sequence[Query], predictions: Sequence[tuple[float, bool]], classes: Classes
-    ) -> dict[str, Tally]:
-        # An alert has a memory, so ticks are only gathered here and replayed in `conclude`.
-        chances, under_way = zip(*predictions, strict=True)
-        return {"chance": mean_of(chances), "under_way": mean_of(under_way)}
+    ) -> RowStatistics:
+        # An alert has a memory, so ticks are only gathered here and replayed in `aggregate`.
+        probabilities, under_way = zip(*predictions, strict=True)
+        return {"probability": mean_of(probabilities), "under_way": mean_of(under_way)}
 
-    def conclude(
-        self, scores: Mapping[str, Statistic], queries: Sequence[Query]
-    ) -> Mapping[str, Statistic]:
-        chance, under_way = scores["chance"], scores["under_way"]
-        assert isinstance(chance, Ratios)
+    def aggregate(self, scores: Statistics, queries: Sequence[Query]) -> Statistics:
+        probability, under_way = scores["probability"], scores["under_way"]
+        assert isinstance(probability, Ratios)
         assert isinstance(under_way, Ratios)
-        ticks = list(zip(chance.values.tolist(), (under_way.values > 0).tolist(), strict=True))
+        ticks = list(zip(probability.values.tolist(), (under_way.values > 0).tolist(), strict=True))
         starts, counts, known = map(np.array, zip(*(query.truth for query in queries), strict=True))
         waits = starts - np.array([query.now for query in queries])
         in_time = waits <= self.lead * (1 + 1e-9)
         rows, no_classes = np.arange(len(queries)), np.zeros(len(queries), dtype=np.intp)
-        concluded: dict[str, Statistic] = {}
+        aggregated: dict[str, Statistic] = {}
         for threshold in self.thresholds:
             fired = self._fired(threshold, queries, ticks)
             # A start that several alerts warn of counts once, at the earliest.
             warned = np.flatnonzero(fired & in_time)[::-1]
             first = list({(queries[row].episode, starts[row]): row for row in warned}.values())
-            hits = np.isin(rows, first)
-            concluded |= {
-                f"hits@{threshold:g}": Ratios(rows, hits * 1.0, counts * 1.0, no_classes),
-                f"lead_time@{threshold:g}": mean_of(waits, hits),
-                f"false_alerts@{threshold:g}": mean_of(
-                    (fired & ~in_time) * 3600 / self.step, known
-                ),
+            hit = np.isin(rows, first)
+            false_per_hour = (fired & ~in_time) * 3600 / self.step
+            aggregated |= {
+                f"hits@{threshold:g}": Ratios(rows, hit * 1.0, counts * 1.0, no_classes),
+                f"lead_time@{threshold:g}": mean_of(waits, hit),
+                f"false_alerts@{threshold:g}": mean_of(false_per_hour, known),
             }
-        return concluded
+        return aggregated
 
     def columns(self) -> list[str]:
         measures = ("hits", "lead_time", "false_alerts")

@@ -1,72 +1,105 @@
 """Scoring models on a user's own data, beside the baselines."""
 
 import inspect
+import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
-from nextact import models
-from nextact.errors import InputError
+from nextact import models, readers
+from nextact.errors import InputError, by_interface
 from nextact.evaluation.alerts import Alerts
-from nextact.evaluation.folds import held_out_folds
+from nextact.evaluation.folds import Fold, held_out_folds
 from nextact.evaluation.result import Result
-from nextact.evaluation.runner import Entrant, run, settings_for
+from nextact.evaluation.runner import Entrant, run
+from nextact.evaluation.runner import settings_for as settings_for
+from nextact.models.factory import ModelLike
 from nextact.tasks import TASKS, Protocol, protocols_for
 from nextact.tasks.defaults import round_number
 from nextact.timeline import Dataset
+from nextact.utils.files import PathLike
 
 BASELINES = ("markov", "persistence", "prior")
-SAMPLE = 1000
+FOLDS, SAMPLE = 5, 1000
 TICKS_IN_A_LEAD = 5
-MOST_TICKS = 2_000_000
+MAX_TICKS = 2_000_000
 
 
 def evaluate(
-    data: Dataset,
-    model: Any = models.DEFAULT_MODEL,
+    data: Dataset | PathLike,
+    model: ModelLike | Sequence[ModelLike] | None = None,
     *,
     task: str | Protocol | Sequence[str | Protocol] | None = None,
-    folds: int = 5,
+    folds: int | Sequence[int] = FOLDS,
     seed: int = 0,
-    sample: int | None = SAMPLE,
+    sample: int | Literal["auto"] | None = "auto",
     baselines: Sequence[str] = BASELINES,
     alert: str | None = None,
     lead: float | None = None,
     keep: bool = False,
     **settings: Any,
 ) -> Result:
-    """Cross-validate by group, else by episode; one long recording is split by time.
+    """Cross-validate models on your own data, beside the baselines.
 
-    If the data has streams, forecasts are made from those alone, and from true labels in
-    separate rows.
+    Whole groups are held out, or else whole episodes; one long episode is split by time. If the
+    data has streams, forecasts are made from those alone, and from true labels in separate rows.
 
     Args:
-        model: A name, `package.module:Class`, class, instance or function, or a list of them.
-        task: The names of tasks, or protocols with your own settings. The default is all seven.
-        sample: Ask each protocol at no more than this many cuts, drawn by `seed`; None for all.
-        alert: Score an alert that this action starts within `lead` seconds. Other tasks are then
-            scored only if `task` names them.
+        data: The labelled episodes, or a file or folder that `nextact.read` reads them from.
+        model: A name, `package.module:Class`, class, instance or function, or a list of them to
+            compare. None is the default model.
+        task: The name of a task, or a protocol from `nextact.tasks` with your own settings, or a
+            list of either. The default is every task that the models learn.
+        folds: How many folds; fewer are made if there are fewer groups or episodes. Or a list of
+            which of the default five to run, numbered from 1.
+        seed: Deals the folds, draws the sample and the bootstrap, and seeds the models.
+        sample: Ask each protocol at no more than so many cuts. "auto" is 1,000, and 0 or None is
+            every cut.
+        baselines: The names of the models to score for comparison.
+        alert: Score an alert that this action is about to start. Other tasks are then scored only
+            if `task` names them.
+        lead: How many seconds ahead the alert should come.
         keep: Hold on to the fitted models and their predictions, in `result.rows[i].folds`.
         settings: Go to the constructor of each model that takes them, but not the baselines.
+
+    Returns:
+        A `Result`, which prints as tables. Its notes say what could not be scored.
+
+    Raises:
+        InputError: An argument cannot be used, or there is too little data to hold any out.
+
+    Examples:
+        >>> import nextact
+        >>> data = nextact.datasets.simulate(10)
+        >>> result = nextact.evaluate(data, "markov", task="next-action", folds=2)
+        >>> result.title
+        '10 simulated episodes, 2 folds by group'
+        >>> result.headline > result.row(model="prior").headline
+        True
     """
-    if not isinstance(data, Dataset):
-        raise InputError(
-            f"evaluate takes a Dataset, not {type(data).__name__}. Use nextact.read first."
-        )
-    features = bool(data.schema.streams)
-    labelled = data.subset(name for name, episode in data.items() if episode.segments is not None)
-    splits, how = held_out_folds(labelled, folds, seed)
-    chosen = list(model) if isinstance(model, list | tuple) else [model]
+    chosen: list[Any] = list(model) if isinstance(model, list | tuple) else [model]
     if not chosen:
         raise InputError("The list of models is empty. Give at least one.")
-    shares = settings_for(chosen, settings, inspect.getfullargspec(evaluate).kwonlyargs)
-    made = [models.create(each, **own) for each, own in zip(chosen, shares, strict=True)]
+    chosen = [models.DEFAULT_MODEL if each is None else each for each in chosen]
+    per_model = settings_for(chosen, settings, inspect.getfullargspec(evaluate).kwonlyargs)
+    size = SAMPLE if sample == "auto" else sample
+    if isinstance(size, str):
+        raise InputError(f"The sample cannot be {size!r}. Give a number, 'auto', or None for all.")
+    if isinstance(data, str | os.PathLike):
+        data = readers.read(data)
+    if not isinstance(data, Dataset):
+        kind = type(data).__name__
+        raise InputError(f"evaluate takes a Dataset or a path, not {kind}. Use nextact.read first.")
+    features = bool(data.schema.streams)
+    labelled = data.subset(name for name, episode in data.items() if episode.segments is not None)
+    dealt, how = _folds(labelled, folds, seed)
+    made = [models.create(each, **own) for each, own in zip(chosen, per_model, strict=True)]
     notes = _notes(data, labelled)
 
     protocols: list[Protocol] = [*_alerts(labelled, alert, lead)]
     if task is None:
         learned = [name for name in TASKS if any(name in each.tasks for each in made)]
         task = [] if protocols else learned
-    length = any(getattr(each, "needs_length", False) or not each.fits_all_tasks for each in made)
+    length = any(each.needs_length or not each.fits_all_tasks for each in made)
     for protocol in _protocols(task, labelled, features, length):
         if reason := protocol.unsuited(labelled):
             notes.append(f"{protocol.task().name} ({protocol.form}) is not scored: {reason}.")
@@ -81,16 +114,29 @@ def evaluate(
         # A model is left out of a kind of input that it does not take, if it takes the other.
         entrants += [
             Entrant(each, inputs, own)
-            for each, own, one in zip(chosen, shares, made, strict=True)
+            for each, own, one in zip(chosen, per_model, made, strict=True)
             if inputs in one.inputs or not features
         ]
         entrants += [Entrant(b, inputs, baseline=True) for b in baselines if b not in names]
     title = f"{len(labelled):,} {'simulated ' * data.simulated}episode{'s' * (len(labelled) > 1)}"
     result = run(
-        protocols, splits, entrants, title=f"{title}, {how}", seed=seed, cap=sample, keep=keep
+        protocols, dealt, entrants, title=f"{title}, {how}", seed=seed, cap=size, keep=keep
     )
     result.notes[:0] = notes
     return result
+
+
+def _folds(data: Dataset, folds: int | Sequence[int], seed: int) -> tuple[list[Fold], str]:
+    """So many folds, or those listed of the default number; and how they were made, in words."""
+    if not isinstance(folds, Iterable):
+        return held_out_folds(data, folds, seed)
+    every, how = held_out_folds(data, FOLDS, seed)
+    numbers = list(dict.fromkeys(folds))
+    if wrong := [number for number in numbers if number not in range(1, len(every) + 1)]:
+        raise InputError(f"There is no fold {wrong[0]!r}. Give one from 1 to {len(every)}.")
+    if not numbers:
+        return every, how
+    return [every[n - 1] for n in numbers], f"{how} (only {', '.join(map(str, numbers))})"
 
 
 def _protocols(
@@ -112,13 +158,14 @@ def _alerts(data: Dataset, action: str | None, lead: float | None) -> Iterable[A
     if action is None and lead is None:
         return []
     if action is None or lead is None or not 0 < lead < float("inf"):
-        raise InputError("An alert needs an action and a lead above zero: --alert ACTION --lead 5.")
+        both = by_interface(python="alert=ACTION, lead=5", command="--alert ACTION --lead 5")
+        raise InputError(f"An alert needs an action and a lead above zero: {both}.")
     data.vocabulary.number(action)
     step = round_number(lead / TICKS_IN_A_LEAD)
-    if (ticks := sum(episode.duration for episode in data.values()) / step) > MOST_TICKS:
+    if (ticks := sum(episode.duration for episode in data.values()) / step) > MAX_TICKS:
         raise InputError(
             f"A lead of {lead:g} s takes {ticks:,.0f} ticks to replay, over the limit of "
-            f"{MOST_TICKS:,}. Give a longer lead or less data."
+            f"{MAX_TICKS:,}. Give a longer lead or less data."
         )
     return [Alerts(action, lead, step)]
 

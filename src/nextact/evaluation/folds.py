@@ -10,32 +10,46 @@ from nextact.errors import InputError
 from nextact.tasks import Protocol, Query
 from nextact.tasks.targets import labels_of
 from nextact.timeline import Dataset, Episode
+from nextact.timeline.digest import episode_digest
 from nextact.utils.arrays import Ints
 
-FEWEST_TO_SPLIT = 10
+MIN_STARTS_TO_SPLIT = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """One split.
+    """Episodes to train on, and held-out ones to score on.
 
     Attributes:
-        recognised: For the input "inferred", the episode as a recogniser saw it by that query.
-        queries: Ask these, and not those that the protocol would make of `test`.
+        train: What the models are fitted to.
+        test: What they are asked about.
+        name: Tells it from the other folds, in results and query files.
+        recognised: For the inputs "inferred": gives a query's episode as a recogniser labelled it.
         start: Ask nothing before this time, since `train` holds what came earlier.
         resample_groups: The bootstrap draws whole groups, as where episodes are windows of a track.
+
+    Examples:
+        >>> import nextact
+        >>> data = nextact.datasets.simulate(10)
+        >>> ids = list(data)
+        >>> fold = Fold(train=data.subset(ids[:8]), test=data.subset(ids[8:]))
+        >>> len(fold.train), len(fold.test)
+        (8, 2)
     """
 
     train: Dataset
     test: Dataset
     name: str = "1"
     recognised: Callable[[Query], Episode] | None = None
-    queries: Sequence[Query] | None = None
     start: float | None = None
     resample_groups: bool = False
 
-    def videos_of(self, queries: Sequence[Query]) -> Ints:
-        """For each query, the number of what the bootstrap draws: its episode, or its group."""
+    def bootstrap_units(self, queries: Sequence[Query]) -> Ints:
+        """For each query, the number of what the bootstrap draws: its episode, or its group.
+
+        Args:
+            queries: Queries of `test`.
+        """
         names = [query.episode for query in queries]
         if self.resample_groups:
             names = [self.test[name].group or name for name in names]
@@ -68,21 +82,21 @@ def _folds_in_time(data: Dataset, count: int) -> list[Fold]:
     """The first third is only trained on. The rest is cut into stretches of as many actions."""
     (episode,) = data.values()
     starts = np.unique(labels_of(episode).starts)
-    if len(starts) < FEWEST_TO_SPLIT:
+    if len(starts) < MIN_STARTS_TO_SPLIT:
         raise InputError(
             f"One episode with {len(starts)} starts is too little to hold any out. "
-            f"Give several episodes, or one with at least {FEWEST_TO_SPLIT} actions."
+            f"Give several episodes, or one with at least {MIN_STARTS_TO_SPLIT} actions."
         )
     numbers = np.linspace(len(starts) / 3, len(starts), min(count, len(starts) // 4) + 1)
     edges = starts[numbers[:-1].astype(int)].tolist()
-    stages = [data.with_episodes([_until(episode, edge)]) for edge in edges] + [data]
+    stages = [data.with_episodes([_truncated(episode, edge)]) for edge in edges] + [data]
     return [
         Fold(stages[number], stages[number + 1], str(number + 1), start=edge)
         for number, edge in enumerate(edges)
     ]
 
 
-def _until(episode: Episode, time: float) -> Episode:
+def _truncated(episode: Episode, time: float) -> Episode:
     past = episode.until(time)
     return episode.replace(
         segments=past.segments, streams=past.streams, duration=time, complete=False
@@ -94,11 +108,17 @@ def choose_queries(
 ) -> tuple[list[list[Query]], str | None]:
     """Each fold's queries, by episode and time; and a note if they are only a seeded sample."""
     _check_not_negative(seed, cap or 0)
-    sources = [(number, *source) for number, f in enumerate(folds) for source in _cuts(protocol, f)]
+    starts = [-np.inf if fold.start is None else fold.start for fold in folds]
+    sources = [
+        (number, episode, np.flatnonzero(protocol.cuts(episode) >= starts[number]))
+        for number, fold in enumerate(folds)
+        for episode in fold.test.values()
+        if episode.segments is not None
+    ]
     edges = np.cumsum([0, *(len(numbers) for _, _, numbers in sources)])
     total = int(edges[-1])
     classes = max(len(fold.train.vocabulary) for fold in folds)
-    most = min(cap or total, protocol.most_cuts(classes) or total)
+    most = min(cap or total, protocol.max_cuts(classes) or total)
     picked, note = np.arange(total), None
     if most < total:
         picked = np.sort(np.random.default_rng(seed).choice(total, most, replace=False))
@@ -109,10 +129,7 @@ def choose_queries(
     bounds = picked.searchsorted(edges)
     for place, (number, episode, numbers) in enumerate(sources):
         chosen = numbers[picked[bounds[place] : bounds[place + 1]] - edges[place]]
-        if episode is None:
-            given = folds[number].queries or ()
-            queries[number] += sorted((given[i] for i in chosen), key=lambda q: (q.episode, q.now))
-        elif len(chosen):
+        if len(chosen):
             queries[number] += sorted(protocol.build(episode, chosen), key=lambda query: query.now)
     return queries, note
 
@@ -122,39 +139,16 @@ def _check_not_negative(*numbers: int) -> None:
         raise InputError("A seed or the size of a sample is below zero. Give one from zero on.")
 
 
-def _cuts(protocol: Protocol, fold: Fold) -> list[tuple[Episode | None, Ints]]:
-    """Each episode with the numbers of its cuts. None stands for the fold's own queries."""
-    if fold.queries is not None:
-        return [(None, np.arange(len(fold.queries)))]
-    start = -np.inf if fold.start is None else fold.start
-    return [
-        (episode, np.flatnonzero(protocol.cuts(episode) >= start))
-        for episode in fold.test.values()
-        if episode.segments is not None
-    ]
-
-
 def fingerprint(folds: Sequence[Fold]) -> str:
     """A short digest of the splits, their labels, and a sample of each stream's rows."""
     digests: dict[int, bytes] = {}
-    whole = hashlib.sha256()
+    combined = hashlib.sha256()
     for fold in folds:
         for data in (fold.train, fold.test):
-            whole.update(b"split")
+            combined.update(b"split")
             for name in sorted(data):
                 episode = data[name]
                 if id(episode) not in digests:
-                    digests[id(episode)] = _digest(episode)
-                whole.update(digests[id(episode)])
-    return whole.hexdigest()[:16]
-
-
-def _digest(episode: Episode) -> bytes:
-    segments = labels_of(episode)
-    facts = episode.id, episode.duration, episode.goal, episode.group, segments.actions.tolist()
-    digest = hashlib.sha256(ascii(facts).encode())
-    digest.update(segments.starts.tobytes() + np.nan_to_num(segments.ends, nan=-1).tobytes())
-    for name, stream in sorted(episode.streams.items()):
-        digest.update(ascii((name, stream.values.shape, stream.encoder)).encode())
-        digest.update(stream.values[:: len(stream) // 4 + 1].tobytes())
-    return digest.digest()
+                    digests[id(episode)] = episode_digest(episode)
+                combined.update(digests[id(episode)])
+    return combined.hexdigest()[:16]

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-# By the end of a name. Any other score is a share, and higher is better.
+# By the end of a name. Any other score is a fraction, and higher is better.
 UNITS = {
     "log_loss": "nats",
     "mae": "s",
@@ -14,27 +14,22 @@ UNITS = {
 }
 LOWER_IS_BETTER = ("log_loss", "error", "mae", "rmse", "_ed", "_aued", "false_alerts")
 WORDS = {
-    "auc": "AUC",
-    "aued": "AUED",
     "bleu1": "BLEU-1",
     "bleu4": "BLEU-4",
     "cap": "cAP",
-    "ed": "ED",
-    "f1": "F1",
     "iou": "IoU",
-    "mae": "MAE",
     "map": "mAP",
-    "meteor": "METEOR",
     "moc": "MoC",
     "recall1": "recall@1",
     "recall5": "recall@5",
-    "rmse": "RMSE",
     "top1": "top-1",
     "top5": "top-5",
-}
+} | {word: word.upper() for word in ("auc", "aued", "ed", "f1", "mae", "meteor", "rmse")}
 
 
 class Measure(NamedTuple):
+    """How to show a score: its name in words, what follows "@", its unit, and which way is good."""
+
     label: str
     setting: str
     unit: str
@@ -42,6 +37,7 @@ class Measure(NamedTuple):
 
     @property
     def scale(self) -> float:
+        """What turns the metric's value into this unit."""
         return 100.0 if self.unit == "%" else 1.0
 
     @property
@@ -50,6 +46,7 @@ class Measure(NamedTuple):
         return self.label if self.unit == "%" else f"{self.label} ({self.unit})"
 
     def format(self, value: float, sign: str = "") -> str:
+        """`value` with the digits that suit the unit. A `sign` of "+" always shows its sign."""
         digits = 1 if self.unit == "%" else 3 if self.unit == "nats" else 2
         if self.unit == "s" and not 0.1 <= abs(value) < 100:
             return f"{value:{sign},.0f}" if abs(value) >= 100 else f"{value:{sign}.2g}"
@@ -58,6 +55,7 @@ class Measure(NamedTuple):
 
 @cache
 def measure(name: str) -> Measure:
+    """The `Measure` of a score's name, such as "moc@20/10"."""
     stem, _, setting = name.partition("@")
     label = " ".join(WORDS.get(word, word) for word in stem.split("_")).replace("F1 ", "F1@")
     unit = next((unit for end, unit in UNITS.items() if stem.endswith(end)), "%")

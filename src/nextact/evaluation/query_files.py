@@ -1,5 +1,6 @@
 """Writing a protocol's queries, and scoring anyone's answers to them. See docs/protocols.md."""
 
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -18,7 +19,6 @@ from nextact.utils.progress import progress
 
 FORMAT_VERSION = 1
 QUERIES, PREDICTIONS = "nextact-queries", "nextact-predictions"
-BOM = b"\xef\xbb\xbf"
 
 
 class _Heading(msgspec.Struct):
@@ -107,11 +107,10 @@ def score_predictions(
                 )
                 scored.append(judge_fold(protocol, fold, asked, answers, classes))
     declared = inputs or header.inputs or "not stated"
-    row = Row(header.model or source.stem, declared, protocol, scored, seed, from_file=True)
-    result = Result(title, [row], seed, fingerprint(folds))
-    result.remark(protocol, sampled)
-    result.notes.append("Predictions from a file: what their maker saw cannot be checked here.")
-    return result
+    name = header.model or source.stem
+    row = Row(name, declared, protocol, scored, seed, from_file=True, sample_note=sampled)
+    note = "Predictions from a file: what their maker saw cannot be checked here."
+    return Result(title, [row], seed, fingerprint(folds), [note])
 
 
 def read_predictions(
@@ -137,7 +136,7 @@ def _fold_record(fold: Fold) -> dict[str, Any]:
 
 
 def _index(file: BinaryIO, path: Path) -> tuple[_Heading, list[tuple[_Heading, _Place]]]:
-    """Find each prediction, so that they can be judged in order without all being in memory."""
+    """Find each prediction, so that they can be scored in order without all being in memory."""
     header, found = _Heading(), []
     for place, line in _lines(file):
         try:
@@ -161,7 +160,7 @@ def _index(file: BinaryIO, path: Path) -> tuple[_Heading, list[tuple[_Heading, _
 
 
 def _lines(file: BinaryIO) -> Iterator[tuple[_Place, bytes]]:
-    offset = file.seek(len(BOM) if file.read(len(BOM)) == BOM else 0)
+    offset = file.seek(len(BOM_UTF8) if file.read(len(BOM_UTF8)) == BOM_UTF8 else 0)
     for number, line in enumerate(file, 1):
         if not line.isspace():
             yield _Place(number, offset), line
@@ -195,16 +194,14 @@ def _match(
             repeated.append(f"{name!r} (line {place.line})")
     missing = [repr(name) for fold, name in wanted if (fold, name) not in places]
     faults = [
-        f"{len(ids):,} {fault}: {', '.join(ids[:10])}{' and more' * (len(ids) > 10)}"
+        f"  {len(ids):,} {fault}: {', '.join(ids[:10])}{' and more' * (len(ids) > 10)}\n"
         for fault, ids in (("missing", missing), ("extra", extra), ("repeated", repeated))
         if ids
     ]
     if faults:
         raise InputError(
-            "\n  ".join(
-                [f"{path} does not answer each of the {len(wanted):,} queries once.", *faults]
-            )
-            + "\nGive the same options as when the queries were written, and one line for each."
+            f"{path} does not answer each of the {len(wanted):,} queries once.\n{''.join(faults)}"
+            "Give the same options as when the queries were written, and one line for each."
         )
     return places
 

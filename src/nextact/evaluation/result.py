@@ -1,50 +1,51 @@
 """What `evaluate`, `bench` and `score` return."""
 
-from __future__ import annotations
-
 import json
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from nextact.errors import InputError, unknown
+from nextact.evaluation.formats import ScoreTable, as_csv, as_html, as_latex, as_markdown, as_text
 from nextact.evaluation.measures import measure
 from nextact.evaluation.rows import Row
+from nextact.evaluation.tables import Comparison, incomparable_table, protocol_table
+from nextact.evaluation.tables import Reference as Reference
 from nextact.tasks import Protocol
 from nextact.utils.files import PathLike, check_writable, replacing
 from nextact.version import __version__
 
 FORMATS = {".txt": "text", ".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
-
-
-@dataclass(frozen=True)
-class Reference:
-    """A published result for a result's first protocol, under the same names of scores.
-
-    `apart` says why it cannot be compared. One from other inputs stands apart in any case.
-    """
-
-    method: str
-    scores: Mapping[str, float]
-    inputs: str = "features"
-    apart: str | None = None
-    source: str = ""
-
-
-class Comparison(NamedTuple):
-    """A row's headline minus another's on the same queries, with its paired 95% interval."""
-
-    row: Row
-    other: Row
-    lead: float
-    interval: tuple[float, float] | None
+LAYOUTS = {"text": as_text, "markdown": as_markdown, "latex": as_latex}
+CSV_HEADER = (
+    "task,form,model,inputs,measure,value,unit,low,high,queries,source,apart,version,seed,data"
+)
 
 
 @dataclass(eq=False)
 class Result:
-    """Scores of models on protocols. `headline` and `scores` are those of the first row."""
+    """The scores of models on protocols. It prints as tables, in a notebook too.
+
+    Attributes:
+        title: The data, and how it was divided.
+        rows: One `Row` for each protocol, model and kind of input.
+        seed: What dealt the folds and drew the samples.
+        fingerprint: A hash of the folds, their labels and a few rows of each stream.
+        notes: What was left out, and what else a reader should know.
+        references: Published results for the first protocol.
+        version: The release of nextact that made it.
+
+    Examples:
+        >>> import nextact
+        >>> result = nextact.evaluate(nextact.datasets.simulate(10), "markov", task="planning")
+        >>> [row.model for row in result.rows]
+        ['markov', 'persistence', 'prior']
+        >>> result.headline == result.row("planning", "markov").scores["success"]
+        True
+        >>> result.export("scores.csv")
+    """
 
     title: str
     rows: list[Row]
@@ -53,14 +54,15 @@ class Result:
     notes: list[str] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
     version: str = __version__
-    _remarks: list[tuple[Protocol, str]] = field(default_factory=list)
 
     @property
     def headline(self) -> float:
+        """The first row's main score."""
         return self.rows[0].headline
 
     @property
     def scores(self) -> dict[str, float]:
+        """All of the first row's scores, by name. Fractions are in percent."""
         return self.rows[0].scores
 
     def row(
@@ -70,7 +72,17 @@ class Result:
         inputs: str | None = None,
         form: str | None = None,
     ) -> Row:
-        """The first row that has each of these that is given."""
+        """The first row that matches every argument that is given.
+
+        Args:
+            task: A task's name, such as "short-term".
+            model: A model's name.
+            inputs: "labels", "inferred", "features" or "labels+features".
+            form: A protocol's form, such as "occurs", where a task has several.
+
+        Raises:
+            InputError: No row matches. The message lists the choices.
+        """
         rows = self.rows
         for kind, wanted in (("task", task), ("model", model), ("inputs", inputs), ("form", form)):
             if wanted is not None:
@@ -88,7 +100,11 @@ class Result:
         return list(groups.values())
 
     def comparisons(self, rows: list[Row]) -> list[Comparison]:
-        """A table's first model against the others with its inputs, and the best baseline."""
+        """A table's first model against the others with its inputs, and the best baseline.
+
+        Args:
+            rows: One of the lists of `by_protocol`.
+        """
         first = rows[0]
         name, sign = first.measure, -1 if measure(first.measure).lower_is_better else 1
         rivals = [row for row in rows[1:] if row.inputs == first.inputs and name in row.scores]
@@ -98,23 +114,27 @@ class Result:
             return []
         return [Comparison(first, other, *first.lead_over(other)) for other in others]
 
-    def remark(self, protocol: Protocol, note: str | None) -> None:
-        """Add a note under one protocol's table."""
-        if note:
-            self._remarks.append((protocol, note))
-
     def remarks(self, protocol: Protocol) -> list[str]:
-        return [note for about, note in self._remarks if about is protocol]
+        """The note that only a sample of this protocol's cuts was asked about, if so.
+
+        Args:
+            protocol: That of one of the rows.
+        """
+        return [r.sample_note for r in self.rows if r.protocol is protocol and r.sample_note][:1]
 
     def why_apart(self, reference: Reference) -> str | None:
-        """Why a published result cannot be compared with the first row, if it cannot."""
+        """Why a published result cannot be compared with the first row, if it cannot.
+
+        Args:
+            reference: One of `references`.
+        """
         if reference.apart or reference.inputs == self.rows[0].inputs:
             return reference.apart
         return f"from {reference.inputs}, not from {self.rows[0].inputs}"
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as JSON values. The first row's fields also stand at the top."""
-        rows = [_row_record(row, self.remarks(row.protocol)) for row in self.rows]
+        rows = [_row_record(row) for row in self.rows]
         return {
             "title": self.title,
             "version": self.version,
@@ -136,39 +156,88 @@ class Result:
                 for group in self.by_protocol()
                 for row, other, lead, interval in self.comparisons(group)
             ],
-            "published": [asdict(r) | {"apart": self.why_apart(r)} for r in self.references],
+            "published": [asdict(reference) for reference in self._published()],
             "notes": self.notes,
         }
 
     def render(self, form: str = "text") -> str:
-        """As "text", "json", "csv", "markdown" or "latex"."""
-        from nextact.evaluation.exports import WRITERS
+        """The result as a string.
 
+        Args:
+            form: "text", "json", "csv" (one score a line), "markdown" or "latex".
+        """
         if form == "json":
             return json.dumps(self.to_dict(), allow_nan=False)
-        if form not in FORMATS.values():
+        if form == "csv":
+            provenance = self.version, self.seed, self.fingerprint
+            return as_csv([CSV_HEADER.split(","), *(line + provenance for line in self._lines())])
+        if form not in LAYOUTS:
             raise unknown("format", form, FORMATS.values())
-        return WRITERS[form](self)
+        return LAYOUTS[form](self.title, self._tables(brief=form == "text"), self._footnotes())
 
     def text(self) -> str:
+        """The tables as they are printed."""
         return self.render("text")
 
     def export(self, path: PathLike) -> None:
-        """Write a .txt, .json, .csv, .md or .tex file."""
+        """Write the result to a file. An earlier file stays whole until this is.
+
+        Args:
+            path: Its ending chooses the format: .txt, .json, .csv, .md or .tex.
+        """
         content = self.render(format_of(path))
         with replacing(path) as scratch:
             scratch.write_text(content + "\n", encoding="utf-8")
 
     def plot(self) -> Any:
-        """A figure of each task's headline, model by model."""
+        """A Plotly figure of each task's headline, model by model."""
         from nextact.plotting.figures import result_figure
 
         return result_figure(self)
 
-    def _repr_html_(self) -> str:
-        from nextact.evaluation.exports import WRITERS
+    def _published(self) -> list[Reference]:
+        return [replace(each, apart=self.why_apart(each)) for each in self.references]
 
-        return WRITERS["html"](self)
+    def _tables(self, *, brief: bool = False) -> list[ScoreTable]:
+        """A table for each protocol, then one of the published results that cannot be compared."""
+        groups, tables, told = self.by_protocol(), [], set[str]()
+        for rows in groups:
+            first = rows[0]
+            forms = {row.protocol.form for row in self.rows if row.task == first.task}
+            name = f"{first.task} ({first.protocol.form})" if len(forms) > 1 else first.task
+            comparable = [r for r in self._published() if not r.apart and rows is groups[0]]
+            table = protocol_table(name, rows, comparable, self.comparisons(rows))
+            table.notes.extend(note for note in first.notes if note not in told)
+            table.notes.extend(self.remarks(first.protocol))
+            told.update(first.notes)
+            tables.append(table)
+        if incomparable := [reference for reference in self._published() if reference.apart]:
+            tables.append(incomparable_table(groups[0], incomparable, brief=brief))
+        return tables
+
+    def _footnotes(self) -> list[str]:
+        return [
+            *self.notes,
+            "Scores are means over folds, in % unless a unit is given. Intervals resample videos.",
+            f"nextact {self.version}, seed {self.seed}, data {self.fingerprint}",
+        ]
+
+    def _lines(self) -> Iterator[tuple[object, ...]]:
+        """One score a line, with every score that was computed. A headline has its interval."""
+        for row in self.rows:
+            about = row.task, row.protocol.form, row.model, row.inputs
+            for name, value in row.scores.items():
+                bounds = (row.interval() if name == row.measure else None) or ("", "")
+                yield *about, name, value, measure(name).unit, *bounds, row.queries, "", ""
+        first = self.rows[0]
+        for reference in self._published():
+            about = first.task, first.protocol.form, reference.method, reference.inputs
+            origin = reference.source or "published", reference.apart
+            for name, value in reference.scores.items():
+                yield *about, name, value, measure(name).unit, "", "", "", *origin
+
+    def _repr_html_(self) -> str:
+        return as_html(self.title, self._tables(), self._footnotes())
 
     def __repr__(self) -> str:
         return self.text()
@@ -189,7 +258,7 @@ def _plain(setting: object) -> object:
     return setting if isinstance(setting, str | int | None) else repr(setting)
 
 
-def _row_record(row: Row, remarks: list[str]) -> dict[str, Any]:
+def _row_record(row: Row) -> dict[str, Any]:
     return {
         "task": row.task,
         "form": row.protocol.form,
@@ -208,5 +277,5 @@ def _row_record(row: Row, remarks: list[str]) -> dict[str, Any]:
             {"name": f.fold.name, "queries": len(f.queries), "headline": f.scores.get(row.measure)}
             for f in row.folds
         ],
-        "notes": [*row.notes, *remarks],
+        "notes": [note for note in (*row.notes, row.sample_note) if note],
     }

@@ -8,42 +8,52 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, islice, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nextact.errors import InputError, unknown
 from nextact.evaluation.folds import Fold
 from nextact.evaluation.measures import measure
-from nextact.metrics.tallies import Pooled, Statistic, Tally, known_mean
+from nextact.metrics.tallies import Pooled, RowStatistic, Statistics, concatenate, nan_mean
+from nextact.models import Model
 from nextact.tasks import Classes, Protocol, Query
 from nextact.utils.arrays import Floats, Ints
-
-if TYPE_CHECKING:
-    from nextact.models import Model
 
 BATCH = 128
 DRAWS = 1000
 
+# The lower and upper end.
+Interval = tuple[float, float]
+
 
 @dataclass(eq=False)
 class FoldScores:
-    """One fold's part of a row. `model` and `predictions` are there if they were to be kept.
+    """One fold's part of a `Row`.
 
-    `videos` numbers each query's episode, and `predictions` are in the order of `classes`.
+    Attributes:
+        fold: Its training and held-out episodes.
+        queries: What was asked.
+        classes: The order of the actions and goals in `predictions`.
+        statistics: For each score, what the bootstrap needs.
+        units: For each query, the number of what the bootstrap draws: its episode or group.
+        predictions: One for each query, if they were to be kept.
+        model: The fitted model, likewise.
+        fit_seconds: How long fitting took.
     """
 
     fold: Fold
     queries: Sequence[Query]
     classes: Classes
-    statistics: Mapping[str, Statistic]
-    videos: Ints
+    statistics: Statistics
+    units: Ints
     predictions: list[Any] | None = None
     model: Model | None = None
     fit_seconds: float = 0.0
 
     @cached_property
     def scores(self) -> dict[str, float]:
+        """This fold's scores by name. Fractions are in percent."""
         values = ((name, statistic.value()) for name, statistic in self.statistics.items())
         return {name: v * measure(name).scale for name, v in values if not math.isnan(v)}
 
@@ -57,27 +67,49 @@ def judge_fold(
     *,
     keep: bool = False,
 ) -> FoldScores:
-    """Judge predictions a batch at a time, so that they need not all be held."""
-    batches: dict[str, list[tuple[int, Tally]]] = defaultdict(list)
+    """Score predictions a batch at a time, so that they need not all be held."""
+    batches: dict[str, list[tuple[int, RowStatistic]]] = defaultdict(list)
     answers, kept = iter(predictions), []
     for first in range(0, len(queries), BATCH):
         batch = list(islice(answers, BATCH))
-        for name, tally in protocol.judge(queries[first : first + BATCH], batch, classes).items():
-            batches[name].append((first, tally))
+        scores = protocol.judge(queries[first : first + BATCH], batch, classes)
+        for name, statistic in scores.items():
+            batches[name].append((first, statistic))
         kept += batch if keep else []
     next(answers, None)  # Lets a progress bar close.
-    videos = fold.videos_of(queries)
-    statistics = {}
-    for name in list(batches):
-        parts = batches.pop(name)
-        statistics[name] = parts[0][1].joined(parts).settled(videos)
-    concluded = protocol.conclude(statistics, queries)
-    return FoldScores(fold, queries, classes, concluded, videos, kept if keep else None)
+    units = fold.bootstrap_units(queries)
+    # Popping frees each score's batches before the next is joined.
+    statistics = {name: concatenate(batches.pop(name)).compact(units) for name in list(batches)}
+    aggregated = protocol.aggregate(statistics, queries)
+    return FoldScores(fold, queries, classes, aggregated, units, kept if keep else None)
 
 
 @dataclass(eq=False)
 class Row:
-    """A model on a protocol. Each score is its mean over the folds; shares are in percent."""
+    """The scores of one model, from one kind of input, on one protocol.
+
+    Attributes:
+        model: The model's name.
+        inputs: What it was shown: "labels", "inferred", "features" or "labels+features".
+        protocol: What it was asked.
+        folds: Each fold's `scores` and `queries`, and if kept its `model` and `predictions`.
+        seed: Draws the bootstrap.
+        baseline: Whether it is there only for comparison.
+        settings: The arguments of the model's constructor.
+        sample_note: If only a sample of the cuts was asked about, a sentence that says so.
+        from_file: Whether the predictions were read from a file.
+
+    Examples:
+        >>> import nextact
+        >>> result = nextact.evaluate(nextact.datasets.simulate(10), "markov", task="next-action")
+        >>> row = result.row(model="markov")
+        >>> low, high = row.interval("accuracy")
+        >>> low < row.scores["accuracy"] < high
+        True
+        >>> lead, interval = row.lead_over(result.row(model="prior"))
+        >>> lead > 0
+        True
+    """
 
     model: str
     inputs: str
@@ -86,32 +118,32 @@ class Row:
     seed: int = 0
     baseline: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)
+    sample_note: str | None = None
     from_file: bool = False
-
-    def __post_init__(self) -> None:
-        self._draws: dict[str, Floats] = {}
+    _draws: dict[str, Floats] = field(default_factory=dict, init=False)
 
     @property
     def task(self) -> str:
+        """The name of the protocol's task."""
         return self.protocol.task().name
 
     @cached_property
     def scores(self) -> dict[str, float]:
+        """Every score by name, as its mean over the folds. Fractions are in percent."""
         names = dict.fromkeys(name for fold in self.folds for name in fold.scores)
         return {
-            name: float(known_mean([fold.scores.get(name, np.nan) for fold in self._parts(name)]))
+            name: float(nan_mean([f.scores.get(name, np.nan) for f in self._averaged_over(name)]))
             for name in names
         }
 
     @property
     def measure(self) -> str:
         """The name of the headline score."""
-        return next(
-            name for name in (*self.protocol.columns(), *self.scores) if name in self.scores
-        )
+        return next(n for n in (*self.protocol.columns(), *self.scores) if n in self.scores)
 
     @property
     def headline(self) -> float:
+        """The score that stands for the rest, whose name is `measure`."""
         return self.scores[self.measure]
 
     @property
@@ -121,6 +153,7 @@ class Row:
 
     @property
     def queries(self) -> int:
+        """How many queries were asked, in all folds."""
         return sum(len(fold.queries) for fold in self.folds)
 
     @property
@@ -128,19 +161,32 @@ class Row:
         """The time that fitting took, summed over the folds."""
         return sum(fold.fit_seconds for fold in self.folds)
 
-    def interval(self, name: str | None = None) -> tuple[float, float] | None:
-        """The 95% bootstrap interval over videos of a score, or of the headline.
+    def interval(self, name: str | None = None) -> Interval | None:
+        """The 95% interval of a score, from a bootstrap over the held-out episodes.
 
-        It is None if there is only one video.
+        Args:
+            name: One of `scores`. The default is the headline.
+
+        Returns:
+            Its lower and upper end, or None if there is only one episode.
         """
         name = name or self.measure
         bounds = _interval(self._resampled(name), self.scores[name], name)
         return bounds and (max(bounds[0], 0.0), bounds[1])
 
-    def lead_over(
-        self, other: Row, name: str | None = None
-    ) -> tuple[float, tuple[float, float] | None]:
-        """This row's score minus another's, with its 95% interval from the same draws of videos."""
+    def lead_over(self, other: Row, name: str | None = None) -> tuple[float, Interval | None]:
+        """This row's score minus another's, with a paired 95% interval.
+
+        Args:
+            other: A row of the same run, so that it has the same queries and draws of episodes.
+            name: One of `scores`. The default is the headline.
+
+        Returns:
+            The difference, and its interval as `interval` gives one.
+
+        Raises:
+            InputError: The rows were not asked the same queries.
+        """
         ids = ([query.id for fold in row.folds for query in fold.queries] for row in (self, other))
         if next(ids) != next(ids) or self.seed != other.seed:
             raise InputError("A paired interval needs the same queries. Score both in one run.")
@@ -149,23 +195,23 @@ class Row:
         lead = self.scores[name] - other.scores[name]
         return lead, _interval(draws, lead, name)
 
-    def _parts(self, name: str) -> list[FoldScores]:
+    def _averaged_over(self, name: str) -> list[FoldScores]:
         """The folds that a score is averaged over, or all as one if it is taken across them."""
-        tallies = [fold.statistics.get(name) for fold in self.folds]
-        pooled = [tally for tally in tallies if isinstance(tally, Pooled) and tally.across_folds]
+        statistics = [fold.statistics.get(name) for fold in self.folds]
+        pooled = [each for each in statistics if isinstance(each, Pooled) and each.across_folds]
         if len(pooled) < len(self.folds):
             return self.folds
-        rows = accumulate((len(fold.videos) for fold in self.folds), initial=0)
-        firsts = accumulate((fold.videos.max() + 1 for fold in self.folds), initial=0)
-        videos = [fold.videos + first for fold, first in zip(self.folds, firsts, strict=False)]
-        whole = {name: Pooled.joined(list(zip(rows, pooled, strict=False)))}
-        return [replace(self.folds[0], statistics=whole, videos=np.concatenate(videos))]
+        rows = accumulate((len(fold.units) for fold in self.folds), initial=0)
+        firsts = accumulate((fold.units.max() + 1 for fold in self.folds), initial=0)
+        units = [fold.units + first for fold, first in zip(self.folds, firsts, strict=False)]
+        whole = {name: concatenate(list(zip(rows, pooled, strict=False)))}
+        return [replace(self.folds[0], statistics=whole, units=np.concatenate(units))]
 
     def _resampled(self, name: str) -> Floats:
         if name not in self.scores:
             raise unknown("score", name, self.scores)
         if name not in self._draws:
-            self._draws[name] = _bootstrap(self._parts(name), name, self.seed) * measure(name).scale
+            self._draws[name] = _bootstrap(self._averaged_over(name), name, self.seed)
         return self._draws[name]
 
     def __repr__(self) -> str:
@@ -173,35 +219,35 @@ class Row:
 
 
 def _bootstrap(folds: Sequence[FoldScores], name: str, seed: int) -> Floats:
-    """How far the mean over folds strays in each draw of videos. Empty if there is only one.
+    """The deviation of the mean over folds in each draw of episodes. Empty if there is only one.
 
     The draws are centred, since each lacks some rare classes, which shifts a mean over classes.
-    They are widened as Student's t is, since a bootstrap over a few videos is too narrow.
+    They are widened as Student's t is, since a bootstrap over a few episodes is too narrow.
     """
     from scipy.special import stdtrit
 
-    edges = np.cumsum([0, *(fold.videos.max() + 1 for fold in folds)]).tolist()
-    videos = edges[-1]
-    if videos < 2:
+    edges = np.cumsum([0, *(fold.units.max() + 1 for fold in folds)]).tolist()
+    units = edges[-1]
+    if units < 2:
         return np.empty(0)
     rng = np.random.default_rng(seed)
-    draws = (np.bincount(rng.integers(videos, size=videos), minlength=videos) for _ in range(DRAWS))
-    counts = np.fromiter(draws, dtype=np.dtype((np.int16, (videos,))))
+    draws = (np.bincount(rng.integers(units, size=units), minlength=units) for _ in range(DRAWS))
+    counts = np.fromiter(draws, dtype=np.dtype((np.int16, (units,))))
     summed, weights = np.zeros((2, DRAWS))
     for fold, (first, last) in zip(folds, pairwise(edges), strict=True):
         if name in fold.scores:
-            scores = fold.statistics[name].resampled(fold.videos, counts[:, first:last])
-            # A fold counts as often as it was drawn from, which matters if it has one video.
+            scores = fold.statistics[name].resampled(fold.units, counts[:, first:last])
+            # A fold counts as often as it was drawn from, which matters if it has one episode.
             drawn = counts[:, first:last].mean(axis=1) * ~np.isnan(scores)
             summed, weights = summed + drawn * np.nan_to_num(scores), weights + drawn
     means = summed / np.where(weights > 0, weights, np.nan)
-    widening = math.sqrt(videos / (videos - 1)) * stdtrit(videos - 1, 0.975) / 1.96
-    strays: Floats = (means - known_mean(means)) * widening
-    return strays
+    widening = math.sqrt(units / (units - 1)) * stdtrit(units - 1, 0.975) / 1.96
+    deviations: Floats = (means - nan_mean(means)) * widening * measure(name).scale
+    return deviations
 
 
-def _interval(strays: Floats, score: float, name: str) -> tuple[float, float] | None:
-    known = strays[~np.isnan(strays)]
+def _interval(deviations: Floats, score: float, name: str) -> Interval | None:
+    known = deviations[~np.isnan(deviations)]
     if not len(known):
         return None
     most = 100 if measure(name).unit == "%" else math.inf

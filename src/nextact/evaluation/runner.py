@@ -1,19 +1,18 @@
 """Fitting models on folds and putting each protocol's questions to them."""
 
-from __future__ import annotations
-
 import difflib
 import inspect
 import time
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from nextact import models
-from nextact.errors import InputError, NextactWarning, UnanswerableError, unknown
+from nextact.errors import InputError, NextactWarning, UnanswerableError, by_interface, unknown
 from nextact.evaluation.folds import Fold, choose_queries, fingerprint
-from nextact.evaluation.predict import answers, shown
+from nextact.evaluation.predict import predict, with_only
 from nextact.evaluation.result import Result
 from nextact.evaluation.rows import FoldScores, Row, judge_fold
 from nextact.models import Model
@@ -34,9 +33,20 @@ INPUTS = {
 
 @dataclass(frozen=True)
 class Entrant:
-    """A model to score, as anything that `models.create` takes, and what it is shown.
+    """A model to score with `run`, and what it is shown.
 
-    A `baseline` sits out, without remark, whatever it cannot answer.
+    Attributes:
+        model: A name, `package.module:Class`, class, instance or function, as for `nextact.fit`.
+        inputs: What it forecasts from: "labels" (the true past), "inferred" (recognised labels),
+            "features" or "labels+features".
+        settings: Go to the model's constructor.
+        name: What its rows are called, if not by the model's name.
+        baseline: It is there only for comparison, so what it cannot answer is left out with no
+            note.
+
+    Examples:
+        >>> Entrant("semimarkov", "features", {"samples": 64}).inputs
+        'features'
     """
 
     model: Any = models.DEFAULT_MODEL
@@ -60,47 +70,66 @@ def run(
     cap: int | None = None,
     keep: bool = False,
 ) -> Result:
-    """Score each entrant on each protocol. All are asked the same queries.
+    """Fit and score models on folds of your own. All are asked the same queries.
 
-    `cap` limits each protocol to a seeded sample of so many cuts. `keep` holds on to the fitted
-    models and their predictions, in `result.rows[i].folds`.
+    Args:
+        protocols: One protocol from `nextact.tasks`, or several.
+        folds: What is trained on and held out. Each score is its mean over these.
+        entrants: The models. The default is the default model, from labels.
+        title: Heads the result.
+        seed: Draws the sample and the bootstrap, and seeds each model that has no seed yet.
+        cap: Ask each protocol at a sample of no more than so many cuts; 0 or None for all.
+        keep: Hold on to the fitted models and their predictions, in `result.rows[i].folds`.
+
+    Returns:
+        A row for each protocol and entrant. Its notes say what a model could not answer.
+
+    Raises:
+        InputError: A model cannot take its inputs, or nothing could be scored.
+
+    Examples:
+        >>> import nextact
+        >>> from nextact.tasks import NextAction
+        >>> train, test = (nextact.datasets.simulate(10, seed=seed) for seed in (0, 1))
+        >>> result = run(NextAction(), [Fold(train, test)], [Entrant("markov"), Entrant("prior")])
+        >>> result.row(model="markov").headline > result.row(model="prior").headline
+        True
     """
     listed = [protocols] if isinstance(protocols, Protocol) else list(protocols)
-    runs = [_Run(entrant, seed, keep) for entrant in entrants]
-    result = Result(title, [], seed, fingerprint(folds))
-    questions = []
+    runs = [_ModelRun(entrant, listed, seed, keep) for entrant in entrants]
+    questions, notes = [], []
     for protocol in listed:
-        entered = [entry.entrant for entry in runs if entry.enters(protocol)]
-        if all(entrant.baseline for entrant in entered):
+        if all(each.entrant.baseline for each in runs if id(protocol) in each.scores):
             continue
-        queries, sampled = choose_queries(protocol, folds, None if protocol.whole else cap, seed)
+        most = None if protocol.needs_every_cut else cap
+        queries, sample_note = choose_queries(protocol, folds, most, seed)
         if any(queries):
-            questions.append((protocol, queries))
-            result.remark(protocol, sampled)
+            questions.append((protocol, queries, sample_note))
         else:
-            result.notes.append(f"{protocol.task().name} has no held-out query: too little data.")
+            notes.append(f"{protocol.task().name} has no held-out query: too little data.")
 
     with warnings.catch_warnings():
         # Held-out episodes often hold an action that training lacks. It is scored as a miss.
         warnings.filterwarnings("ignore", "Never seen in training", NextactWarning)
         for number, fold in enumerate(progress(folds, "Folds")):
             classes = Classes(fold.train, fold.test)
-            for entry in runs:
-                entry.score(fold, classes, [(p, queries[number]) for p, queries in questions])
+            for each in runs:
+                each.score(fold, classes, [(p, queries[number]) for p, queries, _ in questions])
 
-    _tell_apart(runs)
-    for protocol, _ in questions:
-        rows = [row for entry in runs if (row := entry.row(protocol))]
-        if not all(row.baseline for row in rows):
-            result.rows += rows
-    result.notes += [note for entry in runs for note in entry.notes()]
-    if not result.rows:
-        raise InputError(" ".join(["Nothing could be scored.", *result.notes]))
-    return result
+    _number_duplicates(runs)
+    rows = []
+    for protocol, _, sample_note in questions:
+        table = [row for each in runs if (row := each.row(protocol, sample_note)).scores]
+        if not all(row.baseline for row in table):
+            rows += table
+    notes += [note for each in runs for note in each.notes()]
+    if not rows:
+        raise InputError(" ".join(["Nothing could be scored.", *notes]))
+    return Result(title, rows, seed, fingerprint(folds), notes)
 
 
 def settings_for(
-    chosen: Sequence[Any], settings: Mapping[str, Any], keywords: Iterable[str] = ()
+    chosen: Sequence[Any], settings: Mapping[str, Any], keywords: Collection[str] = ()
 ) -> list[dict[str, Any]]:
     """For each of the `chosen` models, those of `settings` that its constructor takes.
 
@@ -110,96 +139,82 @@ def settings_for(
     classes = [model_class(each) if isinstance(each, str) else each for each in chosen]
     taken = [accepted(cls, **settings) if isinstance(cls, type) else {} for cls in classes]
     left = {k: v for k, v in settings.items() if not any(k in own for own in taken)}
-    keywords = list(keywords)
     for name in left:
         if difflib.get_close_matches(name, keywords):
-            known = [
-                p for c in classes if isinstance(c, type) for p in inspect.signature(c).parameters
-            ]
-            raise unknown("argument or setting", name, dict.fromkeys([*keywords, *known]))
+            known = (inspect.signature(cls).parameters for cls in classes if isinstance(cls, type))
+            raise unknown("argument or setting", name, dict.fromkeys(chain(keywords, *known)))
     taken[0] |= left
     return taken
 
 
-class _Run:
-    """One entrant's way through the folds."""
+class _ModelRun:
+    """One entrant's fits and scores, fold after fold."""
 
-    def __init__(self, entrant: Entrant, seed: int, keep: bool) -> None:
+    def __init__(self, entrant: Entrant, protocols: list[Protocol], seed: int, keep: bool) -> None:
         self.entrant, self.seed, self.keep = entrant, seed, keep
         self.settings = seeded(entrant.model, seed, entrant.settings)
         self.unfitted = models.create(entrant.model, **self.settings)
         self.name = entrant.name or self.unfitted.name
-        self.scored: dict[int, list[FoldScores]] = {}
-        # By protocol: the tasks that it does not learn, and why it would not answer the others.
-        self.unlearned: dict[int, str] = {}
-        self.refusals: dict[int, str] = {}
-        self.takes_inputs = set(INPUTS[entrant.inputs]) <= set(self.unfitted.inputs)
-        if not (self.takes_inputs or entrant.baseline):
-            remedy = "--features or --videos" if "features" in self.unfitted.inputs else "labels"
-            raise InputError(
-                f"{self.name} cannot forecast from {entrant.inputs}. Give it {remedy}."
-            )
-
-    def enters(self, protocol: Protocol) -> bool:
-        """Whether it learns this protocol's task from its inputs."""
-        if not (self.takes_inputs and protocol.task().name in self.unfitted.tasks):
-            self.unlearned[id(protocol)] = protocol.task().name
-        return id(protocol) not in self.unlearned
+        takes_inputs = set(INPUTS[entrant.inputs]) <= set(self.unfitted.inputs)
+        if not (takes_inputs or entrant.baseline):
+            features = by_interface(python="features", command="--features or --videos")
+            remedy = f"Give it {features if 'features' in self.unfitted.inputs else 'labels'}."
+            raise InputError(f"{self.name} cannot forecast from {entrant.inputs}. {remedy}")
+        tasks = self.unfitted.tasks if takes_inputs else ()
+        self.unlearned = [p.task().name for p in protocols if p.task().name not in tasks]
+        # By the id of each protocol that it learns, until it refuses a query of it.
+        self.scores = {id(p): list[FoldScores]() for p in protocols if p.task().name in tasks}
+        self.refusals: list[str] = []
 
     def score(
         self, fold: Fold, classes: Classes, questions: Sequence[tuple[Protocol, list[Query]]]
     ) -> None:
         fitted: dict[Task | None, tuple[Model, float]] = {}
         for protocol, queries in questions:
-            if not queries or self._sits_out(protocol):
+            if not queries or id(protocol) not in self.scores:
                 continue
             task = None if self.unfitted.fits_all_tasks else protocol.task()
             try:
                 if task not in fitted:
                     fitted = {task: self._fit(fold.train, task)}
                 model, seconds = fitted[task]
-                said = answers(model, protocol, fold, queries, self.entrant.inputs, classes)
-                counted = progress(said, f"{self.name}: {protocol.task().name}", len(queries))
+                answers = predict(model, protocol, fold, queries, self.entrant.inputs, classes)
+                counted = progress(answers, f"{self.name}: {protocol.task().name}", len(queries))
                 scores = judge_fold(protocol, fold, queries, counted, classes, keep=self.keep)
             except UnanswerableError as error:
-                self.refusals[id(protocol)] = (
-                    f"on {protocol.task().name} ({protocol.form}). {error}"
-                )
+                self.refusals.append(f"on {protocol.task().name} ({protocol.form}). {error}")
+                del self.scores[id(protocol)]
                 continue
             scores.fit_seconds, scores.model = seconds, model if self.keep else None
-            self.scored.setdefault(id(protocol), []).append(scores)
+            self.scores[id(protocol)].append(scores)
 
-    def row(self, protocol: Protocol) -> Row | None:
-        if self._sits_out(protocol):
-            return None
-        entrant, folds, settings = self.entrant, self.scored[id(protocol)], self.unfitted.settings()
-        row = Row(self.name, entrant.inputs, protocol, folds, self.seed, entrant.baseline, settings)
-        return row if row.scores else None
+    def row(self, protocol: Protocol, sample_note: str | None) -> Row:
+        """It has no scores if the model did not answer the protocol in every fold."""
+        folds, settings = self.scores.get(id(protocol), []), self.unfitted.settings()
+        about = self.name, self.entrant.inputs, protocol
+        return Row(*about, folds, self.seed, self.entrant.baseline, settings, sample_note)
 
     def notes(self) -> list[str]:
         if self.entrant.baseline:
             return []
-        reasons = list(dict.fromkeys(self.refusals.values()))
+        reasons = list(dict.fromkeys(self.refusals))
         if self.unlearned:
-            tasks = ", ".join(dict.fromkeys(self.unlearned.values()))
+            tasks = ", ".join(dict.fromkeys(self.unlearned))
             reasons.append(f"on {tasks}. Its tasks are {', '.join(self.unfitted.tasks)}.")
         return [f"{self.name} from {self.entrant.inputs} is not scored {why}" for why in reasons]
 
-    def _sits_out(self, protocol: Protocol) -> bool:
-        return id(protocol) in self.unlearned or id(protocol) in self.refusals
-
     def _fit(self, train: Dataset, task: Task | None) -> tuple[Model, float]:
-        if train.schema.streams and "features" not in INPUTS[self.entrant.inputs]:
-            train = train.with_episodes(shown(episode, "labels") for episode in train.values())
+        if "features" not in INPUTS[self.entrant.inputs]:
+            train = with_only(train, "labels")
         began = time.perf_counter()
         model = models.fit(train, self.entrant.model, task=task, **self.settings)
         return model, time.perf_counter() - began
 
 
-def _tell_apart(runs: Sequence[_Run]) -> None:
+def _number_duplicates(runs: Sequence[_ModelRun]) -> None:
     """Number entrants that would otherwise have the same name and inputs."""
     seen: list[tuple[str, str]] = []
-    for entry in runs:
-        seen.append((entry.name, entry.entrant.inputs))
+    for each in runs:
+        seen.append((each.name, each.entrant.inputs))
         if (count := seen.count(seen[-1])) > 1:
-            entry.name += f" ({count})"
+            each.name += f" ({count})"

@@ -1,82 +1,87 @@
-"""A result laid out as tables of text, ready for any format."""
+"""Models' and published scores, laid out as tables of text for any format."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from nextact.errors import by_interface
+from nextact.evaluation.formats import NAME_COLUMNS, ScoreTable
 from nextact.evaluation.measures import Measure, measure
-from nextact.evaluation.result import Comparison, Reference, Result
-from nextact.evaluation.rows import Row
+from nextact.evaluation.rows import Interval, Row
 
-# How many columns at the left hold names, not numbers.
-NAME_COLUMNS = 2
 # How many of the published results that cannot be compared are shown in brief.
-APART_IN_BRIEF = 8
+INCOMPARABLE_IN_BRIEF = 8
 
 
-class Table(NamedTuple):
-    """Each column of `header` has a title and a setting, such as ("MoC", "20/10")."""
+@dataclass(frozen=True)
+class Reference:
+    """A published result for a result's first protocol.
 
-    caption: str
-    header: list[tuple[str, str]]
-    lines: list[list[str]]
-    notes: list[str]
-
-
-def tables_of(result: Result, *, brief: bool = False) -> list[Table]:
-    """A table for each protocol, then one of the published results that cannot be compared.
-
-    A `brief` one has only the headline of a few of those, so that it does not bury the result.
+    Attributes:
+        method: The method's name.
+        scores: Its scores, under the names that the protocol gives them.
+        inputs: What it forecast from. It is not compared with a row from other inputs.
+        apart: Any other reason why it cannot be compared.
+        source: Where it is published.
     """
-    tables, apart_tables, told = [], [], set[str]()
-    for place, rows in enumerate(result.by_protocol()):
-        first, references = rows[0], result.references if place == 0 else []
-        names = [n for n in first.protocol.columns() if any(n in row.scores for row in rows)]
-        names = list(dict.fromkeys([first.measure, *names]))
-        header = _header("model", names, first)
-        header.insert(NAME_COLUMNS + 1, ("95%", "interval"))
 
-        alike = [reference for reference in references if not result.why_apart(reference)]
-        lines = [_line(r.model, r.inputs, r.scores, names, _interval(r, names[0])) for r in rows]
-        lines += [_line(f"{r.method} *", r.inputs, r.scores, names, "") for r in alike]
-
-        notes = [*map(_verdict, result.comparisons(rows)), *_sources(alike, "* Published. ")]
-        notes += [note for note in first.notes if note not in told] + result.remarks(first.protocol)
-        told.update(first.notes)
-        forms = {row.protocol.form for row in result.rows if row.task == first.task}
-        task = f"{first.task} ({first.protocol.form})" if len(forms) > 1 else first.task
-        caption = f"{task}: {first.protocol.describe()}; {first.queries:,} queries"
-        tables.append(Table(caption, header, lines, notes))
-        if apart := [reference for reference in references if result.why_apart(reference)]:
-            apart_tables.append(_standing_apart(result, apart, names, brief))
-    return tables + apart_tables
+    method: str
+    scores: Mapping[str, float]
+    inputs: str = "features"
+    apart: str | None = None
+    source: str = ""
 
 
-def footnotes(result: Result) -> list[str]:
-    return [
-        *result.notes,
-        "Scores are means over folds, in % unless a unit is given. Intervals resample videos.",
-        f"nextact {result.version}, seed {result.seed}, data {result.fingerprint}",
-    ]
+class Comparison(NamedTuple):
+    """A row's headline minus another's on the same queries, with its paired 95% interval."""
+
+    row: Row
+    other: Row
+    lead: float
+    interval: Interval | None
 
 
-def _standing_apart(result: Result, every: list[Reference], names: list[str], brief: bool) -> Table:
+def protocol_table(
+    name: str, rows: list[Row], references: list[Reference], comparisons: list[Comparison]
+) -> ScoreTable:
+    """The `rows` of one protocol, and below them the `references` that can be compared."""
+    first, names = rows[0], _columns(rows)
+    header = _header("model", names, first)
+    header.insert(NAME_COLUMNS + 1, ("95%", "interval"))
+    lines = [_line(r.model, r.inputs, r.scores, names, _interval(r, names[0])) for r in rows]
+    lines += [_line(f"{r.method} *", r.inputs, r.scores, names, "") for r in references]
+    notes = [*map(_verdict, comparisons), *_sources(references, "* Published. ")]
+    caption = f"{name}: {first.protocol.describe()}; {first.queries:,} queries"
+    return ScoreTable(caption, header, lines, notes)
+
+
+def incomparable_table(rows: list[Row], every: list[Reference], *, brief: bool) -> ScoreTable:
+    """Published results that cannot be compared with `rows`, each with its reason.
+
+    A `brief` one has only the headline of a few, so that it does not bury the result.
+    """
     references = every
     if brief:
-        alike_first = sorted(every, key=lambda r: r.inputs != result.rows[0].inputs)
-        references = alike_first[:APART_IN_BRIEF]
-    names = [name for name in names if any(name in r.scores for r in references)]
+        references = sorted(every, key=lambda r: r.inputs != rows[0].inputs)[:INCOMPARABLE_IN_BRIEF]
+    names = [name for name in _columns(rows) if any(name in r.scores for r in references)]
     names = names[:1] if brief else names
-    reasons = list(dict.fromkeys(result.why_apart(r) for r in references))
+    reasons = list(dict.fromkeys(r.apart for r in references))
     lines = [
-        _line(f"{r.method} [{reasons.index(result.why_apart(r)) + 1}]", r.inputs, r.scores, names)
+        _line(f"{r.method} [{reasons.index(r.apart) + 1}]", r.inputs, r.scores, names)
         for r in references
     ]
-    header = _header("method", names, result.rows[0])
     notes = [f"[{number}] {reason}" for number, reason in enumerate(reasons, 1)]
     notes += _sources(references)
     if more := len(every) - len(references):
-        notes.append(f"And {more} more: --format markdown lists them all, with every score.")
-    return Table("published, but not comparable", header, lines, notes)
+        markdown = by_interface(python="render('markdown')", command="--format markdown")
+        notes.append(f"And {more} more: {markdown} lists them all, with every score.")
+    header = _header("method", names, rows[0])
+    return ScoreTable("published, but not comparable", header, lines, notes)
+
+
+def _columns(rows: list[Row]) -> list[str]:
+    names = [name for name in rows[0].protocol.columns() if any(name in r.scores for r in rows)]
+    return list(dict.fromkeys([rows[0].measure, *names]))
 
 
 def _header(corner: str, names: list[str], row: Row) -> list[tuple[str, str]]:
@@ -99,7 +104,7 @@ def _interval(row: Row, name: str) -> str:
     return _between(measure(name), row.interval(name) if name in row.scores else None)
 
 
-def _between(kind: Measure, bounds: tuple[float, float] | None, sign: str = "") -> str:
+def _between(kind: Measure, bounds: Interval | None, sign: str = "") -> str:
     return " to ".join(kind.format(bound, sign) for bound in bounds) if bounds else "-"
 
 

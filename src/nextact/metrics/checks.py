@@ -13,6 +13,7 @@ MISSING = -1
 
 
 def as_array(values: ArrayLike, name: str, dimensions: int | None = None) -> Array:
+    """`values` as an array with so many `dimensions`. An error calls them `name`."""
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -23,6 +24,7 @@ def as_array(values: ArrayLike, name: str, dimensions: int | None = None) -> Arr
 
 
 def as_numbers(values: ArrayLike, name: str, dimensions: int | None = None) -> Floats:
+    """`as_array`, of floats that are not NaN."""
     array = as_array(values, name, dimensions)
     if array.dtype.kind not in "biuf" or np.isnan(array).any():
         raise InputError(f"{name} holds something that is not a number. Give numbers, without NaN.")
@@ -30,6 +32,7 @@ def as_numbers(values: ArrayLike, name: str, dimensions: int | None = None) -> F
 
 
 def as_probabilities(values: ArrayLike, name: str, dimensions: int | None = None) -> Floats:
+    """`as_numbers`, from 0 to 1."""
     array = as_numbers(values, name, dimensions)
     if ((array < 0) | (array > 1 + 1e-6)).any():
         raise InputError(f"{name} must lie from 0 to 1. Apply a softmax to logits.")
@@ -37,20 +40,22 @@ def as_probabilities(values: ArrayLike, name: str, dimensions: int | None = None
 
 
 def as_classes(values: ArrayLike, name: str, dimensions: int | None = None) -> Ints:
+    """`as_array`, of class numbers."""
     array = as_array(values, name, dimensions)
     if array.size and array.dtype.kind not in "iu":
         raise InputError(f"{name} holds {array.dtype} values. Give class numbers, as integers.")
     return array.astype(np.intp, copy=False)
 
 
-def same_rows(**arrays: Sized) -> None:
+def check_same_rows(**arrays: Sized) -> None:
+    """Refuse arrays that differ in length, calling each by its keyword."""
     lengths = {name: len(array) for name, array in arrays.items()}
     if len(set(lengths.values())) > 1:
         counts = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
         raise InputError(f"The numbers of rows differ: {counts}. Give one of each a query.")
 
 
-def fitted_to(predicted: Ints, steps: int) -> Ints:
+def resized(predicted: Ints, steps: int) -> Ints:
     """Cut the last axis to `steps`, or pad it so that it is wrong where it stops."""
     if predicted.shape[-1] >= steps:
         return predicted[..., :steps]

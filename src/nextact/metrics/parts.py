@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextact.metrics.checks import as_classes, as_numbers, as_probabilities, same_rows
+from nextact.metrics.checks import as_classes, as_numbers, as_probabilities, check_same_rows
 from nextact.metrics.ranking import top_k_hits, true_scores
 from nextact.utils.arrays import Floats, Ints
 
@@ -11,10 +11,20 @@ ROWS_AT_ONCE = 128
 
 
 def marginalise(probabilities: ArrayLike, parts: ArrayLike, size: int | None = None) -> Floats:
-    """(rows, size): sum (rows, actions) probabilities by `parts`, each action's verb or noun."""
+    """Sum the probabilities of actions to those of their verbs or nouns, as (rows, size).
+
+    Args:
+        probabilities: (rows, actions) probabilities.
+        parts: (actions,): the number of each action's verb or noun.
+        size: How many verbs or nouns there are, if some have no action.
+
+    Examples:
+        >>> marginalise([[0.5, 0.25, 0.25]], parts=[0, 0, 1]).tolist()
+        [[0.75, 0.25]]
+    """
     table = as_probabilities(probabilities, "probabilities", 2)
     groups = as_classes(parts, "parts", 1)
-    same_rows(actions=table.T, parts=groups)
+    check_same_rows(actions=table.T, parts=groups)
     size = int(groups.max()) + 1 if size is None else size
     sums = np.array([np.bincount(groups, row, size) for row in table], dtype=float)
     return sums.reshape(len(table), size)
@@ -26,17 +36,22 @@ def best_pairs(
     """The verbs, nouns and probabilities, each (rows, count), of the likeliest pairs, best first.
 
     A pair's probability is the product of two softmaxes, over the `count` best verbs and nouns.
+
+    Args:
+        verb_logits: (rows, verbs) logits.
+        noun_logits: (rows, nouns) logits.
+        count: How many pairs to give for each row.
     """
     from scipy.special import softmax
 
-    ids, chances = [], []
+    ids, probabilities = [], []
     for logits in _checked(verb_logits, noun_logits):
         ids.append(np.argsort(-logits, axis=1, kind="stable")[:, :count])
-        chances.append(softmax(np.take_along_axis(logits, ids[-1], axis=1), axis=1))
+        probabilities.append(softmax(np.take_along_axis(logits, ids[-1], axis=1), axis=1))
     # The i-th verb with the j-th noun comes after i * j - 1 other pairs.
     ranks = np.outer(*(np.arange(1, best.shape[1] + 1) for best in ids))
     verb, noun = (ranks <= count).nonzero()
-    products = chances[0][:, verb] * chances[1][:, noun]
+    products = probabilities[0][:, verb] * probabilities[1][:, noun]
     order = np.argsort(-products, axis=1, kind="stable")[:, :count]
     rows = np.arange(len(order))[:, None]
     return ids[0][rows, verb[order]], ids[1][rows, noun[order]], products[rows, order]
@@ -45,16 +60,24 @@ def best_pairs(
 def pair_top_k_hits(
     verbs: ArrayLike, nouns: ArrayLike, verb_logits: ArrayLike, noun_logits: ArrayLike, k: int = 5
 ) -> Floats:
-    """`top_k_hits` of the true pair among all pairs, each scored by the sum of its two logits."""
+    """`top_k_hits` of the true pair among all pairs, each scored by the sum of its two logits.
+
+    Args:
+        verbs: (rows,) true verb numbers.
+        nouns: (rows,) true noun numbers.
+        verb_logits: (rows, verbs) logits.
+        noun_logits: (rows, nouns) logits.
+        k: How many of the best scored pairs count.
+    """
     verb_ids, noun_ids = as_classes(verbs, "verbs", 1), as_classes(nouns, "nouns", 1)
     of_verbs, of_nouns = _checked(verb_logits, noun_logits)
-    same_rows(verbs=verb_ids, nouns=noun_ids, logits=of_verbs)
+    check_same_rows(verbs=verb_ids, nouns=noun_ids, logits=of_verbs)
     own = (true_scores(verb_ids, of_verbs) + true_scores(noun_ids, of_nouns))[:, None]
     # The best k + 1 of each settle a row, unless a tie straddles the last place.
-    leaders = _sums(np.sort(of_verbs)[:, -k - 1 :], np.sort(of_nouns)[:, -k - 1 :])
-    placed = ((leaders > own).sum(axis=1) < k) & (own[:, 0] > -np.inf)
-    hits: Floats = placed.astype(float)
-    tied = np.flatnonzero(placed & ((leaders >= own).sum(axis=1) > k))
+    top_pairs = _sums(np.sort(of_verbs)[:, -k - 1 :], np.sort(of_nouns)[:, -k - 1 :])
+    in_top_k = ((top_pairs > own).sum(axis=1) < k) & (own[:, 0] > -np.inf)
+    hits: Floats = in_top_k.astype(float)
+    tied = np.flatnonzero(in_top_k & ((top_pairs >= own).sum(axis=1) > k))
     for first in range(0, len(tied), ROWS_AT_ONCE):
         rows = tied[first : first + ROWS_AT_ONCE]
         pairs = verb_ids[rows] * of_nouns.shape[1] + noun_ids[rows]
@@ -65,7 +88,7 @@ def pair_top_k_hits(
 def _checked(verb_logits: ArrayLike, noun_logits: ArrayLike) -> tuple[Floats, Floats]:
     verbs = as_numbers(verb_logits, "verb_logits", 2)
     nouns = as_numbers(noun_logits, "noun_logits", 2)
-    same_rows(verb_logits=verbs, noun_logits=nouns)
+    check_same_rows(verb_logits=verbs, noun_logits=nouns)
     return verbs, nouns
 
 

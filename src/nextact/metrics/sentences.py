@@ -5,16 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from nextact.errors import MissingExtraError, needs_extra
-from nextact.metrics.checks import mean, same_rows
+from nextact.metrics.checks import check_same_rows, mean
 from nextact.utils.arrays import Floats
 
 
 def corpus_bleu(references: Sequence[str], predicted: Sequence[str], order: int = 4) -> float:
-    """BLEU up to n-grams of this `order`, pooled over all sentences, in lower case, from 0 to 1."""
+    """sacreBLEU's BLEU, pooled over all sentences, in lower case, from 0 to 1.
+
+    Args:
+        references: The true sentences.
+        predicted: One predicted sentence for each.
+        order: The longest n-grams that count: 1 for BLEU-1.
+    """
     with needs_extra("language", "BLEU"):
         from sacrebleu.metrics.bleu import BLEU
 
-    same_rows(references=references, predicted=predicted)
+    check_same_rows(references=references, predicted=predicted)
     if not len(references):
         return float("nan")
     scorer = BLEU(lowercase=True, max_ngram_order=order, force=True)
@@ -24,27 +30,49 @@ def corpus_bleu(references: Sequence[str], predicted: Sequence[str], order: int 
 def meteor_scores(
     references: Sequence[str], predicted: Sequence[str], *, synonyms: bool = True
 ) -> Floats:
-    """Each sentence's METEOR. Without `synonyms` it needs no WordNet, and is often lower."""
+    """Each sentence's METEOR, as NLTK computes it.
+
+    Args:
+        references: The true sentences.
+        predicted: One predicted sentence for each.
+        synonyms: Also match synonyms. Without them no WordNet is needed, and the score is often
+            lower.
+
+    Raises:
+        MissingExtraError: NLTK is not installed, or `synonyms` finds no WordNet.
+    """
     with needs_extra("language", "METEOR"):
         from nltk.corpus import wordnet
         from nltk.tokenize import wordpunct_tokenize as words
         from nltk.translate.meteor_score import single_meteor_score
 
-    same_rows(references=references, predicted=predicted)
+    check_same_rows(references=references, predicted=predicted)
     if synonyms and not has_wordnet():
         raise MissingExtraError(
             "METEOR needs WordNet for its synonyms. Run: python -m nltk.downloader wordnet. "
             "Or pass synonyms=False to match words and stems alone."
         )
-    thesaurus = wordnet if synonyms else _NoSynonyms()
+    synonym_source = wordnet if synonyms else _NoSynonyms()
     pairs = zip(references, predicted, strict=True)
-    return np.array([single_meteor_score(words(a), words(b), wordnet=thesaurus) for a, b in pairs])
+    return np.array(
+        [single_meteor_score(words(a), words(b), wordnet=synonym_source) for a, b in pairs]
+    )
 
 
 def mean_meteor(
     references: Sequence[str], predicted: Sequence[str], *, synonyms: bool = True
 ) -> float:
-    """`meteor_scores`, averaged over sentences."""
+    """`meteor_scores`, averaged over sentences.
+
+    Args:
+        references: The true sentences.
+        predicted: One predicted sentence for each.
+        synonyms: Also match synonyms. Without them no WordNet is needed, and the score is often
+            lower.
+
+    Raises:
+        MissingExtraError: NLTK is not installed, or `synonyms` finds no WordNet.
+    """
     return mean(meteor_scores(references, predicted, synonyms=synonyms))
 
 

@@ -1,7 +1,7 @@
-"""What is kept of scored answers: enough for the score, and for a bootstrap over videos.
+"""What is kept of scored answers: enough for the score, and for a bootstrap over episodes.
 
-A protocol tallies a batch of queries at a time, and `joined` puts the batches together. `rows`
-says which query each entry came from, and `videos` says which video each query came from.
+A protocol scores a batch of queries at a time, and `concatenate` puts the batches together. `rows`
+says which query each entry came from, and `episodes` says which episode each query came from.
 """
 
 from __future__ import annotations
@@ -9,12 +9,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nextact.metrics.classification import average_precision_per_class
+from nextact.metrics.classification import mean_average_precision, mean_calibrated_average_precision
 from nextact.metrics.frames import moc_of_counts
 from nextact.utils.arrays import Array, Bools, Floats, Ints
 
@@ -27,38 +27,45 @@ class Statistic(ABC):
 
     @abstractmethod
     def value(self) -> float:
-        """The score, as a share or in its own unit. NaN if nothing was scored."""
+        """The score, as a fraction or in its own unit. NaN if nothing was scored."""
 
     @abstractmethod
-    def resampled(self, videos: Ints, draws: Array) -> Floats:
-        """The score for each row of `draws`, which says how often each video is counted."""
+    def resampled(self, episodes: Ints, draws: Array) -> Floats:
+        """The score for each row of `draws`, which says how often each episode is counted."""
 
-    def settled(self, videos: Ints) -> Statistic:
+    def compact(self, episodes: Ints) -> Statistic:
         """The same, in the least memory."""
         return self
 
 
+# Statistics by the name of their score.
+Statistics = Mapping[str, Statistic]
+
+
 @dataclass(frozen=True, eq=False)
-class Tally(Statistic):
+class RowStatistic(Statistic):
     """A statistic whose array fields have one entry for each of `rows`."""
 
     rows: Ints
 
-    @classmethod
-    def joined(cls, batches: Sequence[tuple[int, Self]]) -> Self:
-        """One tally of all batches, each given with the number of its first query."""
-        first = batches[0][1]
-        columns: dict[str, Any] = {
-            name: np.concatenate([getattr(tally, name) for _, tally in batches])
-            for name, column in vars(first).items()
-            if isinstance(column, np.ndarray)
-        }
-        columns["rows"] = np.concatenate([start + tally.rows for start, tally in batches])
-        return replace(first, **columns)
+
+def concatenate(batches: Sequence[tuple[int, RowStatistic]]) -> RowStatistic:
+    """One statistic of all batches, each given with the number of its first query."""
+    first = batches[0][1]
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(batch, name) for _, batch in batches])
+        for name, column in vars(first).items()
+        if isinstance(column, np.ndarray)
+    }
+    columns["rows"] = np.concatenate([start + batch.rows for start, batch in batches])
+    return replace(first, **columns)
+
+
+RowStatistics = dict[str, RowStatistic]
 
 
 @dataclass(frozen=True, eq=False)
-class Ratios(Tally):
+class Ratios(RowStatistic):
     """Summed `values` over summed `weights` within each class, averaged over the classes."""
 
     values: Floats
@@ -70,13 +77,14 @@ class Ratios(Tally):
             [np.bincount(self.classes, column) for column in (self.values, self.weights)]
         )
 
-    def resampled(self, videos: Ints, draws: Array) -> Floats:
+    def resampled(self, episodes: Ints, draws: Array) -> Floats:
         present, classes = np.unique(self.classes, return_inverse=True)
         values, weights = (
-            _table(column, classes, videos[self.rows], (len(present), draws.shape[1])) @ draws.T
+            _sparse_sums(column, classes, episodes[self.rows], (len(present), draws.shape[1]))
+            @ draws.T
             for column in (self.values, self.weights)
         )
-        return known_mean(_shares(values, weights))
+        return nan_mean(_ratios(values, weights))
 
 
 def mean_of(values: ArrayLike, where: ArrayLike = True, classes: Ints | None = None) -> Ratios:
@@ -88,7 +96,7 @@ def mean_of(values: ArrayLike, where: ArrayLike = True, classes: Ints | None = N
 
 
 @dataclass(frozen=True, eq=False)
-class Pooled(Tally):
+class Pooled(RowStatistic):
     """Any metric of a truth and a prediction. A bootstrap computes it anew for each draw.
 
     One that is biased on few rows, as calibration error is, is taken `across_folds` at once.
@@ -102,8 +110,8 @@ class Pooled(Tally):
     def value(self) -> float:
         return self.metric(self.truth, self.predicted) if len(self.rows) else np.nan
 
-    def resampled(self, videos: Ints, draws: Array) -> Floats:
-        entries, sources = np.arange(len(self.rows)), videos[self.rows]
+    def resampled(self, episodes: Ints, draws: Array) -> Floats:
+        entries, sources = np.arange(len(self.rows)), episodes[self.rows]
         picks = (entries.repeat(draw[sources]) for draw in draws)
         return np.array(
             [self.metric(self.truth[p], self.predicted[p]) if len(p) else np.nan for p in picks]
@@ -111,7 +119,7 @@ class Pooled(Tally):
 
 
 @dataclass(frozen=True, eq=False)
-class Ranking(Tally):
+class Ranking(RowStatistic):
     """mAP, or cAP if `calibrated`, of (rows, classes) targets and scores."""
 
     targets: Bools
@@ -120,16 +128,14 @@ class Ranking(Tally):
 
     def value(self) -> float:
         present = self.targets.any(axis=0)
-        precisions = average_precision_per_class(
-            self.targets[:, present], self.scores[:, present], calibrated=self.calibrated
-        )
-        return float(known_mean(precisions))
+        metric = mean_calibrated_average_precision if self.calibrated else mean_average_precision
+        return metric(self.targets[:, present], self.scores[:, present])
 
-    def resampled(self, videos: Ints, draws: Array) -> Floats:
-        return self.settled(videos).resampled(videos, draws)
+    def resampled(self, episodes: Ints, draws: Array) -> Floats:
+        return self.compact(episodes).resampled(episodes, draws)
 
-    def settled(self, videos: Ints) -> Statistic:
-        sources, width = videos[self.rows], int(videos.max(initial=0)) + 1
+    def compact(self, episodes: Ints) -> Statistic:
+        sources, width = episodes[self.rows], int(episodes.max(initial=0)) + 1
         curves = []
         for column in np.flatnonzero(self.targets.any(axis=0)):
             positive, scores = self.targets[:, column], self.scores[:, column]
@@ -140,12 +146,14 @@ class Ranking(Tally):
             levels = len(thresholds) - thresholds.searchsorted(scores[passed], side="right")
             cells = (levels + THRESHOLDS * ~positive[passed]) * width + sources[passed]
             curves.append(np.array(np.unique(cells, return_counts=True), dtype=np.int32))
-        return Curves(self.value(), curves, np.bincount(sources, minlength=width), self.calibrated)
+        return BinnedRanking(
+            self.value(), curves, np.bincount(sources, minlength=width), self.calibrated
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class Curves(Statistic):
-    """A `Ranking` as counts: for each class, the filled cells of a (levels, videos) table.
+class BinnedRanking(Statistic):
+    """A `Ranking` as counts: for each class, the filled cells of a (levels, episodes) table.
 
     The levels of its positives come first, and those of its negatives follow.
     """
@@ -158,21 +166,21 @@ class Curves(Statistic):
     def value(self) -> float:
         return self.exact
 
-    def resampled(self, videos: Ints, draws: Array) -> Floats:
+    def resampled(self, episodes: Ints, draws: Array) -> Floats:
         counts = np.ascontiguousarray(draws.T, dtype=np.float32)
         precisions = np.empty((len(self.curves), len(draws)))
         everything = self.sizes @ counts
         for row, (cells, sizes) in enumerate(self.curves):
             shape = 2 * THRESHOLDS, len(counts)
             found, false = np.split(
-                _table(sizes, cells // len(counts), cells % len(counts), shape) @ counts, 2
+                _sparse_sums(sizes, cells // len(counts), cells % len(counts), shape) @ counts, 2
             )
             right, wrong = found.cumsum(axis=0), false.cumsum(axis=0)
             if self.calibrated:
                 wrong *= right[-1] / np.maximum(everything - right[-1], 1)
             summed = (found * right / np.maximum(right + wrong, 1e-9)).sum(axis=0)
-            precisions[row] = _shares(summed, right[-1])
-        return known_mean(precisions)
+            precisions[row] = _ratios(summed, right[-1])
+        return nan_mean(precisions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,13 +190,13 @@ class Average(Statistic):
     parts: Sequence[Statistic]
 
     def value(self) -> float:
-        return float(known_mean([part.value() for part in self.parts]))
+        return float(nan_mean([part.value() for part in self.parts]))
 
-    def resampled(self, videos: Ints, draws: Array) -> Floats:
-        return known_mean([part.resampled(videos, draws) for part in self.parts])
+    def resampled(self, episodes: Ints, draws: Array) -> Floats:
+        return nan_mean([part.resampled(episodes, draws) for part in self.parts])
 
 
-def without_unanswered(scores: Mapping[str, Statistic]) -> dict[str, Statistic]:
+def without_unanswered(scores: Statistics) -> Statistics:
     """Drop the scores of an optional question that was never answered, by `<name>_answered`.
 
     If it was answered only at times, the rest are misses, and the share that was is kept.
@@ -202,21 +210,20 @@ def without_unanswered(scores: Mapping[str, Statistic]) -> dict[str, Statistic]:
     }
 
 
-def known_mean(values: ArrayLike) -> Floats:
+def nan_mean(values: ArrayLike) -> Floats:
     """The mean over the first axis of what is not NaN; NaN where nothing is."""
     table = np.asarray(values, dtype=float)
-    return _shares(np.nansum(table, axis=0), (~np.isnan(table)).sum(axis=0))
+    return _ratios(np.nansum(table, axis=0), (~np.isnan(table)).sum(axis=0))
 
 
-def _shares(parts: Array, wholes: Array) -> Floats:
-    shares: Floats = np.divide(
-        parts, wholes, out=np.full(np.shape(parts), np.nan), where=wholes > 0
-    )
-    return shares
+def _ratios(parts: Array, wholes: Array) -> Floats:
+    ratios: Floats = np.full(np.shape(parts), np.nan)
+    np.divide(parts, wholes, out=ratios, where=wholes > 0)
+    return ratios
 
 
-def _table(values: Array, groups: Ints, videos: Ints, shape: tuple[int, int]) -> Any:
-    """A sparse (groups, videos) table of sums."""
+def _sparse_sums(values: Array, groups: Ints, episodes: Ints, shape: tuple[int, int]) -> Any:
+    """A sparse (groups, episodes) table of sums."""
     from scipy.sparse import csr_array
 
-    return csr_array((values.astype(np.float32), (groups, videos)), shape=shape)
+    return csr_array((values.astype(np.float32), (groups, episodes)), shape=shape)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextact.evaluation.sealing import Sealer
+from nextact.evaluation.predict import Sealer
 from nextact.explain import Explanation, explain, remarks, surprise_of
 from nextact.explain.surprise import just_before
 from nextact.forecasts import Forecast, SampledForecast, Time

@@ -1,17 +1,18 @@
 """Which action it is that starts a fixed time ahead, asked before each start, as EPIC does."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nextact import metrics
 from nextact.forecasts import Forecast
 from nextact.forecasts.decoding import favour_rare
-from nextact.metrics.tallies import Ratios, Statistic, Tally, mean_of
-from nextact.tasks import prediction_fields, targets
+from nextact.metrics.tallies import Ratios, RowStatistics, Statistics, mean_of
+from nextact.tasks import targets
 from nextact.tasks.classes import ACTION, Classes, Subset, hits
+from nextact.tasks.prediction_fields import Record, read_distribution
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
 from nextact.timeline import Episode
@@ -19,7 +20,13 @@ from nextact.utils.arrays import Array, Floats, Ints
 
 
 class Anchors(NamedTuple):
-    """An episode's actions to ask about, as columns. `ids` must be unique in a dataset."""
+    """An episode's actions to ask about, as columns.
+
+    Attributes:
+        actions: Their names.
+        starts: When each starts.
+        ids: Their ids, which are unique in a dataset. The default numbers them in the episode.
+    """
 
     actions: Sequence[str] | Array
     starts: Floats
@@ -38,6 +45,13 @@ class Anchored(Protocol):
         subsets: Also score these queries apart.
         headline: The measure that stands for the rest: "recall5", "recall1", "top5" or "top1".
         name: The task, "short-term" or "fixed-interval".
+
+    Examples:
+        >>> from nextact import Dataset, Episode
+        >>> tea = Episode("tea", [("boil", 0, 4), ("pour", 4, 6), ("stir", 8, 10)])
+        >>> query = Anchored(offsets=(1.0,)).queries(Dataset([tea]))[1]
+        >>> query.now, query.truth
+        (3.0, 'pour')
     """
 
     offsets: tuple[float, ...] = (1.0,)
@@ -60,13 +74,22 @@ class Anchored(Protocol):
         return f"which action it is, given that one starts {when} ahead"
 
     def anchors(self, episode: Episode) -> Anchors:
-        """The actions to ask about: all of them."""
+        """The actions to ask about: all of them, unless a subclass lists its own.
+
+        Args:
+            episode: A labelled episode.
+        """
         segments = targets.labels_of(episode)
         return Anchors(segments.actions, segments.starts)
 
     def cut(self, starts: Floats, offset: float) -> Floats:
-        """Where to cut for actions with these starts."""
-        return targets.tidy(starts - offset)
+        """Where to cut before some actions.
+
+        Args:
+            starts: When the actions start.
+            offset: How many seconds earlier to cut.
+        """
+        return targets.round_times(starts - offset)
 
     def cuts(self, episode: Episode) -> Floats:
         return self.cut(self.anchors(episode).starts, max(self.offsets))
@@ -83,27 +106,26 @@ class Anchored(Protocol):
     def ask(self, forecast: Forecast, query: Query, classes: Classes) -> Floats:
         return classes.aligned(forecast.starting_at(query.asks["offset"]))
 
-    def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> Floats:
-        scores = prediction_fields.field_of(record, "action", prediction_fields.Scores)
-        return prediction_fields.probabilities(scores, classes.actions, exclusive=True)
+    def read(self, record: Record, query: Query, classes: Classes) -> Floats:
+        return read_distribution(record, "action", classes.actions)
 
     def judge(
         self, queries: Sequence[Query], predictions: Sequence[Floats], classes: Classes
-    ) -> dict[str, Tally]:
+    ) -> RowStatistics:
         table = np.array(predictions)
         actions = classes.actions.encode(query.truth for query in queries)
         offsets = np.array([query.asks["offset"] for query in queries])
         episodes = [query.episode for query in queries]
-        scores: dict[str, Tally] = {}
+        scores: RowStatistics = {}
         for part in (ACTION, *self.parts):
             values, groups = classes.part(part)
-            chances = table if part == ACTION else metrics.marginalise(table, groups, len(values))
-            truth, ranking = groups[actions], chances
+            marginal = table if part == ACTION else metrics.marginalise(table, groups, len(values))
+            truth, ranking = groups[actions], marginal
             if classes.counts is not None:
-                ranking = favour_rare(chances, np.bincount(groups, classes.counts, len(values)))
+                ranking = favour_rare(marginal, np.bincount(groups, classes.counts, len(values)))
             measures = {
-                "top1": (hits(truth, chances), None),
-                "top5": (hits(truth, chances, 5), None),
+                "top1": (hits(truth, marginal), None),
+                "top5": (hits(truth, marginal, 5), None),
                 "recall1": (hits(truth, ranking), truth),
                 "recall5": (hits(truth, ranking, 5), truth),
             }
@@ -120,14 +142,12 @@ class Anchored(Protocol):
                         )
         return scores
 
-    def conclude(
-        self, scores: Mapping[str, Statistic], queries: Sequence[Query]
-    ) -> Mapping[str, Statistic]:
-        concluded = dict(super().conclude(scores, queries))
+    def aggregate(self, scores: Statistics, queries: Sequence[Query]) -> Statistics:
+        aggregated = dict(super().aggregate(scores, queries))
         if len(self.offsets) > 1:
             for part in (ACTION, *self.parts):
-                concluded[f"{part}_time_to_action"] = self._time_to_action(scores, queries, part)
-        return concluded
+                aggregated[f"{part}_time_to_action"] = self._time_to_action(scores, queries, part)
+        return aggregated
 
     def columns(self) -> list[str]:
         main = f"{ACTION}_{self.headline}"
@@ -149,9 +169,7 @@ class Anchored(Protocol):
     def _suffix(self, offset: float) -> str:
         return f"@{offset:g}" if len(self.offsets) > 1 else ""
 
-    def _time_to_action(
-        self, scores: Mapping[str, Statistic], queries: Sequence[Query], part: str
-    ) -> Ratios:
+    def _time_to_action(self, scores: Statistics, queries: Sequence[Query], part: str) -> Ratios:
         """For each action, the largest offset with a top-5 hit, else 0."""
         earliest: dict[str, tuple[int, float]] = {}
         for offset in sorted(self.offsets):

@@ -21,27 +21,34 @@ from nextact.timeline import Dataset
 VIDEO_PACE = (1.0, 120.0)
 # An episode of more actions than this is asked about a stretch ahead, not a share of itself.
 LONG_EPISODE = 200
-MOST_GRID_STEPS = 2_000_000
+MAX_GRID_STEPS = 2_000_000
 
 
 def protocols_for(
     task: str, data: Dataset, *, features: bool = False, length: bool = False
 ) -> list[Protocol]:
-    """The forms of a task for this data, the main one first. Some may still be `unsuited`.
+    """The forms of a task with settings that suit this data, the main one first.
 
-    With `features`, questions come at a regular step: at the instant that an action starts, a
-    camera has not seen it yet. `length` tells a model of segments when the episode ends.
+    Args:
+        task: One of `TASKS`.
+        data: The labelled episodes, whose pace sets the offsets and horizons.
+        features: Ask at a regular step: at the instant that an action starts, a camera has not seen
+            it yet.
+        length: Tell a model of segments when the episode ends.
+
+    Returns:
+        The protocols. One may still have no meaning on the data, which its `unsuited` says.
     """
     if task not in TASKS:
         raise unknown("task", task, TASKS)
     pace = data.schema.usual_seconds
     unit = 1.0 if VIDEO_PACE[0] <= pace <= VIDEO_PACE[1] else round_number(pace / 8)
-    step = max(unit, round_number(sum(e.duration for e in data.values()) / MOST_GRID_STEPS))
+    step = max(unit, round_number(sum(e.duration for e in data.values()) / MAX_GRID_STEPS))
     every = step if features else None
     sizes = [len(episode.segments) for episode in data.values() if episode.segments] or [0]
     size = float(np.median(sizes))
-    whole = sum(episode.complete for episode in data.values() if episode.segments)
-    open_ended = size > LONG_EPISODE or whole < max(len(sizes) / 2, 2)
+    complete = sum(episode.complete for episode in data.values() if episode.segments)
+    open_ended = size > LONG_EPISODE or complete < max(len(sizes) / 2, 2)
     horizon = max(round_number(pace * min(5, size / 3)), step) if open_ended else None
     parts = tuple(part for part in ("verb", "noun") if part in data.parts)
 
@@ -59,7 +66,7 @@ def protocols_for(
     if task == "short-term":
         offsets: tuple[float, ...] = (unit, 5 * unit)
     else:
-        offsets = tuple(targets.tidy(round_number(pace / 4) * np.arange(1, 9)).tolist())
+        offsets = tuple(targets.round_times(round_number(pace / 4) * np.arange(1, 9)).tolist())
     if targets.only_points(data):
         return [Anchored(offsets, parts, headline="top1", name=task)]
     return [PerFrame(offsets, step, name=task)]

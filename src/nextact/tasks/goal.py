@@ -1,8 +1,8 @@
 """What an episode is for, and how it ends. No protocol is published for this; it is our own."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from nextact import metrics
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import if_answerable
-from nextact.metrics.tallies import Pooled, Statistic, Tally, mean_of, without_unanswered
-from nextact.tasks import prediction_fields, targets
+from nextact.metrics.tallies import Pooled, RowStatistics, Statistics, mean_of, without_unanswered
+from nextact.tasks import targets
 from nextact.tasks.classes import Classes, hits, mask_of
+from nextact.tasks.prediction_fields import Record, read_distribution
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
 from nextact.timeline import Dataset, Episode
@@ -26,16 +27,27 @@ class Outcome(NamedTuple):
     final_action: tuple[str, ...]
 
 
-class OutcomeGuess(NamedTuple):
+class OutcomePrediction(NamedTuple):
+    """The probability of each goal and of each final action. None is not answered."""
+
     goal: Floats | None
     final_action: Floats | None
 
 
 @dataclass(frozen=True)
 class Goal(Protocol):
-    """Asks for the goal and the final action after each `observed` fraction of an episode.
+    """Asks for the goal and the final action. A query's truth is an `Outcome`.
 
-    With a `positive` goal, the question is only whether it is that one, and all cuts are pooled.
+    Attributes:
+        observed: The fractions of an episode at which it is cut. Each is scored apart.
+        positive: Ask only whether the goal is this one, and pool all cuts.
+
+    Examples:
+        >>> from nextact import Dataset, Episode
+        >>> tea = Episode("tea", [("boil", 0, 4), ("pour", 4, 6), ("stir", 8, 10)], goal="tea")
+        >>> query = Goal(observed=(0.5,)).queries(Dataset([tea]))[0]
+        >>> query.now, query.truth
+        (5.0, Outcome(goal=('tea',), final_action=('stir',)))
     """
 
     observed: tuple[float, ...] = (0.1, 0.25, 0.5, 0.75)
@@ -56,17 +68,17 @@ class Goal(Protocol):
         return "the goal and the final action, after a share of the episode"
 
     def unsuited(self, data: Dataset) -> str | None:
-        if sum(any(outcome_of(episode)) for episode in data.values()) < 2:
+        if sum(any(true_outcome(episode)) for episode in data.values()) < 2:
             return "it needs several episodes that have a goal or run to their end"
         return None
 
     def cuts(self, episode: Episode) -> Floats:
-        if not any(outcome_of(episode)):
+        if not any(true_outcome(episode)):
             return targets.NO_CUTS
         return np.array([share * episode.duration for share in self.observed])
 
     def build(self, episode: Episode, chosen: Ints) -> Iterable[Query]:
-        truth = outcome_of(episode)
+        truth = true_outcome(episode)
         for number, now in zip(chosen.tolist(), self.cuts(episode)[chosen].tolist(), strict=True):
             if self.positive:
                 yield Query(targets.query_id(episode, now), episode.id, now, truth)
@@ -74,7 +86,7 @@ class Goal(Protocol):
                 name = f"{self.observed[number] * 100:g}"
                 yield Query(f"{episode.id}@{name}%", episode.id, now, truth, {"observed": name})
 
-    def ask(self, forecast: Forecast, query: Query, classes: Classes) -> OutcomeGuess:
+    def ask(self, forecast: Forecast, query: Query, classes: Classes) -> OutcomePrediction:
         goal = forecast.goal() if self.positive else if_answerable(forecast.goal)
         final = None
         # Where episodes are never seen to end, sampling to the end is slow as well as needless.
@@ -83,30 +95,26 @@ class Goal(Protocol):
             final = (
                 forecast.final_action() if goal is None else if_answerable(forecast.final_action)
             )
-        return OutcomeGuess(
+        return OutcomePrediction(
             None if goal is None else classes.aligned(goal, classes.goals),
             None if final is None else classes.aligned(final),
         )
 
-    def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> OutcomeGuess:
-        answers = []
-        for name, vocabulary in (("goal", classes.goals), ("final_action", classes.actions)):
-            scores = prediction_fields.field_of(record, name, prediction_fields.Scores | None)
-            answers.append(
-                None
-                if scores is None
-                else prediction_fields.probabilities(scores, vocabulary, exclusive=True)
-            )
+    def read(self, record: Record, query: Query, classes: Classes) -> OutcomePrediction:
+        answers = [
+            None if record.get(name) is None else read_distribution(record, name, vocabulary)
+            for name, vocabulary in (("goal", classes.goals), ("final_action", classes.actions))
+        ]
         if all(answer is None for answer in answers):
             raise InputError("Neither 'goal' nor 'final_action' is given. Give one or both.")
-        return OutcomeGuess(*answers)
+        return OutcomePrediction(*answers)
 
     def judge(
-        self, queries: Sequence[Query], predictions: Sequence[OutcomeGuess], classes: Classes
-    ) -> dict[str, Tally]:
+        self, queries: Sequence[Query], predictions: Sequence[OutcomePrediction], classes: Classes
+    ) -> RowStatistics:
         if self.positive:
-            return self._judge_binary(queries, predictions, classes)
-        scores: dict[str, Tally] = {}
+            return self._binary_scores(queries, predictions, classes)
+        scores: RowStatistics = {}
         shares = np.array([query.asks["observed"] for query in queries])
         for name, vocabulary in (("goal", classes.goals), ("final_action", classes.actions)):
             answers = [getattr(prediction, name) for prediction in predictions]
@@ -119,10 +127,8 @@ class Goal(Protocol):
                 scores[f"{name}@{share}"] = mean_of(right, truth.any(axis=1) & (shares == share))
         return scores
 
-    def conclude(
-        self, scores: Mapping[str, Statistic], queries: Sequence[Query]
-    ) -> Mapping[str, Statistic]:
-        return super().conclude(without_unanswered(scores), queries)
+    def aggregate(self, scores: Statistics, queries: Sequence[Query]) -> Statistics:
+        return super().aggregate(without_unanswered(scores), queries)
 
     def columns(self) -> list[str]:
         if self.positive:
@@ -133,24 +139,25 @@ class Goal(Protocol):
     def notes(self) -> list[str]:
         return [] if self.positive else ["No protocol is published for goals; this is nextact's."]
 
-    def _judge_binary(
-        self, queries: Sequence[Query], predictions: Sequence[OutcomeGuess], classes: Classes
-    ) -> dict[str, Tally]:
+    def _binary_scores(
+        self, queries: Sequence[Query], predictions: Sequence[OutcomePrediction], classes: Classes
+    ) -> RowStatistics:
         table = _table([prediction.goal for prediction in predictions], len(classes.goals))
-        chances = table[:, classes.goals.number(str(self.positive), "goal")]
+        probabilities = table[:, classes.goals.number(str(self.positive), "goal")]
         truth = np.array([self.positive in query.truth.goal for query in queries])
-        said, rows = chances > 0.5, np.arange(len(queries))
-        scores: dict[str, Tally] = {
-            "accuracy": mean_of(said == truth),
-            "auc": Pooled(rows, truth, chances, metrics.mean_auc),
-            "balanced_accuracy": mean_of(said == truth, classes=truth.astype(np.intp)),
-            "recall": mean_of(said, truth),
-            "precision": mean_of(truth, said),
+        predicted, rows = probabilities > 0.5, np.arange(len(queries))
+        return {
+            "accuracy": mean_of(predicted == truth),
+            "auc": Pooled(rows, truth, probabilities, metrics.mean_auc),
+            "balanced_accuracy": mean_of(predicted == truth, classes=truth.astype(np.intp)),
+            "recall": mean_of(predicted, truth),
+            "precision": mean_of(truth, predicted),
+            "f1": Pooled(rows, truth, predicted, _f1),
         }
-        return scores | {"f1": Pooled(rows, truth, said, _f1)}
 
 
-def outcome_of(episode: Episode) -> Outcome:
+def true_outcome(episode: Episode) -> Outcome:
+    """The episode's goal and final actions, as far as they are known."""
     segments = targets.labels_of(episode)
     final: tuple[str, ...] = ()
     if episode.complete and segments:
@@ -163,5 +170,5 @@ def _table(answers: Sequence[Floats | None], width: int) -> Floats:
     return np.array([np.zeros(width) if answer is None else answer for answer in answers])
 
 
-def _f1(truth: Array, said: Array) -> float:
-    return metrics.binary_precision_recall_f1(truth, said).f1
+def _f1(truth: Array, predicted: Array) -> float:
+    return metrics.binary_precision_recall_f1(truth, predicted).f1

@@ -1,9 +1,9 @@
 """The actions to come, without their times: in order, or as a set."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from nextact import metrics
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
-from nextact.metrics.tallies import Ranking, Tally, mean_of
-from nextact.tasks import prediction_fields, targets
+from nextact.metrics.tallies import Ranking, RowStatistics, mean_of
+from nextact.tasks import targets
 from nextact.tasks.classes import ACTION, Classes, Subset, mask_of
+from nextact.tasks.prediction_fields import Record, Scores, as_vector, check_actions, read_field
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
 from nextact.timeline import Episode, Segments
@@ -25,10 +26,19 @@ class Sequences(Protocol):
     """Asks for `k` lists of the next `steps` actions. A query's truth is the true list.
 
     Attributes:
+        steps: The length of a list. A cut that fewer actions follow is left out.
+        k: How many lists are asked for. The nearest one is scored.
         history: Slide a window over the actions in order, as Ego4D does: show this many, and cut
             where the last of them ends. Without it, the whole past is shown.
         every: Without `history`, ask every so many seconds rather than as each action starts.
         parts: Also score these parts of the action, each by its own nearest list.
+
+    Examples:
+        >>> from nextact import Dataset, Episode
+        >>> tea = Episode("tea", [("boil", 0, 4), ("pour", 4, 6), ("stir", 8, 10)])
+        >>> query = Sequences(steps=2).queries(Dataset([tea]))[0]
+        >>> query.now, query.truth
+        (0.0, ('pour', 'stir'))
     """
 
     steps: int = 20
@@ -73,27 +83,28 @@ class Sequences(Protocol):
     def ask(self, forecast: Forecast, query: Query, classes: Classes) -> list[list[str]]:
         return forecast.sequences(self.steps, self.k)[: self.k]
 
-    def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> list[list[str]]:
-        lists = prediction_fields.field_of(record, "sequences", list[list[str]])
+    def read(self, record: Record, query: Query, classes: Classes) -> list[list[str]]:
+        lists: list[list[str]] = read_field(record, "sequences", list[list[str]])
         if len(lists) > self.k:
             raise InputError(f"{len(lists)} sequences are given. Give at most {self.k}.")
-        return [prediction_fields.check_actions(names, classes.actions) for names in lists]
+        check_actions(chain(*lists), classes.actions)
+        return lists
 
     def judge(
         self, queries: Sequence[Query], predictions: Sequence[list[list[str]]], classes: Classes
-    ) -> dict[str, Tally]:
+    ) -> RowStatistics:
         truth = np.array([classes.actions.encode(query.truth) for query in queries])
-        said = np.full((len(queries), self.k, self.steps), -1)
+        predicted = np.full((len(queries), self.k, self.steps), -1)
         for row, lists in enumerate(predictions):
             for rank, names in enumerate(lists):
-                said[row, rank, : len(names)] = classes.actions.encode(names[: self.steps])
-        scores: dict[str, Tally] = {}
+                predicted[row, rank, : len(names)] = classes.actions.encode(names[: self.steps])
+        scores: RowStatistics = {}
         for part in (ACTION, *self.parts):
             groups = np.append(classes.part(part)[1], -1)
-            distances = metrics.edit_distances(groups[truth], groups[said])
+            distances = metrics.edit_distances(groups[truth], groups[predicted])
             scores[f"{part}_ed"] = mean_of(distances[:, -1])
             scores[f"{part}_aued"] = mean_of(list(map(metrics.area_under_edit_distance, distances)))
-        scores["first_list_ed"] = mean_of(metrics.edit_distances(truth, said[:, :1])[:, -1])
+        scores["first_list_ed"] = mean_of(metrics.edit_distances(truth, predicted[:, :1])[:, -1])
         return scores
 
     def columns(self) -> list[str]:
@@ -120,6 +131,13 @@ class Occurs(Protocol):
         finished_only: Hide the actions that are running at the cut, as Ego-Topo does.
         subsets: Also average over these classes alone, as `map_<name>`.
         horizon: For long recordings: cut every so many seconds instead, and look that far ahead.
+
+    Examples:
+        >>> from nextact import Dataset, Episode
+        >>> tea = Episode("tea", [("boil", 0, 4), ("pour", 4, 6), ("stir", 8, 10)])
+        >>> query = Occurs(observed=(0.5,)).queries(Dataset([tea]))[0]
+        >>> query.now, query.truth
+        (5.0, ('stir',))
     """
 
     observed: tuple[float, ...] = (0.25, 0.5, 0.75)
@@ -149,10 +167,10 @@ class Occurs(Protocol):
 
     def cuts(self, episode: Episode) -> Floats:
         if self.horizon:
-            return targets.grid(self.horizon, episode.duration - self.horizon * (1 - 1e-9))
+            return targets.window_starts(episode, self.horizon)
         if not episode.complete:
             return targets.NO_CUTS
-        moments = np.unique([targets.share_of(episode, share, self.fps) for share in self.observed])
+        moments = np.unique([targets.time_at(episode, share, self.fps) for share in self.observed])
         segments = targets.labels_of(episode)
         before = (segments.ends <= moments[:, None]).sum(axis=1)
         after = len(segments) - segments.starts.searchsorted(moments, side="right")
@@ -175,19 +193,18 @@ class Occurs(Protocol):
             return classes.aligned(answer)
         return classes.aligned(answer.by(self.part), classes.part(self.part)[0])
 
-    def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> Floats:
-        scores = prediction_fields.field_of(record, "occurs", prediction_fields.Scores)
-        return prediction_fields.probabilities(scores, classes.part(self.part)[0])
+    def read(self, record: Record, query: Query, classes: Classes) -> Floats:
+        return as_vector(read_field(record, "occurs", Scores), classes.part(self.part)[0])
 
     def judge(
         self, queries: Sequence[Query], predictions: Sequence[Floats], classes: Classes
-    ) -> dict[str, Tally]:
+    ) -> RowStatistics:
         values, groups = classes.part(self.part)
         rows, actions = mask_of(classes.actions, [query.truth for query in queries]).nonzero()
         truth = np.zeros((len(queries), len(values)), dtype=bool)
         truth[rows, groups[actions]] = True
         table = np.array(predictions)
-        scores: dict[str, Tally] = {"map": Ranking(np.arange(len(queries)), truth, table)}
+        scores: RowStatistics = {"map": Ranking(np.arange(len(queries)), truth, table)}
         for subset in self.subsets:
             kept = np.flatnonzero(subset.has_episodes([query.episode for query in queries]))
             positives = truth[kept] & subset.has_classes(self.part, values)

@@ -1,17 +1,18 @@
 """Which action starts next, how soon and for how long."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nextact import metrics
 from nextact.errors import InputError
 from nextact.forecasts import Forecast, Time
-from nextact.metrics.tallies import Pooled, Statistic, Tally, mean_of, without_unanswered
-from nextact.tasks import prediction_fields, targets
+from nextact.metrics.tallies import Pooled, RowStatistics, Statistics, mean_of, without_unanswered
+from nextact.tasks import targets
 from nextact.tasks.classes import Classes, hits, mask_of
+from nextact.tasks.prediction_fields import Record, read_distribution, read_field
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
 from nextact.timeline import Episode
@@ -23,14 +24,22 @@ NO_TIME = (np.nan, np.nan, np.nan)
 
 
 class Upcoming(NamedTuple):
-    """The truth. Actions that start together are all right. `duration` is NaN if not known."""
+    """The truth of a `NextAction` query.
+
+    Attributes:
+        actions: Those that start next. Any of several that start together is right.
+        starts_in: The seconds until then.
+        duration: How long the first of them lasts; NaN if the recording stops before it does.
+    """
 
     actions: tuple[str, ...]
     starts_in: float
     duration: float
 
 
-class NextGuess(NamedTuple):
+class NextActionPrediction(NamedTuple):
+    """The probability of each action, and the 10%, 50% and 90% points of its two times."""
+
     action: Floats
     starts_in: Quantiles
     duration: Quantiles
@@ -38,7 +47,18 @@ class NextGuess(NamedTuple):
 
 @dataclass(frozen=True)
 class NextAction(Protocol):
-    """Asks as each action starts, or else `every` so many seconds, while another is to come."""
+    """Asks which action starts next, how soon and for how long, while another is to come.
+
+    Attributes:
+        every: Ask every so many seconds, rather than as each action starts.
+
+    Examples:
+        >>> from nextact import Dataset, Episode
+        >>> tea = Episode("tea", [("boil", 0, 4), ("pour", 4, 6), ("stir", 8, 10)])
+        >>> query = NextAction(every=1.0).queries(Dataset([tea]))[0]
+        >>> query.now, query.truth.actions, query.truth.starts_in
+        (1.0, ('pour',), 3.0)
+    """
 
     every: float | None = None
 
@@ -55,8 +75,7 @@ class NextAction(Protocol):
         return f"which action starts next, and when; asked {when}"
 
     def cuts(self, episode: Episode) -> Floats:
-        last_start = targets.labels_of(episode).starts.max(initial=0.0)
-        return targets.starts_or_grid(episode, self.every, last_start)
+        return targets.before_last_start(episode, self.every)
 
     def build(self, episode: Episode, chosen: Ints) -> Iterable[Query]:
         segments = targets.labels_of(episode)
@@ -68,44 +87,41 @@ class NextAction(Protocol):
             truth = Upcoming(tuple(segments.actions[first:last]), start - now, ends[first] - start)
             yield Query(targets.query_id(episode, now), episode.id, now, truth)
 
-    def ask(self, forecast: Forecast, query: Query, classes: Classes) -> NextGuess:
+    def ask(self, forecast: Forecast, query: Query, classes: Classes) -> NextActionPrediction:
         action, starts_in, duration = forecast.next_action()
-        return NextGuess(classes.aligned(action), _quantiles(starts_in), _quantiles(duration))
+        return NextActionPrediction(
+            classes.aligned(action), _quantiles(starts_in), _quantiles(duration)
+        )
 
-    def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> NextGuess:
-        scores = prediction_fields.field_of(record, "action", prediction_fields.Scores)
-        return NextGuess(
-            prediction_fields.probabilities(scores, classes.actions, exclusive=True),
+    def read(self, record: Record, query: Query, classes: Classes) -> NextActionPrediction:
+        return NextActionPrediction(
+            read_distribution(record, "action", classes.actions),
             _given_quantiles(record, "starts_in"),
             _given_quantiles(record, "duration"),
         )
 
     def judge(
-        self, queries: Sequence[Query], predictions: Sequence[NextGuess], classes: Classes
-    ) -> dict[str, Tally]:
+        self,
+        queries: Sequence[Query],
+        predictions: Sequence[NextActionPrediction],
+        classes: Classes,
+    ) -> RowStatistics:
         actions, starts, durations = zip(*(query.truth for query in queries), strict=True)
-        chances, said_starts, said_durations = map(np.array, zip(*predictions, strict=True))
+        probabilities, waits, lengths = map(np.array, zip(*predictions, strict=True))
         truth, rows = mask_of(classes.actions, actions), np.arange(len(queries))
-        right = hits(truth, chances)
-        chance_of_truth = (chances * truth).sum(axis=1, keepdims=True)
+        right = hits(truth, probabilities)
+        of_truth = (probabilities * truth).sum(axis=1, keepdims=True)
+        confidence, error = probabilities.max(axis=1), metrics.expected_calibration_error
         return {
             "accuracy": mean_of(right),
-            "top5": mean_of(hits(truth, chances, 5)),
-            "log_loss": mean_of(-metrics.log_likelihoods(np.zeros_like(rows), chance_of_truth)),
-            "calibration_error": Pooled(
-                rows,
-                right,
-                chances.max(axis=1),
-                metrics.expected_calibration_error,
-                across_folds=True,
-            ),
-            **_time_scores("start", np.array(starts), said_starts),
-            **_time_scores("duration", np.array(durations), said_durations),
+            "top5": mean_of(hits(truth, probabilities, 5)),
+            "log_loss": mean_of(-metrics.log_likelihoods(np.zeros_like(rows), of_truth)),
+            "calibration_error": Pooled(rows, right, confidence, error, across_folds=True),
+            **_time_scores("start", np.array(starts), waits),
+            **_time_scores("duration", np.array(durations), lengths),
         }
 
-    def conclude(
-        self, scores: Mapping[str, Statistic], queries: Sequence[Query]
-    ) -> Mapping[str, Statistic]:
+    def aggregate(self, scores: Statistics, queries: Sequence[Query]) -> Statistics:
         return without_unanswered(scores)
 
     def columns(self) -> list[str]:
@@ -123,20 +139,21 @@ def _quantiles(time: Time | None) -> Quantiles:
     return low, time.median, high
 
 
-def _given_quantiles(record: Mapping[str, Any], name: str) -> Quantiles:
-    given: Quantiles | None = prediction_fields.field_of(record, name, Quantiles | None)
+def _given_quantiles(record: Record, name: str) -> Quantiles:
+    given: Quantiles | None = read_field(record, name, Quantiles | None)
     if given and list(given) != sorted(given):
         raise InputError(f"The times in {name!r} must ascend. Give the 10%, 50% and 90% points.")
     return given or NO_TIME
 
 
-def _time_scores(name: str, truth: Floats, said: Floats) -> dict[str, Tally]:
+def _time_scores(name: str, truth: Floats, predicted: Floats) -> RowStatistics:
     """A forecast of "never", or none, misses its interval, and has no error in seconds."""
-    low, median, high = said.T
+    low, median, high = predicted.T
     known = ~np.isnan(truth)
     timed = known & np.isfinite(median)
+    given, inside = known & ~np.isnan(median), np.zeros(len(truth))
     # Times are differences of floats, so one that equals an end may fall a hair outside it.
-    inside = (low <= truth * (1 + 1e-9)) & (truth * (1 - 1e-9) <= high)
+    inside[given] = metrics.interval_hits(truth[given], low[given], high[given], tolerance=1e-9)
     return {
         f"{name}_answered": mean_of(~np.isnan(median)),
         f"{name}_coverage": mean_of(inside, known),

@@ -1,23 +1,24 @@
 """What is under way a fixed time ahead, asked at every step: short-term and fixed-interval."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nextact.errors import InputError, unknown
 from nextact.forecasts import Forecast
-from nextact.metrics.tallies import Ranking, Tally, mean_of
-from nextact.tasks import prediction_fields, targets
+from nextact.metrics.tallies import Ranking, RowStatistics, mean_of
+from nextact.tasks import targets
 from nextact.tasks.classes import Classes, hits, mask_of
+from nextact.tasks.prediction_fields import Record, Scores, as_vector, read_field
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
-from nextact.timeline import Dataset, Episode
+from nextact.timeline import Episode
 from nextact.utils.arrays import Floats, Ints
 
 # Average precision needs every score of a fold at once, at five bytes each.
-MOST_SCORES = 120_000_000
+MAX_SCORES = 120_000_000
 HEADLINES = ("accuracy", "map", "cap")
 
 
@@ -32,15 +33,23 @@ class UnderWay(NamedTuple):
 class PerFrame(Protocol):
     """Asks `at` for each offset, every `step` seconds.
 
-    A prediction is (offsets, actions + 1), whose last column is the chance of nothing under way.
+    A prediction is (offsets, actions + 1), whose last column is for nothing under way.
 
     Attributes:
         offsets: The seconds ahead.
+        step: The seconds between cuts.
         lag: Labels are read this much before the end of a step; half a step gives its centre.
         ignore: A target that has one of these actions is not scored.
         background: Actions that mAP and cAP do not average over.
         headline: "accuracy", "map", or "cap", which then stands in place of mAP.
         name: The task, "short-term" or "fixed-interval".
+
+    Examples:
+        >>> from nextact import Dataset, Episode
+        >>> tea = Episode("tea", [("boil", 0, 4), ("pour", 4, 6), ("stir", 8, 10)])
+        >>> query = PerFrame(offsets=(4.0, 6.0), step=1.0).queries(Dataset([tea]))[0]
+        >>> query.now, query.truth
+        (1.0, UnderWay(now=('boil',), ahead=(('pour',), ())))
     """
 
     offsets: tuple[float, ...] = (0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 1.75, 2.0)
@@ -53,6 +62,7 @@ class PerFrame(Protocol):
 
     form = "at"
     setting_unit = " s"
+    needs_durations = True
 
     def __post_init__(self) -> None:
         targets.check_positive("An offset", *self.offsets)
@@ -66,32 +76,25 @@ class PerFrame(Protocol):
     def describe(self) -> str:
         return f"what is under way some seconds ahead; asked every {self.step:g} s"
 
-    def unsuited(self, data: Dataset) -> str | None:
-        return super().unsuited(data) or (
-            targets.ONLY_POINTS if targets.only_points(data) else None
-        )
-
-    def most_cuts(self, classes: int) -> int:
-        return MOST_SCORES // (len(self.offsets) * classes)
+    def max_cuts(self, classes: int) -> int:
+        return MAX_SCORES // (len(self.offsets) * classes)
 
     def cuts(self, episode: Episode) -> Floats:
         return targets.grid(self.step, self._end(episode) + self.lag - min(self.offsets))
 
     def build(self, episode: Episode, chosen: Ints) -> Iterable[Query]:
         moments = self.cuts(episode)[chosen]
-        seen = targets.tidy(moments - self.lag)
+        seen = targets.round_times(moments - self.lag)
         columns = []
         for offset in self.offsets:
-            times = targets.tidy(seen + offset)
+            times = targets.round_times(seen + offset)
             known = times[times < self._end(episode)]
-            columns.append(
-                [*targets.under_way(episode, known), *[None] * (len(times) - len(known))]
-            )
+            beyond = [None] * (len(times) - len(known))
+            columns.append([*targets.under_way(episode, known), *beyond])
         truths = map(UnderWay, targets.under_way(episode, seen), zip(*columns, strict=True))
-        asks: dict[str, Any] = {}
         for now, until, truth in zip(moments.tolist(), seen.tolist(), truths, strict=True):
             name = targets.query_id(episode, now)
-            yield Query(name, episode.id, now, truth, asks, until if self.lag else None)
+            yield Query(name, episode.id, now, truth, seen=until if self.lag else None)
 
     def ask(self, forecast: Forecast, query: Query, classes: Classes) -> Floats:
         table = np.empty((len(self.offsets), len(classes.actions) + 1), dtype=np.float32)
@@ -99,27 +102,25 @@ class PerFrame(Protocol):
             table[row, :-1], table[row, -1] = classes.aligned(answer), answer.idle + answer.over
         return table
 
-    def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> Floats:
-        given = prediction_fields.field_of(record, "at", list[prediction_fields.Scores])
+    def read(self, record: Record, query: Query, classes: Classes) -> Floats:
+        given = read_field(record, "at", list[Scores])
         if len(given) != len(self.offsets):
             raise InputError(
                 f"'at' has {len(given)} entries. Give {len(self.offsets)}, one an offset."
             )
-        table = np.array(
-            [prediction_fields.probabilities(scores, classes.actions) for scores in given]
-        )
+        table = np.array([as_vector(scores, classes.actions) for scores in given])
         return np.column_stack([table, np.maximum(1 - table.sum(axis=1), 0)]).astype(np.float32)
 
     def judge(
         self, queries: Sequence[Query], predictions: Sequence[Floats], classes: Classes
-    ) -> dict[str, Tally]:
+    ) -> RowStatistics:
         actions, tables = classes.actions, np.array(predictions)
         current = mask_of(actions, [query.truth.now for query in queries])
         ignored, background = mask_of(
             actions,
             [[a for a in names if a in actions] for names in (self.ignore, self.background)],
         )
-        scores: dict[str, Tally] = {}
+        scores: RowStatistics = {}
         for column, offset in enumerate(self.offsets):
             ahead = [query.truth.ahead[column] for query in queries]
             truth = mask_of(actions, [names or () for names in ahead])

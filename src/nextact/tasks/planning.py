@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from nextact import limits, metrics
-from nextact.errors import InputError, UnanswerableError
-from nextact.forecasts import Forecast
+from nextact.errors import InputError
 from nextact.forecasts.forecast import check_count
-from nextact.metrics.tallies import Pooled, Tally, mean_of
-from nextact.tasks import prediction_fields, targets
+from nextact.metrics.tallies import Pooled, RowStatistics, mean_of
+from nextact.tasks import targets
 from nextact.tasks.classes import Classes
+from nextact.tasks.prediction_fields import Record, check_actions, read_field
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
 from nextact.timeline import Episode, Observation, Segment, Segments
@@ -30,9 +31,17 @@ class Planning(Protocol):
     The inputs of a run decide the ends: true labels, `predicted` labels, or observations.
 
     Attributes:
+        steps: The length of a plan, with both ends.
         give_goal: Tell the model the episode's goal, which is an oracle.
         predicted: The two ends as some recogniser saw them, by query id.
         samples: Also score mode precision and recall, as if this many plans were drawn.
+
+    Examples:
+        >>> from nextact import Dataset, Episode
+        >>> tea = Episode("tea", [("boil", 0, 4), ("pour", 4, 6), ("stir", 8, 10)])
+        >>> query = Planning(steps=3).queries(Dataset([tea]))[0]
+        >>> query.truth
+        ('boil', 'pour', 'stir')
     """
 
     steps: int = 3
@@ -54,11 +63,21 @@ class Planning(Protocol):
         return f"a plan of {self.steps} actions, from its first and last{goal}"
 
     def sequence(self, episode: Episode) -> Sequence[Segment]:
-        """The steps that windows slide over: all, in order of start."""
+        """The steps that windows slide over: all, in order of start.
+
+        Args:
+            episode: A labelled episode.
+        """
         return targets.labels_of(episode)
 
     def observe(self, episode: Episode, start: float, end: float) -> tuple[End, End]:
-        """What the two ends of a plan look like."""
+        """What the two ends of a plan look like.
+
+        Args:
+            episode: An episode with streams.
+            start: When the plan's first action starts.
+            end: When its last action ends.
+        """
         return episode.around(start), episode.around(end)
 
     def cuts(self, episode: Episode) -> Floats:
@@ -78,7 +97,14 @@ class Planning(Protocol):
             yield Query(f"{episode.id}#{number}", episode.id, window[0].start, truth, asks)
 
     def ends(self, episode: Episode, query: Query, inputs: str) -> tuple[End, End]:
-        """What a model is shown of a plan."""
+        """What a model is shown of a plan: its first and last end.
+
+        Args:
+            episode: The query's episode.
+            query: One of this protocol's queries.
+            inputs: "features" gives observations, "inferred" the `predicted` labels, and any other
+                the true labels.
+        """
         if inputs == "features":
             return self.observe(episode, query.now, query.asks["end"])
         return self._labelled_ends(query, inputs)
@@ -91,32 +117,31 @@ class Planning(Protocol):
 
     @property
     def plans_asked(self) -> int:
+        """How many different plans a model is asked for."""
         return min(self.samples, 50) or 1
 
-    def ask(self, forecast: Forecast, query: Query, classes: Classes) -> Plans:
-        raise UnanswerableError("Plans come from a planner, not from a forecast.")
-
-    def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> Plans:
-        plans = prediction_fields.field_of(record, "plans", list[list[str]])
-        if any(len(plan) > self.steps for plan in plans):
+    def ask(self, plans: Plans, query: Query, classes: Classes) -> Plans:
+        if any(len(actions) > self.steps for actions, _ in plans):
             raise InputError(
-                f"A plan has over {self.steps} steps. Give {self.steps}, with both ends."
+                f"The answer holds a plan of over {self.steps} steps. Count both ends as steps."
             )
-        return [
-            (prediction_fields.check_actions(plan, classes.actions), 1 / len(plans))
-            for plan in plans
-        ]
+        return plans
+
+    def read(self, record: Record, query: Query, classes: Classes) -> Plans:
+        plans = read_field(record, "plans", list[list[str]])
+        check_actions(chain(*plans), classes.actions)
+        return self.ask([(plan, 1 / len(plans)) for plan in plans], query, classes)
 
     def judge(
         self, queries: Sequence[Query], predictions: Sequence[Plans], classes: Classes
-    ) -> dict[str, Tally]:
+    ) -> RowStatistics:
         encode, rows = classes.actions.encode, np.arange(len(queries))
         truth = np.array([encode(query.truth) for query in queries])
         best = metrics.pad(
             [encode(plans[0][0] if plans else ()) for plans in predictions], self.steps
         )
         right = metrics.step_hits(truth, best)
-        scores: dict[str, Tally] = {
+        scores: RowStatistics = {
             "success": mean_of(right.all(axis=1)),
             "accuracy": mean_of(right.mean(axis=1)),
             "set_iou": mean_of(metrics.set_ious(truth, best)),
@@ -125,7 +150,7 @@ class Planning(Protocol):
         if self.steps > 2:
             scores["inner_accuracy"] = mean_of(right[:, 1:-1].mean(axis=1))
         if self.samples:
-            drawn = np.array([self._drawn(plans, classes) for plans in predictions])
+            drawn = np.array([self._sample_counts(plans, classes) for plans in predictions])
             scores["mode_precision"] = Pooled(rows, truth, drawn, _mode_precision)
             scores["mode_recall"] = Pooled(rows, truth, drawn, _mode_recall)
         return scores
@@ -141,11 +166,11 @@ class Planning(Protocol):
             raise InputError("No predicted ends are known here. Plan from labels or features.")
         return self.predicted[query.id]
 
-    def _drawn(self, plans: Plans, classes: Classes) -> Ints:
+    def _sample_counts(self, plans: Plans, classes: Classes) -> Ints:
         """(plans, steps + 1): each distinct plan, then how many of the samples it would be."""
         mass: dict[tuple[str, ...], float] = {}
-        for actions, chance in plans:
-            mass[tuple(actions)] = mass.get(tuple(actions), 0.0) + chance
+        for actions, probability in plans:
+            mass[tuple(actions)] = mass.get(tuple(actions), 0.0) + probability
         table = np.full((self.plans_asked + 1, self.steps + 1), -1, dtype=np.int32)
         table[:, -1] = 0
         likeliest = sorted(mass, key=lambda plan: -mass[plan])[: self.plans_asked]

@@ -1,6 +1,6 @@
 """The fields of a line in a predictions file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -10,11 +10,13 @@ from nextact.errors import InputError
 from nextact.timeline import Vocabulary
 from nextact.utils.arrays import Floats
 
+# One decoded line.
+Record = Mapping[str, Any]
 # Probabilities by name, or for every class in the order of the query file's header.
 Scores = dict[str, float] | list[float]
 
 
-def field_of(record: Mapping[str, Any], name: str, kind: Any) -> Any:
+def read_field(record: Record, name: str, kind: Any) -> Any:
     """The field as `kind`. One that is absent counts as null."""
     try:
         return msgspec.convert(record.get(name), kind)
@@ -23,13 +25,15 @@ def field_of(record: Mapping[str, Any], name: str, kind: Any) -> Any:
         raise InputError(f"The field {name!r} {fault}. See docs/protocols.md.") from error
 
 
-def probabilities(scores: Scores, vocabulary: Vocabulary, *, exclusive: bool = False) -> Floats:
-    """Scores in vocabulary order. `exclusive` ones are scaled down if they sum to over 1."""
-    if isinstance(scores, dict):
-        array = np.zeros(len(vocabulary))
-        array[[vocabulary.number(name, "class") for name in scores]] = list(scores.values())
-    else:
-        array = np.array(scores)
+def read_distribution(record: Record, name: str, vocabulary: Vocabulary) -> Floats:
+    """A field of scores of which only one can be right, scaled down if they sum to over 1."""
+    array = as_vector(read_field(record, name, Scores), vocabulary)
+    return array / max(array.sum(), 1)
+
+
+def as_vector(scores: Scores, vocabulary: Vocabulary) -> Floats:
+    """Scores in the order of `vocabulary`. They must be probabilities."""
+    array = vocabulary.dense(scores, "class") if isinstance(scores, dict) else np.array(scores)
     if len(array) != len(vocabulary):
         raise InputError(
             f"{len(array):,} scores are given for {len(vocabulary):,} classes. "
@@ -37,10 +41,10 @@ def probabilities(scores: Scores, vocabulary: Vocabulary, *, exclusive: bool = F
         )
     if not ((array >= 0) & (array <= 1 + 1e-4)).all():
         raise InputError("Scores must be probabilities, from 0 to 1. Apply a softmax to logits.")
-    return array / max(array.sum(), 1) if exclusive else array
+    return array
 
 
-def check_actions(names: list[str], vocabulary: Vocabulary) -> list[str]:
+def check_actions(names: Iterable[str], vocabulary: Vocabulary) -> None:
+    """Refuse a name that is not an action of the fold."""
     for name in names:
         vocabulary.number(name)
-    return names

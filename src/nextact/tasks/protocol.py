@@ -1,4 +1,4 @@
-"""What every protocol does: cut episodes, ask a question at each cut, and judge the answers."""
+"""What every protocol does: cut episodes, ask a question at each cut, and score the answers."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nextact.forecasts import Forecast
-from nextact.metrics.tallies import Average, Statistic, Tally
+from nextact.metrics.tallies import Average, RowStatistics, Statistic, Statistics
 from nextact.tasks.classes import Classes
+from nextact.tasks.prediction_fields import Record
+from nextact.tasks.targets import only_points
 from nextact.tasks.task import Task
 from nextact.timeline import Dataset, Episode, Past, Segments
 from nextact.utils.arrays import Floats, Ints
@@ -22,6 +23,8 @@ class Query:
     """One question about one episode at one moment, with its true answer.
 
     Attributes:
+        id: Its name in query files, which is unique in a fold.
+        episode: The id of its episode.
         now: The cut. Below zero, nothing has been seen yet.
         truth: The right answer, in the form that the protocol describes.
         asks: What is particular to this question, as JSON values. A model is told `ends_at` and
@@ -42,8 +45,18 @@ class Query:
 class Protocol(ABC):
     """One task's cuts, question and scores. Subclasses are frozen dataclasses of settings.
 
-    A prediction is a plain value between `ask` and `judge`, so that one read from a file by
-    `read` is judged by the same code as a model's.
+    Give one to `nextact.evaluate` as its `task`, or to `nextact.evaluation.run`. A prediction is a
+    plain value, so the same code scores a model's (from `ask`) and a file's (from `read`).
+
+    Examples:
+        >>> from nextact import Dataset, Episode
+        >>> from nextact.tasks import NextAction
+        >>> data = Dataset([Episode("tea", [("boil", 0, 4), ("pour", 4, 6)])])
+        >>> (query,) = NextAction().queries(data)
+        >>> query.now, query.truth.actions
+        (0.0, ('pour',))
+        >>> NextAction().past(data[query.episode], query).segments
+        [Segment(action='boil', start=0.0, end=None)]
     """
 
     # Tells apart the forms of one task, in results and query files.
@@ -51,7 +64,9 @@ class Protocol(ABC):
     # What follows the settings in the names of its scores when they are shown, such as " s".
     setting_unit: ClassVar[str] = ""
     # Whether its scores need every cut, so that no sample of them will do.
-    whole: ClassVar[bool] = False
+    needs_every_cut: ClassVar[bool] = False
+    # Whether it asks what is under way, which has no meaning for point events.
+    needs_durations: ClassVar[bool] = False
 
     @abstractmethod
     def task(self) -> Task:
@@ -63,42 +78,76 @@ class Protocol(ABC):
 
     @abstractmethod
     def cuts(self, episode: Episode) -> Floats:
-        """The moments at which a labelled episode can be asked about."""
+        """The moments at which a labelled episode can be asked about.
+
+        Args:
+            episode: A labelled episode.
+        """
 
     @abstractmethod
     def build(self, episode: Episode, chosen: Ints) -> Iterable[Query]:
-        """The queries at those of `cuts` whose numbers are chosen."""
+        """The queries at some of an episode's cuts.
+
+        Args:
+            episode: A labelled episode.
+            chosen: Positions in its `cuts`.
+        """
 
     @abstractmethod
-    def ask(self, forecast: Forecast, query: Query, classes: Classes) -> Any:
-        """A forecast's prediction."""
+    def ask(self, output: Any, query: Query, classes: Classes, /) -> Any:
+        """The prediction in what a model gave for a query.
+
+        Args:
+            output: The model's `Forecast`, or for planning its plans.
+            query: One of this protocol's queries.
+            classes: The fold's classes, which give a prediction its order.
+        """
 
     @abstractmethod
-    def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> Any:
-        """The prediction in a line of a predictions file."""
+    def read(self, record: Record, query: Query, classes: Classes) -> Any:
+        """The prediction in a line of a predictions file.
+
+        Args:
+            record: The decoded line.
+            query: One of this protocol's queries.
+            classes: The fold's classes, which give a prediction its order.
+        """
 
     @abstractmethod
     def judge(
         self, queries: Sequence[Query], predictions: Sequence[Any], classes: Classes
-    ) -> Mapping[str, Tally]:
-        """The scores of a batch, by name."""
+    ) -> RowStatistics:
+        """Score a batch, keeping for each score's name what a bootstrap needs.
+
+        Args:
+            queries: Some queries of one fold.
+            predictions: One for each, from `ask` or `read`.
+            classes: The fold's classes, which give a prediction its order.
+        """
 
     @abstractmethod
     def columns(self) -> list[str]:
         """The names of the scores that a table shows. The first that exists is the headline."""
 
-    def conclude(
-        self, scores: Mapping[str, Statistic], queries: Sequence[Query]
-    ) -> Mapping[str, Statistic]:
-        """Add the scores that are made of others: "moc" is the mean of every "moc@..."."""
+    def aggregate(self, scores: Statistics, queries: Sequence[Query]) -> Statistics:
+        """Add the scores that are made of others: "moc" is the mean of every "moc@...".
+
+        Args:
+            scores: What `judge` gave, for a whole fold.
+            queries: All of the fold's queries.
+        """
         settings: dict[str, list[Statistic]] = {}
         for name, score in scores.items():
             if "@" in name:
                 settings.setdefault(name.partition("@")[0], []).append(score)
         return {**{name: Average(parts) for name, parts in settings.items()}, **scores}
 
-    def most_cuts(self, classes: int) -> int | None:
-        """How many cuts can be scored in bounded memory, if that is limited."""
+    def max_cuts(self, classes: int) -> int | None:
+        """How many cuts can be scored in bounded memory, if that is limited.
+
+        Args:
+            classes: How many actions there are.
+        """
         return None
 
     def notes(self) -> list[str]:
@@ -110,13 +159,23 @@ class Protocol(ABC):
         return []
 
     def unsuited(self, data: Dataset) -> str | None:
-        """Why the question has no meaning on this data, if it has none."""
+        """Why the question has no meaning on this data, if it has none.
+
+        Args:
+            data: The episodes that would be asked about.
+        """
         if not any(len(self.cuts(episode)) for episode in data.values() if episode.segments):
             return "no episode is long enough to ask it"
+        if self.needs_durations and only_points(data):
+            return "the actions are points in time, so none is ever under way"
         return None
 
     def queries(self, data: Dataset) -> list[Query]:
-        """Every query of the labelled episodes. On training data, these are examples to learn."""
+        """Every query of some data. On training data, these are examples to learn from.
+
+        Args:
+            data: The episodes to cut. Those with no labels are left out.
+        """
         return [
             query
             for episode in data.values()
@@ -125,7 +184,12 @@ class Protocol(ABC):
         ]
 
     def question(self, query: Query, inputs: str) -> dict[str, Any]:
-        """A query's line in a query file: what may be seen and what is asked, but no answer."""
+        """A query's line in a query file: what may be seen and what is asked, but no answer.
+
+        Args:
+            query: One of this protocol's queries.
+            inputs: The kind of input that the file is written for.
+        """
         line = {"now": query.now, **query.asks}
         if query.seen is not None:
             line["labels_until"] = query.seen
@@ -134,7 +198,12 @@ class Protocol(ABC):
         return line
 
     def past(self, episode: Episode, query: Query) -> Past:
-        """What a model is shown of an episode."""
+        """What a model is shown at a query.
+
+        Args:
+            episode: The query's episode, or that episode as a recogniser labelled it.
+            query: One of this protocol's queries.
+        """
         past = episode.until(max(query.now, 0.0))
         if (segments := episode.segments) is not None:
             if query.labels is not None and episode.label_accuracy == 1:
@@ -143,4 +212,10 @@ class Protocol(ABC):
         if query.now < 0:
             streams = {name: stream[:0] for name, stream in past.streams.items()}
             past = past.replace(streams=streams, context=None, others=None)
+        elif query.seen is not None and past.others:
+            others = {
+                name: other.replace(segments=other.segments and other.segments.until(query.seen))
+                for name, other in past.others.items()
+            }
+            past = past.replace(others=others)
         return past.replace(segments=segments)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,22 +11,23 @@ import numpy as np
 from nextact import metrics
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
-from nextact.metrics.tallies import Ratios, Tally
-from nextact.tasks import prediction_fields, targets
+from nextact.metrics.tallies import Ratios, RowStatistics
+from nextact.tasks import targets
 from nextact.tasks.classes import Classes
+from nextact.tasks.prediction_fields import Record, check_actions, read_field
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
-from nextact.timeline import Dataset, Episode, Segment, Segments, Vocabulary
+from nextact.timeline import Episode, Segment, Segments, Vocabulary
 from nextact.utils.arrays import Floats, Ints
 
 # Without a frame rate, a window is scored at this many evenly spaced moments.
-MOMENTS = 500
+FRAMES_IN_A_WINDOW = 500
 OVERLAPS = (0.1, 0.25, 0.5)
 
 Timeline = Sequence[tuple[str, float, float | None]]
 
 
-class Timelines(NamedTuple):
+class TimelinePrediction(NamedTuple):
     """One timeline for each horizon, and any sampled futures."""
 
     best: Sequence[Timeline]
@@ -46,6 +47,13 @@ class FutureSegments(Protocol):
         length: Tell the model when the episode ends, as the published protocol does.
         samples: Also score this many sampled futures, by their mean and their best.
         horizon: For long recordings: cut every so many seconds instead, and score that far ahead.
+
+    Examples:
+        >>> from nextact import Dataset, Episode
+        >>> tea = Episode("tea", [("boil", 0, 4), ("pour", 4, 6), ("stir", 8, 10)])
+        >>> query = FutureSegments(observed=(0.5,), predicted=(0.2,)).queries(Dataset([tea]))[0]
+        >>> query.now, query.asks
+        (5.0, {'until': {'50/20': 7.0}, 'ends_at': 10.0})
     """
 
     observed: tuple[float, ...] = (0.2, 0.3)
@@ -56,6 +64,7 @@ class FutureSegments(Protocol):
     horizon: float | None = None
 
     form = "timeline"
+    needs_durations = True
 
     def __post_init__(self) -> None:
         targets.check_positive("A fraction of an episode", *self.observed, *self.predicted, most=1)
@@ -73,22 +82,17 @@ class FutureSegments(Protocol):
         told = "given" if self.length else "without"
         return f"the timeline ahead (% observed / % predicted), {told} the episode's length"
 
-    def unsuited(self, data: Dataset) -> str | None:
-        return super().unsuited(data) or (
-            targets.ONLY_POINTS if targets.only_points(data) else None
-        )
-
     def cuts(self, episode: Episode) -> Floats:
         if self.horizon:
-            return targets.grid(self.horizon, episode.duration - self.horizon * (1 - 1e-9))
+            return targets.window_starts(episode, self.horizon)
         if not episode.duration:
             return targets.NO_CUTS
-        return np.array([targets.share_of(episode, share, self.fps) for share in self.observed])
+        return np.array([targets.time_at(episode, share, self.fps) for share in self.observed])
 
     def build(self, episode: Episode, chosen: Ints) -> Iterable[Query]:
         actions, (starts, ends) = targets.labels_of(episode).actions, targets.spans(episode)
         for number, now in zip(chosen.tolist(), self.cuts(episode)[chosen].tolist(), strict=True):
-            stops = self._stops(episode, number, now)
+            stops = self._window_ends(episode, number, now)
             rows = (ends > now) & (starts < max(stops.values()))
             truth = Segments.from_columns(actions[rows], starts[rows], ends[rows])
             asks: dict[str, Any] = {"until": stops}
@@ -100,45 +104,41 @@ class FutureSegments(Protocol):
             name = now if self.horizon else f"{self.observed[number]:.0%}"
             yield Query(f"{episode.id}@{name}", episode.id, now, truth, asks, seen)
 
-    def ask(self, forecast: Forecast, query: Query, classes: Classes) -> Timelines:
+    def ask(self, forecast: Forecast, query: Query, classes: Classes) -> TimelinePrediction:
         horizons = [stop - query.now for stop in query.asks["until"].values()]
         # Whole frames can reach a little beyond the share that a model learned to predict.
         reach = max(self.predicted) * query.asks.get("ends_at", math.inf)
         horizons = [min(horizon, reach) for horizon in horizons]
         last = max(horizons)
-        best = [forecast.segments(horizon, balanced=True) for horizon in horizons]
-        drawn = forecast.sampled_segments(last, self.samples) if self.samples else []
-        return Timelines(
-            [_held(line, query.now + ahead) for line, ahead in zip(best, horizons, strict=True)],
-            [_held(line, query.now + last) for line in drawn],
-        )
+        best = [_open_ended(forecast.segments(h, balanced=True), query.now + h) for h in horizons]
+        futures = forecast.sampled_segments(last, self.samples) if self.samples else []
+        return TimelinePrediction(best, [_open_ended(line, query.now + last) for line in futures])
 
-    def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> Timelines:
+    def read(self, record: Record, query: Query, classes: Classes) -> TimelinePrediction:
         line = list[tuple[str, float, float]]
-        given = prediction_fields.field_of(record, "segments", line | dict[str, line])
+        given = read_field(record, "segments", line | dict[str, line])
         windows = query.asks["until"]
         if isinstance(given, dict) and given.keys() != windows.keys():
             raise InputError(f"Give one timeline for each of {', '.join(windows)}, or one for all.")
         best = [given[name] if isinstance(given, dict) else given for name in windows]
-        drawn = prediction_fields.field_of(record, "samples", list[line]) if self.samples else []
-        if len(drawn) != self.samples:
-            raise InputError(f"{len(drawn)} samples are given. Give {self.samples}.")
-        for timeline in (*best, *drawn):
-            prediction_fields.check_actions([action for action, _, _ in timeline], classes.actions)
-        return Timelines([Segments(t) for t in best], [Segments(t) for t in drawn])
+        futures = read_field(record, "samples", list[line]) if self.samples else []
+        if len(futures) != self.samples:
+            raise InputError(f"{len(futures)} samples are given. Give {self.samples}.")
+        for timeline in (*best, *futures):
+            check_actions([action for action, _, _ in timeline], classes.actions)
+        return TimelinePrediction([Segments(t) for t in best], [Segments(t) for t in futures])
 
     def judge(
-        self, queries: Sequence[Query], predictions: Sequence[Timelines], classes: Classes
-    ) -> dict[str, Tally]:
+        self, queries: Sequence[Query], predictions: Sequence[TimelinePrediction], classes: Classes
+    ) -> RowStatistics:
         entries: dict[str, list[tuple[int, float, float, int]]] = defaultdict(list)
-        for row, (query, said) in enumerate(zip(queries, predictions, strict=True)):
-            for (cell, stop), best in zip(query.asks["until"].items(), said.best, strict=True):
-                times, seconds = self._moments(query.now, stop)
-                truth, frames, *drawn = (
-                    _frames(line, times, classes.actions)
-                    for line in (query.truth, best, *said.samples)
+        for row, (query, (timelines, samples)) in enumerate(zip(queries, predictions, strict=True)):
+            for (cell, stop), best in zip(query.asks["until"].items(), timelines, strict=True):
+                times, seconds = self._frame_times(query.now, stop)
+                truth, frames, *futures = (
+                    _frames(line, times, classes.actions) for line in (query.truth, best, *samples)
                 )
-                for name, counts in _frame_counts(truth, frames, drawn, len(classes.actions)):
+                for name, counts in _frame_counts(truth, frames, futures, len(classes.actions)):
                     entries[f"{name}@{cell}"] += [
                         (row, counts[0, action] * seconds, counts[1, action] * seconds, action)
                         for action in np.flatnonzero(counts[1]).tolist()
@@ -164,30 +164,30 @@ class FutureSegments(Protocol):
     def decoding(self) -> list[str]:
         return ["Every model's timeline is decoded alike, favouring rare actions as MoC does."]
 
-    def _stops(self, episode: Episode, number: int, now: float) -> dict[str, float]:
+    def _window_ends(self, episode: Episode, number: int, now: float) -> dict[str, float]:
         """Where each scored window ends, by the name of its cell."""
         if self.horizon:
             return {f"{self.horizon:g}": now + self.horizon}
         seen = self.observed[number]
         return {
-            _cell(seen, ahead): targets.share_of(episode, min(seen + ahead, 1), self.fps)
+            _cell(seen, ahead): targets.time_at(episode, min(seen + ahead, 1), self.fps)
             for ahead in self.predicted
         }
 
-    def _moments(self, now: float, stop: float) -> tuple[Floats, float]:
+    def _frame_times(self, now: float, stop: float) -> tuple[Floats, float]:
         """The middle of each frame of a window, and the weight of one."""
         if self.fps:
             frames = np.arange(round(now * self.fps), round(stop * self.fps))
             return (frames + 0.5) / self.fps, 1.0
-        seconds = (stop - now) / MOMENTS
-        return now + (np.arange(MOMENTS) + 0.5) * seconds, seconds
+        seconds = (stop - now) / FRAMES_IN_A_WINDOW
+        return now + (np.arange(FRAMES_IN_A_WINDOW) + 0.5) * seconds, seconds
 
 
 def _cell(observed: float, predicted: float) -> str:
     return f"{observed * 100:g}/{predicted * 100:g}"
 
 
-def _held(timeline: Sequence[Segment], stop: float) -> Timeline:
+def _open_ended(timeline: Sequence[Segment], stop: float) -> Timeline:
     """What still runs where the question stops is taken to fill the last frame."""
     edge = stop * (1 - 1e-12)
     return [(a, start, None if end is None or end >= edge else end) for a, start, end in timeline]
@@ -200,10 +200,10 @@ def _frames(timeline: Timeline, times: Floats, actions: Vocabulary) -> Ints:
 
 
 def _frame_counts(
-    truth: Ints, best: Ints, drawn: Sequence[Ints], size: int
+    truth: Ints, best: Ints, futures: Sequence[Ints], size: int
 ) -> Iterable[tuple[str, Floats | Ints]]:
     yield "moc", metrics.frame_counts(truth, best, size)
-    if drawn:
-        counts = [metrics.frame_counts(truth, sample, size) for sample in drawn]
+    if futures:
+        counts = [metrics.frame_counts(truth, sample, size) for sample in futures]
         yield "mean_moc", np.mean(counts, axis=0)
         yield "best_moc", max(counts, key=metrics.moc_of_counts)

@@ -1,8 +1,8 @@
 """The next step as a free sentence, for data whose labels are descriptions and not classes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from nextact import metrics
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count, if_answerable
-from nextact.metrics.tallies import Pooled, Tally, mean_of
-from nextact.tasks import prediction_fields, targets
+from nextact.metrics.tallies import Pooled, RowStatistics, mean_of
+from nextact.tasks import targets
 from nextact.tasks.classes import Classes
+from nextact.tasks.prediction_fields import Record, read_field
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
 from nextact.timeline import Episode
@@ -21,9 +22,12 @@ from nextact.utils.arrays import Array, Floats, Ints
 
 @dataclass(frozen=True)
 class Sentences(Protocol):
-    """As each step starts, asks for `k` candidates for the next. A query's truth is its sentence.
+    """As each step starts, asks for the next in words. A query's truth is its sentence.
 
     A model that writes no sentences answers with the names of its likeliest next actions.
+
+    Attributes:
+        k: How many candidates are asked for. The first and the best are scored.
     """
 
     k: int = 5
@@ -40,8 +44,7 @@ class Sentences(Protocol):
         return f"the next step in words, by the first and by the best of {self.k} candidates"
 
     def cuts(self, episode: Episode) -> Floats:
-        last_start = targets.labels_of(episode).starts.max(initial=0.0)
-        return targets.starts_or_grid(episode, None, last_start)
+        return targets.before_last_start(episode, None)
 
     def build(self, episode: Episode, chosen: Ints) -> Iterable[Query]:
         segments = targets.labels_of(episode)
@@ -55,28 +58,29 @@ class Sentences(Protocol):
             return [name for name, _ in forecast.next_action().action.top(self.k)]
         return written
 
-    def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> list[str]:
-        sentences: list[str] = prediction_fields.field_of(record, "sentences", list[str])
+    def read(self, record: Record, query: Query, classes: Classes) -> list[str]:
+        sentences: list[str] = read_field(record, "sentences", list[str])
         if len(sentences) > self.k:
             raise InputError(f"{len(sentences)} sentences are given. Give at most {self.k}.")
         return sentences
 
     def judge(
         self, queries: Sequence[Query], predictions: Sequence[list[str]], classes: Classes
-    ) -> dict[str, Tally]:
+    ) -> RowStatistics:
         truth = np.array([query.truth for query in queries], dtype=object)
-        said = np.array([[*p, *[""] * (self.k - len(p))] for p in predictions], dtype=object)
+        predicted = np.array([[*p, *[""] * (self.k - len(p))] for p in predictions], dtype=object)
         # Without synonyms, a score does not depend on whether a machine has WordNet.
         meteor = np.array(
-            [metrics.meteor_scores(list(truth), list(rank), synonyms=False) for rank in said.T]
+            [metrics.meteor_scores(list(truth), list(rank), synonyms=False) for rank in predicted.T]
         )
         rows = np.arange(len(queries))
+        bleu1, bleu4 = (partial(_bleu, order=order) for order in (1, 4))
         return {
             "meteor": mean_of(meteor[0]),
-            "bleu1": Pooled(rows, truth, said[:, 0], _bleu1),
-            "bleu4": Pooled(rows, truth, said[:, 0], _bleu4),
+            "bleu1": Pooled(rows, truth, predicted[:, 0], bleu1),
+            "bleu4": Pooled(rows, truth, predicted[:, 0], bleu4),
             "best_meteor": mean_of(meteor.max(axis=0)),
-            "best_bleu4": Pooled(rows, truth, said[rows, meteor.argmax(axis=0)], _bleu4),
+            "best_bleu4": Pooled(rows, truth, predicted[rows, meteor.argmax(axis=0)], bleu4),
         }
 
     def columns(self) -> list[str]:
@@ -89,9 +93,5 @@ class Sentences(Protocol):
         ]
 
 
-def _bleu1(truth: Array, said: Array) -> float:
-    return metrics.corpus_bleu(list(truth), list(said), 1)
-
-
-def _bleu4(truth: Array, said: Array) -> float:
-    return metrics.corpus_bleu(list(truth), list(said), 4)
+def _bleu(truth: Array, predicted: Array, order: int) -> float:
+    return metrics.corpus_bleu(list(truth), list(predicted), order)

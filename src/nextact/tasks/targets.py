@@ -1,33 +1,36 @@
 """Where episodes are cut, and what is true there."""
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from nextact.errors import InputError
 from nextact.timeline import Dataset, Episode, Segments
-from nextact.utils.arrays import Floats, Ints
+from nextact.utils.arrays import Array, Floats, Ints
 
 NO_CUTS: Floats = np.empty(0)
-ONLY_POINTS = "the actions are points in time, so none is ever under way"
 
 
 def labels_of(episode: Episode) -> Segments:
+    """The episode's segments; none if it is not labelled."""
     return episode.segments or Segments()
 
 
 def query_id(episode: Episode, now: float) -> str:
+    """The id of the query that cuts `episode` at `now`."""
     return f"{episode.id}@{now:.15g}"
 
 
 def grid(step: float, stop: float) -> Floats:
     """`step`, twice that and so on, before `stop`. Nothing in the labels decides where they are."""
-    moments = tidy(step * np.arange(1, math.ceil(stop / step) + 1))
+    moments = round_times(step * np.arange(1, math.ceil(stop / step) + 1))
     return moments[moments < stop]
 
 
-def tidy(times: Floats) -> Floats:
-    """Without the dust of float sums, which would put 0.1 + 0.2 after a boundary at 0.3."""
+def round_times(times: Floats) -> Floats:
+    """Rounded to nanoseconds, since a float sum puts 0.1 + 0.2 after a boundary at 0.3."""
     return np.round(times, 9)
 
 
@@ -39,7 +42,17 @@ def starts_or_grid(episode: Episode, every: float | None, stop: float) -> Floats
     return starts[starts < stop]
 
 
-def share_of(episode: Episode, fraction: float, fps: float | None) -> float:
+def before_last_start(episode: Episode, every: float | None) -> Floats:
+    """`starts_or_grid`, for as long as another action is to start."""
+    return starts_or_grid(episode, every, labels_of(episode).starts.max(initial=0.0))
+
+
+def window_starts(episode: Episode, horizon: float) -> Floats:
+    """Cuts every `horizon` seconds, for as long as that much of the episode follows."""
+    return grid(horizon, episode.duration - horizon * (1 - 1e-9))
+
+
+def time_at(episode: Episode, fraction: float, fps: float | None) -> float:
     """The time at a fraction of an episode; with `fps`, after that share of its whole frames."""
     if fps is None:
         return fraction * episode.duration
@@ -54,26 +67,26 @@ def spans(episode: Episode) -> tuple[Floats, Floats]:
 
 def under_way(episode: Episode, times: Floats) -> list[tuple[str, ...]]:
     """The sorted actions under way at each of `times`, which ascend."""
-    firsts, lasts = (times.searchsorted(edge) for edge in spans(episode))
-    covering = np.flatnonzero(lasts > firsts)
-    runs = zip(
-        *(column[covering].tolist() for column in (labels_of(episode).actions, firsts, lasts)),
-        strict=True,
-    )
     found: list[tuple[str, ...]] = [()] * len(times)
-    for action, first, last in sorted(runs):
+    for action, first, last in sorted(_runs(times, labels_of(episode).actions, *spans(episode))):
         alone = (action,)
         found[first:last] = [old if action in old else old + alone for old in found[first:last]]
     return found
 
 
 def one_label_each(times: Floats, actions: Ints, starts: Floats, ends: Floats) -> Ints:
-    """At each of `times`, the action under way that is listed last; -1 where none is."""
+    """At each of `times`, which ascend, the action under way that is listed last, or else -1."""
     frames = np.full(len(times), -1)
-    firsts, lasts = times.searchsorted(starts).tolist(), times.searchsorted(ends).tolist()
-    for action, first, last in zip(actions.tolist(), firsts, lasts, strict=True):
+    for action, first, last in _runs(times, actions, starts, ends):
         frames[first:last] = action
     return frames
+
+
+def _runs(times: Floats, actions: Array, starts: Floats, ends: Floats) -> Iterator[tuple[Any, ...]]:
+    """Each action that covers some of `times`, with the bounds of their slice."""
+    firsts, lasts = times.searchsorted(starts), times.searchsorted(ends)
+    covering = lasts > firsts
+    return zip(*(column[covering].tolist() for column in (actions, firsts, lasts)), strict=True)
 
 
 def only_points(data: Dataset) -> bool:
@@ -83,6 +96,7 @@ def only_points(data: Dataset) -> bool:
 
 
 def check_positive(name: str, *values: float | None, most: float = math.inf) -> None:
+    """Refuse a setting unless it has values, each None or above 0 and below `most`."""
     if not values:
         raise InputError(f"{name} is missing. Give at least one.")
     for value in values:

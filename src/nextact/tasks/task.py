@@ -22,14 +22,28 @@ TASKS = (
 class Task:
     """One of the seven tasks, with whichever settings are fixed. A model chooses the rest.
 
+    Give it to `nextact.fit` for a model that learns one question at a time. A protocol's `task()`
+    is the one that it asks.
+
     Attributes:
+        name: "next-action", "goal", "short-term", "fixed-interval", "long-term", "segments" or
+            "planning".
         offsets: The seconds ahead that will be asked about (short-term, fixed-interval).
         anchored: Those questions are `starting_at`, asked before each start, rather than `at`.
         observed: The fractions of an episode at which it will be cut (goal, segments, `occurs`).
         horizon: The seconds ahead that `segments` or `occurs` will be asked for.
         predicted: The same as a fraction of the episode, whose length is then given.
-        steps: The number of future actions (long-term), or the length of a plan. A long-term
-            task without it asks `occurs`.
+        steps: The number of future actions (long-term), or the length of a plan. A long-term task
+            without it asks `occurs`.
+
+    Raises:
+        InputError: The name is unknown, or a setting is out of range.
+
+    Examples:
+        >>> import nextact
+        >>> task = Task("short-term", offsets=(1.0, 5.0))
+        >>> nextact.fit(nextact.datasets.simulate(5), "markov", task=task).task.offsets
+        (1.0, 5.0)
     """
 
     name: str

@@ -1,18 +1,18 @@
-"""A result as text, Markdown, LaTeX, HTML or CSV. Users' names stay text in each."""
+"""Tables of scores as text, Markdown, LaTeX, HTML or CSV. Users' names stay text in each."""
 
 import csv
 import html
 import io
 import re
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from nextact.evaluation.measures import measure
-from nextact.evaluation.result import Result
-from nextact.evaluation.tables import NAME_COLUMNS, Table, footnotes, tables_of
 from nextact.readers.tables.cells import escape_cell
 from nextact.utils.text import printable, table_text
 
+# How many columns at the left hold names, not numbers.
+NAME_COLUMNS = 2
 PROSE_WIDTH, TABLE_WIDTH = 100, 118
 LATEX = {
     "\\": r"\textbackslash{}",
@@ -26,45 +26,56 @@ LATEX = {
     "]": "{]}",
     "*": "{*}",
 } | {letter: f"\\{letter}" for letter in "&%$#_{}"}
-CSV_HEADER = (
-    "task,form,model,inputs,measure,value,unit,low,high,queries,source,apart,version,seed,data"
-)
 
 
-def as_text(result: Result) -> str:
-    parts = [_wrapped(result.title)] if result.title else []
-    for table in tables_of(result, brief=True):
+class ScoreTable(NamedTuple):
+    """Each column of `header` has a title and a setting, such as ("MoC", "20/10")."""
+
+    caption: str
+    header: list[tuple[str, str]]
+    lines: list[list[str]]
+    notes: list[str]
+
+
+def as_text(title: str, tables: list[ScoreTable], footnotes: list[str]) -> str:
+    """Aligned columns that fit a terminal."""
+    parts = [_wrapped(title)] if title else []
+    for table in tables:
         body = "\n\n".join(_text_blocks(table))
         notes = [_wrapped(note, "  ") for note in table.notes]
         parts.append("\n".join([_wrapped(table.caption), textwrap.indent(body, "  "), *notes]))
-    return "\n\n".join([*parts, "\n".join(map(_wrapped, footnotes(result)))])
+    return "\n\n".join([*parts, "\n".join(map(_wrapped, footnotes))])
 
 
-def as_markdown(result: Result) -> str:
+def as_markdown(title: str, tables: list[ScoreTable], footnotes: list[str]) -> str:
+    """Markdown with pipe tables."""
+
     def text(cell: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|#&~$!]|(?<=:)/|(?<=www)\.", r"\\\g<0>", printable(cell))
 
     def line(cells: list[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
-    parts = [f"## {text(result.title)}"] if result.title else []
-    for table in tables_of(result):
+    parts = [f"## {text(title)}"] if title else []
+    for table in tables:
         rule = [":--"] * NAME_COLUMNS + ["--:"] * (len(table.header) - NAME_COLUMNS)
         header, *body = (line(list(map(text, cells))) for cells in (_titles(table), *table.lines))
         parts += [f"**{text(table.caption)}**", "\n".join([header, line(rule), *body])]
         parts += map(text, table.notes)
-    return "\n\n".join([*parts, *map(text, footnotes(result))])
+    return "\n\n".join([*parts, *map(text, footnotes)])
 
 
-def as_latex(result: Result) -> str:
+def as_latex(title: str, tables: list[ScoreTable], footnotes: list[str]) -> str:
+    """A booktabs table for each, with its notes in the caption."""
+
     def text(cell: str) -> str:
         return printable(cell).translate(str.maketrans(LATEX))
 
-    parts = [f"% Needs the booktabs package. {printable(result.title)}"]
-    for table in tables_of(result):
+    parts = [f"% Needs the booktabs package. {printable(title)}"]
+    for table in tables:
         header, *body = (" & ".join(map(text, c)) + r" \\" for c in (_titles(table), *table.lines))
         columns = "l" * NAME_COLUMNS + "r" * (len(table.header) - NAME_COLUMNS)
-        caption = " ".join([f"{table.caption}.", *table.notes, *footnotes(result)])
+        caption = " ".join([f"{table.caption}.", *table.notes, *footnotes])
         parts += [
             r"\begin{table*}",
             r"\centering\small",
@@ -77,12 +88,14 @@ def as_latex(result: Result) -> str:
     return "\n".join(parts)
 
 
-def as_html(result: Result) -> str:
+def as_html(title: str, tables: list[ScoreTable], footnotes: list[str]) -> str:
+    """A fragment for a notebook or a page."""
+
     def each(tag: str, texts: list[str]) -> str:
         return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
 
-    parts = [each("h4", [result.title])]
-    for table in tables_of(result):
+    parts = [each("h4", [title])]
+    for table in tables:
         body = "".join(f"<tr>{each('td', cells)}</tr>" for cells in table.lines)
         parts += [
             each("strong", [table.caption]),
@@ -90,35 +103,19 @@ def as_html(result: Result) -> str:
             f"<tbody>{body}</tbody></table>",
             each("p", table.notes),
         ]
-    return f"<div>{''.join(parts)}{each('p', footnotes(result))}</div>"
+    return f"<div>{''.join(parts)}{each('p', footnotes)}</div>"
 
 
-def as_csv(result: Result) -> str:
-    """One score a line, with every score that was computed. A headline has its interval."""
+def as_csv(lines: Iterable[Iterable[object]]) -> str:
+    """CSV in which no text is a spreadsheet's formula."""
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(CSV_HEADER.split(","))
-    for line in _csv_lines(result):
-        cells = (*line, result.version, result.seed, result.fingerprint)
+    for cells in lines:
         writer.writerow(escape_cell(printable(c)) if isinstance(c, str) else c for c in cells)
     return out.getvalue().rstrip("\n")
 
 
-def _csv_lines(result: Result) -> Iterator[tuple[object, ...]]:
-    for row in result.rows:
-        about = row.task, row.protocol.form, row.model, row.inputs
-        for name, value in row.scores.items():
-            bounds = (row.interval() if name == row.measure else None) or ("", "")
-            yield *about, name, value, measure(name).unit, *bounds, row.queries, "", ""
-    first = result.rows[0]
-    for reference in result.references:
-        about = first.task, first.protocol.form, reference.method, reference.inputs
-        standing = reference.source or "published", result.why_apart(reference)
-        for name, value in reference.scores.items():
-            yield *about, name, value, measure(name).unit, "", "", "", *standing
-
-
-def _titles(table: Table) -> list[str]:
+def _titles(table: ScoreTable) -> list[str]:
     return [f"{title} {setting}".strip() for title, setting in table.header]
 
 
@@ -128,7 +125,7 @@ def _wrapped(text: str, indent: str = "") -> str:
     )
 
 
-def _text_blocks(table: Table) -> Iterator[str]:
+def _text_blocks(table: ScoreTable) -> Iterator[str]:
     """The table in as many blocks of columns as it takes to fit the width."""
     names, shown = list(range(NAME_COLUMNS)), list[int]()
     for column in range(NAME_COLUMNS, len(table.header)):
@@ -140,7 +137,7 @@ def _text_blocks(table: Table) -> Iterator[str]:
     yield _text_block(table, names + shown)
 
 
-def _text_block(table: Table, columns: list[int]) -> str:
+def _text_block(table: ScoreTable, columns: list[int]) -> str:
     """The header takes two lines. A title that is repeated over settings is given once."""
     header, previous = [], None
     for title, setting in (table.header[column] for column in columns):
@@ -149,16 +146,6 @@ def _text_block(table: Table, columns: list[int]) -> str:
         else:
             header.append(title.rpartition(" ")[::2])
         previous = title if setting else None
-    top, bottom = map(list, zip(*header, strict=True))
-    body = [[line[column] for column in columns] for line in table.lines]
-    lines: list[list[object]] = [[*line] for line in (top, bottom, *body)]
+    lines: list[list[object]] = [list(line) for line in zip(*header, strict=True)]
+    lines += [[line[column] for column in columns] for line in table.lines]
     return table_text(None, lines, numeric_from=NAME_COLUMNS).lstrip("\n")
-
-
-WRITERS: dict[str, Callable[[Result], str]] = {
-    "text": as_text,
-    "markdown": as_markdown,
-    "latex": as_latex,
-    "html": as_html,
-    "csv": as_csv,
-}
