@@ -6,6 +6,8 @@ import signal
 import socket
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,8 @@ import torch
 
 import nextact
 from nextact.errors import InputError, MissingExtraError
-from nextact.models.neural.training import Arrays, Stage, hold_out
+from nextact.models.neural.base import hold_out
+from nextact.models.neural.training import Arrays, Stage
 from nextact.models.neural.training.optimiser import schedule
 from nextact.models.neural.training.trainer import DivergedError
 from nextact.testing import check_forecaster
@@ -62,6 +65,64 @@ def test_a_seed_repeats_and_the_callers_random_state_is_left_alone():
     assert states() == before
     assert weights(one).equal(weights(same))
     assert not weights(one).equal(weights(other))
+
+
+def test_threads_that_fit_and_load_at_once_get_the_weights_of_one_thread(tmp_path):
+    def fit(seed):
+        Line(dropout=0.5, seed=seed, epochs=12).fit(episodes()).save(tmp_path / str(seed))
+        return weights(nextact.load(tmp_path / str(seed), Line))
+
+    alone, state = [fit(seed) for seed in range(6)], torch.get_rng_state()
+    with ThreadPoolExecutor(3) as pool:
+        assert all(map(torch.equal, pool.map(fit, range(6)), alone))
+    assert torch.get_rng_state().equal(state)
+
+
+def test_overlapping_forecasts_keep_their_flags_and_leave_the_callers():
+    model = Line(epochs=1).fit(episodes())
+
+    def flag_during_inference(_):
+        with model.inferring():
+            time.sleep(0.002)
+            return torch.backends.cudnn.allow_tf32
+
+    with ThreadPoolExecutor(4) as pool:
+        assert not any(pool.map(flag_during_inference, range(40)))
+    assert torch.backends.cudnn.allow_tf32
+
+
+def test_a_forecast_does_not_wait_for_another_threads_epoch():
+    fitted, answers = Line(epochs=1).fit(episodes()), []
+
+    def infer():
+        with fitted.inferring() as network:
+            return network(torch.ones(1)).item()
+
+    class Asking(Line):
+        def losses(self, network, batch):
+            answers.append(pool.submit(infer).result(timeout=60))
+            return super().losses(network, batch)
+
+    with ThreadPoolExecutor(1) as pool:
+        Asking(epochs=1).fit(episodes())
+    assert set(answers) == {infer()}
+
+
+def test_the_ema_starts_from_the_first_weights_with_a_low_decay():
+    seen = []
+
+    class Watching(Line):
+        def stages(self):
+            def keep(network, epoch):
+                seen.append(torch.nn.utils.parameters_to_vector(network.parameters()).detach())
+
+            return [Stage("all", self.losses, after_epoch=keep)]
+
+    model = Watching(epochs=3, batch_size=12, average=0.2, validation=0).fit(episodes())
+    expected = torch.nn.utils.parameters_to_vector(model._new_network().parameters())
+    for decay, latest in zip((1 / 10, 2 / 11, 0.2), seen, strict=True):
+        expected = decay * expected + (1 - decay) * latest
+    torch.testing.assert_close(weights(model), expected)
 
 
 def test_it_stops_early_and_keeps_the_best_epoch():
@@ -150,6 +211,8 @@ def test_a_checkpoint_is_never_resumed_by_another_run(tmp_path):
     data = episodes()
     runs = [({}, data), ({"learning_rate": 0.01}, data), ({"seed": 1}, data)]
     runs += [({}, episodes(slope=3.0))]
+    for shift in ("day", "night"):
+        runs += [({}, data.with_episodes(e.replace(context={"s": shift}) for e in data.values()))]
     for rows in (stream, changed):
         runs += [({}, data.with_episodes(e.replace(streams={"s": rows}) for e in data.values()))]
     for settings, own in runs * 2:
@@ -212,6 +275,12 @@ def test_a_preset_fills_only_what_is_not_given():
         ({"learning_rate": float("nan")}, "a number from 0 on"),
         ({"dropout": 1}, "below 1"),
         ({"validation": 0.9}, "at most 0.5"),
+        ({"learning_rate": float("inf")}, "a number from 0 on"),
+        ({"clip": np.float32(-1)}, "a number from 0 on"),
+        ({"epochs": True}, "whole number"),
+        ({"epochs": np.float64(2)}, "whole number"),
+        ({"epoch_size": "8"}, "Give a whole number from 0 on or None"),
+        ({"log": 3}, "log is 3. Give text or a path or None"),
         ({"preset": "big"}, "Give 'paper' or None"),
         ({"widht": 3}, "Did you mean 'width'"),
         ({"device": "cuda:99"}, "Cannot use the device 'cuda:99'"),
@@ -222,6 +291,33 @@ def test_a_preset_fills_only_what_is_not_given():
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
         Line(**settings).fit(episodes())
+
+
+def test_numpy_numbers_and_paths_are_settings_too(tmp_path):
+    given = {"epochs": np.int64(2), "warmup": np.float32(0.25), "clip": np.uint8(2)}
+    for _ in ("run", "resumed"):
+        model = Line(**given, checkpoints=tmp_path, log=tmp_path / "log.jsonl").fit(episodes())
+    assert weights(model).equal(weights(Line(epochs=2, warmup=0.25, clip=2.0).fit(episodes())))
+    assert logged(tmp_path) == [("all", 1), ("all", 2)]
+
+
+@pytest.mark.parametrize(
+    ("module", "extra"),
+    [
+        *((f"neural.{m}", "torch") for m in ("base", "blocks", "methods", "training", "windows")),
+        ("language.names", "language"),
+    ],
+)
+def test_without_torch_a_module_gives_the_install_command(module, extra):
+    code = f"import sys, nextact; sys.modules['torch'] = None; nextact.models.{module}"
+    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert ran.stderr.endswith(f'Run: pip install "nextact[{extra}]"\n')
+
+
+def test_the_documented_modules_are_attributes():
+    code = "import nextact; m = nextact.models; m.language.names.embed_names; n = m.neural; "
+    code += "n.methods, n.blocks.mlp, n.base.Neural, n.training.Stage, n.windows.Fusion"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_without_accelerate_fitting_gives_the_install_command(monkeypatch):

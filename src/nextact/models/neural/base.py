@@ -12,8 +12,8 @@ from torch import nn
 from nextact.errors import InputError, needs_extra
 from nextact.models.base import Model
 from nextact.models.neural.settings import TrainingSettings
-from nextact.models.neural.training import Batch, Examples, Losses, Stage, hold_out, tensors
 from nextact.models.neural.training.checkpoints import checkpoint_path
+from nextact.models.neural.training.interface import Batch, Examples, Losses, Stage, to_tensors
 from nextact.models.neural.training.numerics import exact_inference, seeded
 from nextact.tasks import Task
 from nextact.timeline import Dataset
@@ -28,14 +28,22 @@ class Neural(TrainingSettings, Model):
     """A network, the examples that it learns from, and its losses.
 
     A method gives `build`, `examples` and `losses`, and is also a `Forecaster` or a `Planner`. Its
-    annotated attributes are its settings; one that fitting finds is a `field(init=False)`.
-    `history` holds each epoch's losses.
+    annotated attributes are its settings, beside those of `TrainingSettings`; one that fitting
+    finds is a `field(init=False)`. docs/training.md has a whole example.
+
+    Attributes:
+        history: For each epoch, its "stage" and "epoch", and its mean "losses" and "held_out"
+            losses.
     """
 
     history: list[dict[str, Any]] = field(init=False)
 
     def prepare(self, data: Dataset) -> None:
-        """Set the attributes that `build` and `examples` need, such as the scale of the inputs."""
+        """Set the attributes that `build` and `examples` need, such as the scale of the inputs.
+
+        Args:
+            data: All the training episodes, those that will be held out included.
+        """
 
     @abstractmethod
     def build(self) -> nn.Module:
@@ -43,13 +51,23 @@ class Neural(TrainingSettings, Model):
 
     @abstractmethod
     def examples(self, data: Dataset) -> Examples:
-        """What these episodes teach. Number their actions by `self.schema`, not by `data`."""
+        """The examples to learn from, or to validate on.
+
+        Args:
+            data: Some of the training episodes. Number their actions by `self.schema`.
+        """
 
     @abstractmethod
     def losses(self, network: Any, batch: Batch) -> Losses:
-        """Weighted scalars by name. On held-out episodes, `network.training` is false."""
+        """Weighted scalars by name, whose sum is minimised.
+
+        Args:
+            network: What `build` made. On held-out episodes, `network.training` is false.
+            batch: The arrays that `examples` gave for one batch, as tensors.
+        """
 
     def stages(self) -> list[Stage]:
+        """The phases of training, in order. Override it to pretrain or freeze a part."""
         return [Stage("all", self.losses)]
 
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
@@ -62,8 +80,8 @@ class Neural(TrainingSettings, Model):
         self.prepare(data)
         usual = 0.1 * (len(data) >= self.enough_to_hold_out)
         share = usual if self.validation is None else self.validation
-        learning, held = hold_out(data, share, self.seed)
-        examples, held_out = self.examples(learning), held and self.examples(held)
+        train, held = hold_out(data, share, self.seed)
+        examples, held_out = self.examples(train), self.examples(held) if held else None
         if not examples and held_out:
             examples, held_out = self.examples(data), None
         if not examples:
@@ -74,7 +92,7 @@ class Neural(TrainingSettings, Model):
         network, checkpoint = self._new_network(), None
         if self.checkpoints:
             checkpoint = checkpoint_path(self.checkpoints, self, network, data)
-        trainer = Trainer(self.name, self, network, examples, held_out or None, checkpoint)
+        trainer = Trainer(self.name, self, network, examples, held_out, checkpoint)
         self.history = trainer.fit(self.stages())
         self._network = network
         return self
@@ -86,20 +104,28 @@ class Neural(TrainingSettings, Model):
         return self._network
 
     def to(self, device: str) -> Self:
-        """Forecast, and fit again, on another device."""
+        """Move the model in place, to forecast and to fit again on another device.
+
+        Args:
+            device: "auto", or a torch device such as "cpu", "cuda:1" or "mps".
+        """
         self.network.to(find_device(device))
         self.device = device
         return self
 
     @contextmanager
     def inferring(self) -> Iterator[Any]:
-        """The network, ready to answer alike on any device."""
+        """The network, ready to answer alike on any device and in any thread."""
         with exact_inference():
             yield self.network
 
     def tensors(self, arrays: Mapping[str, Array]) -> Batch:
-        """Arrays as tensors on the network's device."""
-        return tensors(arrays, next(self.network.parameters()).device)
+        """Tensors on the network's device.
+
+        Args:
+            arrays: Arrays by name. Floats become float32, and integers int64.
+        """
+        return to_tensors(arrays, next(self.network.parameters()).device)
 
     def check_fitted(self) -> None:
         if not hasattr(self, "_network"):
@@ -126,3 +152,16 @@ class Neural(TrainingSettings, Model):
         # Built on the CPU, so that a seed gives the same first weights on any device.
         with seeded(torch.device("cpu"), self.seed):
             return self.build()
+
+
+def hold_out(data: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset | None]:
+    """The episodes to learn from, and about `share` of them kept apart, whole groups at a time."""
+    if not share or len(data) < 2:
+        return data, None
+    count = max(round(1 / share), 2)
+    held = set(data.folds(count, seed)[-1])
+    if len(held) > 2 * len(data) / count:
+        # A whole group would cost too much of the data.
+        singly = data.with_episodes(episode.replace(group=None) for episode in data.values())
+        held = set(singly.folds(count, seed)[-1])
+    return data.subset(i for i in data if i not in held), data.subset(sorted(held))

@@ -12,7 +12,16 @@ from nextact.errors import InputError
 
 
 def mlp(*widths: int, dropout: float = 0.0) -> nn.Sequential:
-    """Linear layers from the first width to the last, with ReLU and dropout between them."""
+    """Linear layers with ReLU and dropout between them.
+
+    Args:
+        widths: That of the input, of each hidden layer, and of the output.
+        dropout: Its probability after each hidden layer.
+
+    Examples:
+        >>> mlp(8, 32, 3)(torch.zeros(5, 8)).shape
+        torch.Size([5, 3])
+    """
     layers: list[nn.Module] = []
     for before, after in pairwise(widths):
         layers += [nn.Linear(before, after), nn.ReLU(), nn.Dropout(dropout)]
@@ -32,13 +41,19 @@ def sinusoid(values: Tensor, width: int) -> Tensor:
 
 
 class Positions(nn.Module):
-    """Adds a code of each step's place: learned for up to `length` steps, or else sinusoidal."""
+    """Adds a positional encoding to each step.
+
+    Args:
+        width: W.
+        length: The most steps of a learned encoding. Without it, the encoding is sinusoidal.
+    """
 
     def __init__(self, width: int, length: int | None = None) -> None:
         super().__init__()
         self.table = None if length is None else learned(length, width)
 
     def forward(self, x: Tensor) -> Tensor:
+        """`x`, (..., T, W), with its positions added."""
         steps, width = x.shape[-2:]
         if self.table is None:
             return x + sinusoid(torch.arange(steps, device=x.device), width)
@@ -46,7 +61,12 @@ class Positions(nn.Module):
 
 
 class Attention(nn.Module):
-    """Multi-head attention. A query that may see nothing reads zeros."""
+    """Multi-head attention. A query that may see nothing reads zeros.
+
+    Args:
+        width: W.
+        heads: Their number, which must divide the width.
+    """
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -58,7 +78,13 @@ class Attention(nn.Module):
         self.out = nn.Linear(width, width)
 
     def forward(self, x: Tensor, memory: Tensor, visible: Tensor | None = None) -> Tensor:
-        """(B, T, W) reads (B or 1, M, W) where `visible`, broadcast to (B, T, M), is true."""
+        """(B, T, W): what each query reads.
+
+        Args:
+            x: The queries, (B, T, W).
+            memory: The keys and values, (B or 1, M, W).
+            visible: A mask that broadcasts to (B, T, M), true where a query may attend.
+        """
         parts = self.query(x), *self.key_value(memory).chunk(2, dim=-1)
         query, key, value = (p.unflatten(-1, (self.heads, -1)).transpose(1, 2) for p in parts)
         key, value = (part.expand(len(x), -1, -1, -1) for part in (key, value))
@@ -72,33 +98,33 @@ class Attention(nn.Module):
         return mixed
 
 
-class Layer(nn.Module):
-    """Self-attention, attention to a memory if it `reads` one, then an MLP; each is residual."""
+class _Layer(nn.Module):
+    """Self-attention, cross-attention if asked for, then an MLP; each is residual."""
 
-    def __init__(self, width: int, heads: int, dropout: float, post_norm: bool, reads: bool):
+    def __init__(self, width: int, heads: int, dropout: float, post_norm: bool, cross: bool):
         super().__init__()
         self.own = Attention(width, heads)
-        self.cross = Attention(width, heads) if reads else None
+        self.cross = Attention(width, heads) if cross else None
         self.mlp = mlp(width, 4 * width, width)
-        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2 + reads))
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2 + cross))
         self.dropout = nn.Dropout(dropout)
         self.post_norm = post_norm
 
     def forward(
         self,
         x: Tensor,
-        own: Tensor | None,
+        mask: Tensor | None,
         memory: Tensor | None = None,
         visible: Tensor | None = None,
         positions: Tensor | None = None,
     ) -> Tensor:
-        def placed(h: Tensor) -> Tensor:
+        def with_positions(h: Tensor) -> Tensor:
             return h if positions is None else h + positions
 
         branches: list[Callable[[Tensor], Tensor]]
-        branches = [lambda h: self.own(placed(h), placed(h), own), self.mlp]
+        branches = [lambda h: self.own(with_positions(h), with_positions(h), mask), self.mlp]
         if (cross := self.cross) is not None:
-            branches.insert(1, lambda h: cross(placed(h), memory, visible))
+            branches.insert(1, lambda h: cross(with_positions(h), memory, visible))
         for branch, norm in zip(branches, self.norms, strict=True):
             if self.post_norm:
                 x = norm(x + self.dropout(branch(x)))
@@ -107,10 +133,8 @@ class Layer(nn.Module):
         return x
 
 
-class Stack(nn.Module):
-    """Transformer layers. If `causal`, a step sees only itself and earlier ones."""
-
-    reads = False
+class _Transformer(nn.Module):
+    cross_attends = False
 
     def __init__(
         self,
@@ -123,27 +147,58 @@ class Stack(nn.Module):
     ) -> None:
         super().__init__()
         self.layers = nn.ModuleList(
-            Layer(width, heads, dropout, post_norm, self.reads) for _ in range(layers)
+            _Layer(width, heads, dropout, post_norm, self.cross_attends) for _ in range(layers)
         )
         self.norm = nn.Identity() if post_norm else nn.LayerNorm(width)
         self.causal = causal
 
-    def run(self, x: Tensor, real: Tensor | None, *context: Tensor | None) -> Tensor:
-        own = _narrow(causal_mask(x.shape[1], x.device) if self.causal else None, real)
+    def _run(self, x: Tensor, real: Tensor | None, *context: Tensor | None) -> Tensor:
+        mask = _without_padding(causal_mask(x.shape[1], x.device) if self.causal else None, real)
         for layer in self.layers:
-            x = layer(x, own, *context)
+            x = layer(x, mask, *context)
         normed: Tensor = self.norm(x)
         return normed
 
 
-class Encoder(Stack):
+class Encoder(_Transformer):
+    """A transformer encoder.
+
+    Args:
+        width: W.
+        layers: Their number.
+        heads: The number of attention heads, which must divide the width.
+        dropout: Its probability on each residual branch.
+        causal: A step sees only itself and earlier ones.
+        post_norm: Normalise after each residual sum, and not before each branch.
+
+    Examples:
+        >>> Encoder(8, layers=2, heads=2, causal=True)(torch.zeros(1, 5, 8)).shape
+        torch.Size([1, 5, 8])
+    """
+
     def forward(self, x: Tensor, real: Tensor | None = None) -> Tensor:
-        """(B, T, W) to the same. `real`, (B, T), is false for padding, which nothing reads."""
-        return self.run(x, real)
+        """(B, T, W): each step in the context of the others.
+
+        Args:
+            x: The steps, (B, T, W).
+            real: A padding mask, (B, T), false for the steps that nothing may read.
+        """
+        return self._run(x, real)
 
 
-class Decoder(Stack):
-    reads = True
+class Decoder(_Transformer):
+    """A transformer decoder, whose queries attend to one another and to a memory.
+
+    Args:
+        width: W.
+        layers: Their number.
+        heads: The number of attention heads, which must divide the width.
+        dropout: Its probability on each residual branch.
+        causal: A query sees only itself and earlier ones.
+        post_norm: Normalise after each residual sum, and not before each branch.
+    """
+
+    cross_attends = True
 
     def forward(
         self,
@@ -153,14 +208,18 @@ class Decoder(Stack):
         visible: Tensor | None = None,
         positions: Tensor | None = None,
     ) -> Tensor:
-        """Queries, (B, T, W) or (T, W), read one another and the memory, (B, M, W).
+        """(B, T, W): what each query has read.
 
-        `real`, (B, M), is false for padding. `visible`, (T, M) or (B, T, M), limits what each query
-        reads. `positions` join the queries before each attention.
+        Args:
+            queries: (B, T, W), or (T, W) if they are the same for the whole batch.
+            memory: (B, M, W).
+            real: A padding mask, (B, M), false for the steps that nothing may read.
+            visible: A mask, (T, M) or (B, T, M), true where a query may attend.
+            positions: Added to the queries before each attention.
         """
         if queries.ndim == 2:
             queries = queries.expand(len(memory), -1, -1)
-        return self.run(queries, None, memory, _narrow(visible, real), positions)
+        return self._run(queries, None, memory, _without_padding(visible, real), positions)
 
 
 def causal_mask(steps: int, device: torch.device) -> Tensor:
@@ -168,7 +227,7 @@ def causal_mask(steps: int, device: torch.device) -> Tensor:
     return torch.ones(steps, steps, dtype=torch.bool, device=device).tril()
 
 
-def _narrow(visible: Tensor | None, real: Tensor | None) -> Tensor | None:
+def _without_padding(visible: Tensor | None, real: Tensor | None) -> Tensor | None:
     if real is None:
         return visible
     return real[:, None] if visible is None else visible & real[:, None]

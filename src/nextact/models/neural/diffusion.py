@@ -30,5 +30,5 @@ def denoised(denoise: Denoise, start: Tensor, steps: int) -> Tensor:
 
 
 def fixed_noise(seed: int, *shape: int, device: torch.device) -> Tensor:
-    """Standard normal values that are the same for every question and on every device."""
+    """Standard normal values that are the same for every forecast and on every device."""
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed)).to(device)

@@ -11,6 +11,8 @@ from nextact.timeline import Past
 
 
 class NeuralForecaster(Neural, Forecaster):
+    """A method gives `forecast_batch`, besides its network and losses."""
+
     @abstractmethod
     def forecast_batch(
         self, pasts: Sequence[Past], ends_at: Sequence[float | None]

@@ -1,19 +1,33 @@
 """A neural model's settings: its annotated class attributes, which become its constructor."""
 
-import math
+import sys
+import typing
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import wraps
-from numbers import Integral, Real
 from os import PathLike
 from types import NoneType, UnionType
-from typing import Any, ClassVar, Literal, Union, dataclass_transform, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin
+
+import numpy as np
+from msgspec import Meta, ValidationError, convert
 
 from nextact import limits
 from nextact.errors import InputError, unknown
 
+# The annotations that are checked: what msgspec asks of each, and how a message words that.
+CHECKED_TYPES: dict[Any, tuple[Any, str]] = {
+    int: (Annotated[int, Meta(ge=0)], "a whole number from 0 on"),
+    float: (Annotated[float, Meta(ge=0, le=sys.float_info.max)], "a number from 0 on"),
+    bool: (bool, "true or false"),
+    str: (str, "text"),
+    NoneType: (None, "None"),
+    PathLike: (PathLike, "a path"),
+}
 
-@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
+
+@typing.dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
 class Configured:
     """Makes each subclass a dataclass whose keyword arguments are checked against their types.
 
@@ -32,8 +46,9 @@ class Configured:
             for name, value in given.items():
                 if name not in kinds:
                     raise unknown(f"setting of {cls.__name__}", name, kinds)
-                if not _admits(kinds[name], value):
-                    raise InputError(f"{name} is {value!r}. Give {_describe(kinds[name])}.")
+                # A NumPy number would end up in checkpoints, which may hold only plain ones.
+                given[name] = value.item() if isinstance(value, np.generic) else value
+                _check_type(name, kinds[name], given[name])
             assign(self, **{**(self.paper if given.get("preset") else {}), **given})
 
         cls.__init__ = construct  # type: ignore[method-assign,assignment]
@@ -46,13 +61,19 @@ class TrainingSettings(Configured):
         epochs: The most epochs of a stage.
         epoch_size: Examples drawn in an epoch; None is one pass over them all.
         batch_size: Examples in a step, over all processes together.
+        learning_rate: The peak of the schedule.
+        weight_decay: That of the weights, but not of biases and norms.
+        optimiser: "adamw", or "sgd" with Nesterov momentum.
         warmup: The share of steps over which the rate rises, before its cosine decay.
         clip: The largest norm of a gradient; 0 for no limit.
-        average: The decay of a moving average of the weights, which is kept in their place.
+        average: The decay of an exponential moving average (EMA) of the weights, which is kept in
+            their place; 0 for none.
         validation: The share of episodes, at most half, held out to choose the best epoch; 0 keeps
             the last. None is a tenth, if there are `enough_to_hold_out`.
         patience: Stop after this many epochs without a better held-out loss.
         precision: "auto" mixes in bfloat16 where that is faster.
+        seed: Decides the first weights, the batches, the held-out episodes and any futures.
+        preset: "paper" takes the settings that are not given from the class's `paper`.
         device: "auto", or a torch device such as "cpu", "cuda:1" or "mps".
         checkpoints: A folder in which each run keeps its progress, and from which it resumes.
         log: A file to which each epoch's losses are added, one JSON object a line.
@@ -97,31 +118,20 @@ class TrainingSettings(Configured):
         limits.SAMPLES.check(getattr(self, "samples", 0) or 0)
 
 
-def _admits(kind: Any, value: object) -> bool:
-    """Whether a value is of a plain annotated type. Any other type is left to the model."""
-    origin = get_origin(kind)
-    if origin in (Union, UnionType):
-        return any(_admits(option, value) for option in get_args(kind))
-    if origin is Literal:
-        return value in get_args(kind)
-    if kind in (int, float):
-        is_number = isinstance(value, Integral if kind is int else Real)
-        return is_number and not isinstance(value, bool) and 0 <= value < math.inf  # type: ignore[operator]
-    if (origin or kind) in (bool, str, NoneType, PathLike):
-        return isinstance(value, origin or kind)
-    return True
-
-
-def _describe(kind: Any) -> str:
-    origin = get_origin(kind)
-    if origin in (Union, UnionType):
-        return " or ".join(map(_describe, get_args(kind)))
-    if origin is Literal:
-        return " or ".join(map(repr, get_args(kind)))
-    return {
-        int: "a whole number from 0 on",
-        float: "a number from 0 on",
-        bool: "true or false",
-        str: "text",
-        NoneType: "None",
-    }.get(kind, "a path")
+def _check_type(name: str, kind: Any, value: object) -> None:
+    """Refuse a value that a plain annotation does not allow. Any other is left to the model."""
+    wanted: list[str] = []
+    # One at a time, since msgspec takes no union with a path in it.
+    for option in get_args(kind) if get_origin(kind) in (Union, UnionType) else [kind]:
+        origin = get_origin(option) or option
+        if origin is Literal and value not in get_args(option):
+            wanted += map(repr, get_args(option))
+        elif origin in CHECKED_TYPES:
+            constraint, words = CHECKED_TYPES[origin]
+            with suppress(ValidationError):
+                convert(value, constraint)
+                return
+            wanted.append(words)
+        else:
+            return
+    raise InputError(f"{name} is {value!r}. Give {' or '.join(wanted)}.")

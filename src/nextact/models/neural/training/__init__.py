@@ -1,6 +1,5 @@
 """The one trainer, and what a method hands it."""
 
-from nextact.models.neural.training.examples import Arrays, Batch, Examples, hold_out, tensors
-from nextact.models.neural.training.stage import Losses, Stage
+from nextact.models.neural.training.interface import Arrays, Batch, Examples, Losses, Stage
 
-__all__ = ["Arrays", "Batch", "Examples", "Losses", "Stage", "hold_out", "tensors"]
+__all__ = ["Arrays", "Batch", "Examples", "Losses", "Stage"]

@@ -1,33 +1,28 @@
-"""In what precision a network runs, and with which random numbers."""
+"""Guards on torch's process-wide state, so that no thread changes the numbers of another."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import RLock
 
 import numpy as np
 import torch
-from torch import nn
 
-from nextact.utils.devices import is_quick_in_bfloat16
-
-# Below this many weights, converting them at each step costs more than bfloat16 saves.
-FEWEST_WEIGHTS_TO_MIX = {"cpu": 1_500_000, "cuda": 16_000_000}
-
-
-def mixes_precision(precision: str, device: torch.device, network: nn.Module) -> bool:
-    """Whether to train in bfloat16, which needs no loss scaling."""
-    if precision != "auto":
-        return precision == "bf16"
-    weights = sum(weight.numel() for weight in network.parameters())
-    return is_quick_in_bfloat16(device) and weights >= FEWEST_WEIGHTS_TO_MIX[device.type]
+# There are two, so that forecasts need not wait for an epoch of training. Code that needs both
+# takes the generator's first.
+GENERATOR_LOCK, FLAGS_LOCK = RLock(), RLock()
 
 
 @contextmanager
 def seeded(device: torch.device, *key: int) -> Iterator[np.random.Generator]:
-    """Seed torch from `key`, and yield a NumPy generator. The caller's state comes back after."""
+    """Seed torch from `key`, and yield a NumPy generator. The caller's state comes back after.
+
+    Layers draw their first weights and their dropout from one generator for the whole process, so
+    threads take turns here.
+    """
     rng = np.random.default_rng(key)
     seed = int(rng.integers(2**62))
-    others = [] if device.type == "cpu" else [device]
-    with torch.random.fork_rng(others, device_type=device.type if others else "cuda"):
+    others, kind = ([], "cuda") if device.type == "cpu" else ([device], device.type)
+    with GENERATOR_LOCK, torch.random.fork_rng(others, device_type=kind):
         torch.default_generator.manual_seed(seed)
         for other in others:
             state = torch.Generator(other).manual_seed(seed).get_state()
@@ -37,6 +32,19 @@ def seeded(device: torch.device, *key: int) -> Iterator[np.random.Generator]:
 
 @contextmanager
 def exact_inference() -> Iterator[None]:
-    """No gradients, and none of the rounding by which cuDNN would differ from a CPU."""
-    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    """No gradients, and none of the rounding by which cuDNN would differ from a CPU.
+
+    cuDNN's flags and torch's default dtype hold for the whole process, so threads take turns here.
+    """
+    with FLAGS_LOCK, torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
+@contextmanager
+def loading_pretrained() -> Iterator[None]:
+    """Hold back other threads' training and inference while transformers loads a network.
+
+    For that time it changes torch's default dtype and initialisers, and may draw random numbers.
+    """
+    with seeded(torch.device("cpu"), 0), FLAGS_LOCK:
         yield

@@ -1,4 +1,4 @@
-"""One stage's optimiser and schedule, its average of the weights, and the best of them so far."""
+"""One stage's optimiser, learning-rate schedule, EMA of the weights, and best weights so far."""
 
 import math
 from collections.abc import Set
@@ -6,125 +6,91 @@ from copy import deepcopy
 from typing import Any
 
 import torch
-from accelerate import Accelerator
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from nextact.models.neural.settings import TrainingSettings
-from nextact.models.neural.training.examples import Batch
-from nextact.models.neural.training.stage import Losses, Stage
 
 
-class Objective(nn.Module):
-    """A stage's losses as one forward pass, which is what distributed training synchronises."""
+class StageOptimiser:
+    """Takes the `steps` of one stage, on those weights of the network that require a gradient.
 
-    def __init__(self, network: nn.Module, stage: Stage) -> None:
-        super().__init__()
-        self.network, self.stage = network, stage
+    The weights named in `frozen` learn in no stage, so they are left out of snapshots.
 
-    def wake(self) -> None:
-        """Switch dropout on, but not in frozen parts."""
-        self.network.train()
-        for part in self.network.children():
-            weights = list(part.parameters())
-            if weights and not any(weight.requires_grad for weight in weights):
-                part.eval()
-        for part in self.network.modules():
-            # cuDNN passes a gradient through a recurrent layer only in training mode.
-            if isinstance(part, nn.RNNBase):
-                part.train()
-
-    def forward(self, batch: Batch) -> Losses:
-        if not self.network.training:
-            self.wake()
-        return self.stage.losses(self.network, batch)
-
-
-class Descent:
-    """Takes the `steps` of one stage. `waited` counts the epochs since the `best` weights.
-
-    The weights named in `fixed` learn in no stage, so they are never copied.
+    Attributes:
+        ema: The network with the exponential moving average of its weights. Without the setting
+            `average`, it is the network itself.
+        stale_epochs: How many epochs have passed since the lowest held-out loss.
     """
 
     def __init__(
-        self,
-        accelerator: Accelerator,
-        settings: TrainingSettings,
-        network: nn.Module,
-        stage: Stage,
-        steps: int,
-        fixed: Set[str],
+        self, settings: TrainingSettings, network: nn.Module, steps: int, frozen: Set[str]
     ) -> None:
-        self.accelerator, self.settings, self.network = accelerator, settings, network.eval()
-        self.fixed = fixed
-        for name, weight in network.named_parameters():
-            chosen = any(f"{name}.".startswith(f"{part}.") for part in stage.trains)
-            weight.requires_grad_(name not in fixed and (chosen or not stage.trains))
-        self.objective = accelerator.prepare_model(Objective(network, stage))
+        self.settings, self.network, self.frozen = settings, network, frozen
         self.weights = [weight for weight in network.parameters() if weight.requires_grad]
         self.optimiser = _optimiser(self.weights, settings)
-        self.averaged = deepcopy(network).to(self.weights[0].device) if settings.average else None
-        self.steps, self.taken = steps, 0
+        self.scheduler = LambdaLR(self.optimiser, lambda n: schedule(n + 1, steps, settings.warmup))
+        self.ema = deepcopy(network).to(self.weights[0].device) if settings.average else network
         self.best: dict[str, Tensor] | None = None
-        self.lowest, self.waited = math.inf, 0
+        self.lowest_loss, self.stale_epochs = math.inf, 0
 
     def step(self, loss: Tensor) -> bool:
-        """Descend the loss. If it or its gradient is not finite, change nothing and say so."""
+        """Take one step. If the loss or its gradient is not finite, change nothing and say so."""
         self.optimiser.zero_grad()
-        self.accelerator.backward(loss)
+        loss.backward()  # type: ignore[no-untyped-call]
         norm = nn.utils.clip_grad_norm_(self.weights, self.settings.clip or math.inf)
         if not (loss + norm).isfinite():
             return False
-        self.taken += 1
-        share = schedule(self.taken, self.steps, self.settings.warmup)
-        for group in self.optimiser.param_groups:
-            group["lr"] = self.settings.learning_rate * share
         self.optimiser.step()
-        if self.averaged is not None:
+        self.scheduler.step()
+        if self.settings.average:
             # The decay starts low, so that a short run does not keep its random first weights.
-            decay = min(self.settings.average, self.taken / (self.taken + 9))
-            with torch.no_grad():
-                means, latest = list(self.averaged.parameters()), list(self.network.parameters())
-                torch._foreach_lerp_(means, latest, 1 - decay)  # type: ignore[arg-type]
+            taken = self.scheduler.last_epoch
+            update = get_ema_multi_avg_fn(min(self.settings.average, taken / (taken + 9)))  # type: ignore[no-untyped-call]
+            update(list(self.ema.parameters()), list(self.network.parameters()), taken)
         return True
 
-    def result(self) -> nn.Module:
-        """The network as it would be kept now."""
-        if self.averaged is None:
-            return self.network
-        for kept, latest in zip(self.averaged.buffers(), self.network.buffers(), strict=True):
+    def end_epoch(self) -> None:
+        """Give the EMA the network's buffers, which are not averaged."""
+        for kept, latest in zip(self.ema.buffers(), self.network.buffers(), strict=True):
             kept.copy_(latest)
-        return self.averaged
 
-    def judge(self, held_out_loss: float) -> None:
-        self.waited += 1
-        if held_out_loss < self.lowest:
-            self.best = deepcopy(self._changing(self.result()))
-            self.lowest, self.waited = held_out_loss, 0
+    def keep_if_best(self, held_out_loss: float) -> None:
+        """Count an epoch towards early stopping, or keep its weights if its loss is the lowest."""
+        self.stale_epochs += 1
+        if held_out_loss < self.lowest_loss:
+            self.best = deepcopy(self._unfrozen(self.ema))
+            self.lowest_loss, self.stale_epochs = held_out_loss, 0
 
     def finish(self) -> None:
-        """Leave the best weights in the network, or the last if none was judged."""
-        self.network.load_state_dict(self.best or self._changing(self.result()), strict=False)
+        """Leave the best weights in the network, or the last if nothing was held out."""
+        self.network.load_state_dict(self.best or self._unfrozen(self.ema), strict=False)
 
     def state_dict(self) -> dict[str, Any]:
+        """All that a checkpoint needs to go on with this stage."""
         return {
-            "progress": {key: getattr(self, key) for key in ("taken", "best", "lowest", "waited")},
+            "early_stopping": (self.best, self.lowest_loss, self.stale_epochs),
             "optimiser": self.optimiser.state_dict(),
-            "latest": self._changing(self.network),
-            "kept": self._changing(self.result()),
+            "scheduler": self.scheduler.state_dict(),
+            "network": self._unfrozen(self.network),
+            "ema": self._unfrozen(self.ema),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update(state["progress"])
+        """Take back the result of `state_dict`."""
+        self.best, self.lowest_loss, self.stale_epochs = state["early_stopping"]
         self.optimiser.load_state_dict(state["optimiser"])
-        self.network.load_state_dict(state["latest"], strict=False)
-        self.result().load_state_dict(state["kept"], strict=False)
+        self.scheduler.load_state_dict(state["scheduler"])
+        self.network.load_state_dict(state["network"], strict=False)
+        self.ema.load_state_dict(state["ema"], strict=False)
 
-    def _changing(self, network: nn.Module) -> dict[str, Tensor]:
-        return {name: w for name, w in network.state_dict().items() if name not in self.fixed}
+    def _unfrozen(self, network: nn.Module) -> dict[str, Tensor]:
+        return {name: w for name, w in network.state_dict().items() if name not in self.frozen}
 
 
 def schedule(step: int, steps: int, warmup: float) -> float:
-    """The share of the full rate at a step, from 1: a straight rise, then half a cosine."""
+    """The share of the full learning rate at a step, from 1: linear warm-up, then cosine decay."""
     rising = warmup * steps
     if step <= rising:
         return step / rising

@@ -3,8 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,28 +15,57 @@ from torch import nn
 
 from nextact.errors import InputError, NextactError
 from nextact.models.neural.settings import TrainingSettings
-from nextact.models.neural.training.checkpoints import read_checkpoint, write_checkpoint
-from nextact.models.neural.training.examples import Batch, Examples, tensors
-from nextact.models.neural.training.numerics import mixes_precision, seeded
-from nextact.models.neural.training.optimiser import Descent
-from nextact.models.neural.training.stage import Losses, Stage
+from nextact.models.neural.training.checkpoints import read_checkpoint
+from nextact.models.neural.training.interface import Batch, Examples, Losses, Stage, to_tensors
+from nextact.models.neural.training.numerics import seeded
+from nextact.models.neural.training.optimiser import StageOptimiser
 from nextact.utils.arrays import Ints
-from nextact.utils.devices import find_device
-from nextact.utils.files import check_writable
+from nextact.utils.devices import find_device, is_quick_in_bfloat16
+from nextact.utils.files import check_writable, replacing
 from nextact.utils.progress import progress
 
-# One epoch's line of the loss log.
-Record = dict[str, Any]
+# Below this many weights, converting them at each step costs more than bfloat16 saves.
+FEWEST_WEIGHTS_TO_MIX = {"cpu": 1_500_000, "cuda": 16_000_000}
 
 
 class DivergedError(NextactError):
     """A loss or a gradient is no longer a finite number."""
 
 
-class Trainer:
-    """Trains `network` in place, in this process or in step with those that `torchrun` started.
+class _LossModule(nn.Module):
+    """A stage's losses as one forward pass, which is what distributed training synchronises."""
 
-    Weights that come frozen, such as those of a pretrained model, stay so.
+    def __init__(self, network: nn.Module, stage: Stage) -> None:
+        super().__init__()
+        self.network, self.stage = network, stage
+
+    def forward(self, batch: Batch) -> Losses:
+        if not self.network.training:
+            _enter_training_mode(self.network)
+        return self.stage.losses(self.network, batch)
+
+
+class Trainer:
+    """Trains a network in place, in this process or in step with those that `torchrun` started.
+
+    Args:
+        name: What the progress bar, the log and errors call the model.
+        settings: The epochs, learning rate, device and so on. Any neural model will do.
+        network: The module to train. Weights that come frozen stay so.
+        examples: What it learns from.
+        held_out: Examples that choose the best epoch. Without them the last is kept.
+        checkpoint: A file that is written after each epoch, and resumed from if it exists.
+
+    Examples:
+        >>> from nextact.models.neural.training import Arrays
+        >>> network, x = nn.Linear(1, 1), np.linspace(-1, 1, 8)[:, None]
+        >>> def losses(network, batch):
+        ...     return {"error": (network(batch["x"]) - batch["y"]).square().mean()}
+        >>> settings = TrainingSettings(epochs=200, learning_rate=0.1)
+        >>> trainer = Trainer("line", settings, network, Arrays(x=x, y=2 * x))
+        >>> history = trainer.fit([Stage("all", losses)])
+        >>> round(network.weight.item(), 1)
+        2.0
     """
 
     def __init__(
@@ -52,72 +80,93 @@ class Trainer:
         self.name, self.settings, self.checkpoint = name, settings, checkpoint
         self.examples, self.held_out = examples, held_out
         self.log = check_writable(settings.log) if settings.log else None
-        self.device = find_device(settings.device)
+        device = find_device(settings.device)
         # Accelerate fixes a device and a precision for the whole process. They are set here
         # instead, so that models with different ones can be fitted in turn.
-        together = int(os.environ.get("WORLD_SIZE", 1)) > 1
+        distributed = int(os.environ.get("WORLD_SIZE", 1)) > 1
         self.accelerator = Accelerator(
-            cpu=together and self.device.type != "cuda",
+            cpu=distributed and device.type != "cuda",
             device_placement=False,
             kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
         )
-        if together:
-            self.device = self.accelerator.device
+        self.device = self.accelerator.device if distributed else device
         self.network = network.to(self.device)
-        self.mixed = mixes_precision(settings.precision, self.device, network)
+        self.mixed = _mixes_precision(settings.precision, self.device, network)
         weights = network.named_parameters(remove_duplicate=False)
-        self.fixed = {name for name, weight in weights if not weight.requires_grad}
-        self.history: list[Record] = []
+        self.frozen = {name for name, weight in weights if not weight.requires_grad}
+        self.history: list[dict[str, Any]] = []
 
-    def fit(self, stages: Sequence[Stage]) -> list[Record]:
-        """Run the stages in order, each from the best weights of the last, and return the log."""
-        saved = self._resume()
-        for number, stage in enumerate(stages):
-            if saved is None or number >= saved["stage"]:
-                self._run(number, stage, saved if saved and number == saved["stage"] else None)
+    def fit(self, stages: Sequence[Stage]) -> list[dict[str, Any]]:
+        """Train the network, and leave it ready to answer.
+
+        Args:
+            stages: These are run in order, each from the best weights of the last.
+
+        Returns:
+            For each epoch, its "stage" and "epoch", and its mean "losses" and "held_out" losses.
+
+        Raises:
+            DivergedError: A loss or a gradient is not finite.
+            InputError: An input is not finite, or the checkpoint is damaged.
+        """
+        saved = self._read_checkpoint()
+        self.history = list(saved.get("history", self.history))
+        for number in range(saved.get("stage", 0), len(stages)):
+            self._run(number, stages[number], saved if number == saved.get("stage") else {})
         for name, weight in self.network.eval().named_parameters():
-            weight.requires_grad_(name not in self.fixed).grad = None
+            weight.requires_grad_(name not in self.frozen).grad = None
         return self.history
 
-    def _run(self, number: int, stage: Stage, saved: dict[str, Any] | None) -> None:
-        settings = self.settings
+    def _run(self, number: int, stage: Stage, saved: dict[str, Any]) -> None:
+        settings, is_main = self.settings, self.accelerator.is_main_process
         epochs = max(round(settings.epochs * stage.share), 1)
         size = settings.epoch_size or len(self.examples)
         steps = math.ceil(size / settings.batch_size)
-        descent = Descent(
-            self.accelerator, settings, self.network, stage, epochs * steps, self.fixed
-        )
+        for name, weight in self.network.eval().named_parameters():
+            chosen = any(f"{name}.".startswith(f"{part}.") for part in stage.trains)
+            weight.requires_grad_(name not in self.frozen and (chosen or not stage.trains))
+        losses = self.accelerator.prepare_model(_LossModule(self.network, stage))
+        optimiser = StageOptimiser(settings, self.network, epochs * steps, self.frozen)
         if saved:
-            descent.load_state_dict(saved["descent"])
-        first = saved["epoch"] + 1 if saved else 0
-        batches = self._shown(range(first * steps, epochs * steps), stage)
+            optimiser.load_state_dict(saved["optimiser"])
+        first = saved.get("epochs_done", 0)
+        left = range(first * steps, epochs * steps)
+        bar = progress(left, f"Training {self.name}: {stage.name}") if is_main else iter(left)
         for epoch in range(first, epochs):
-            if descent.waited >= settings.patience:
+            if optimiser.stale_epochs >= settings.patience:
                 break
             with seeded(self.device, settings.seed, number, epoch) as rng:
-                order = np.array_split(_draw(len(self.examples), size, rng), steps)
+                order = np.array_split(_shuffled(len(self.examples), size, rng), steps)
             rank = self.accelerator.process_index
             with seeded(self.device, settings.seed, number, epoch, 1 + rank) as rng:
-                # `batches` comes last, so that it is advanced only for a step that is taken.
+                # `bar` comes last, so that it is advanced only for a step that is taken.
                 terms = [
-                    self._learn(descent, self._batch(self._own(rows), rng), epoch)
-                    for rows, _ in zip(order, batches, strict=False)
+                    self._step(losses, optimiser, self._batch(self.examples, rows, rng), epoch)
+                    for rows, _ in zip(order, bar, strict=False)
                 ]
                 if stage.after_epoch:
                     stage.after_epoch(self.network, epoch)
-            held = self._validate(descent.result(), stage, size)
-            if held and stage.stops_early:
-                descent.judge(sum(held.values()))
-            self._record(stage, epoch, self._mean(terms), held)
-            if self.checkpoint and self.accelerator.is_main_process:
-                state = {"stage": number, "epoch": epoch, "history": self.history}
-                write_checkpoint(self.checkpoint, state | {"descent": descent.state_dict()})
-        descent.finish()
+            optimiser.end_epoch()
+            held_out = self._validate(optimiser.ema, stage, size)
+            if held_out and stage.stops_early:
+                optimiser.keep_if_best(sum(held_out.values()))
+            record = {"stage": stage.name, "epoch": epoch + 1, "losses": self._mean(terms)}
+            self.history.append(record | {"held_out": held_out})
+            if self.log and is_main:
+                with self.log.open("a", encoding="utf-8") as file:
+                    print(json.dumps({"model": self.name} | self.history[-1]), file=file)
+            if self.checkpoint and is_main:
+                state = {"stage": number, "epochs_done": epoch + 1, "history": self.history}
+                with replacing(self.checkpoint) as scratch:
+                    torch.save(state | {"optimiser": optimiser.state_dict()}, scratch)
+        optimiser.finish()
 
-    def _learn(self, descent: Descent, batch: Batch, epoch: int) -> Losses:
+    def _step(
+        self, losses: nn.Module, optimiser: StageOptimiser, batch: Batch, epoch: int
+    ) -> Losses:
         with self._autocast():
-            terms: Losses = descent.objective(batch)
-        if not descent.step(torch.stack([term.float() for term in terms.values()]).sum()):
+            terms: Losses = losses(batch)
+        if not optimiser.step(torch.stack([term.float() for term in terms.values()]).sum()):
             raise self._diverged(terms, batch, f"in epoch {epoch + 1}")
         return {name: term.detach() for name, term in terms.items()}
 
@@ -130,75 +179,69 @@ class Trainer:
             rows = rng.permutation(len(self.held_out))[:size]
             terms = []
             for part in np.array_split(rows, math.ceil(len(rows) / self.settings.batch_size)):
-                batch = tensors(self.held_out.batch(self._own(part), rng), self.device)
+                batch = self._batch(self.held_out, part, rng)
                 terms.append(stage.losses(network, batch))
                 if not all(term.isfinite() for term in terms[-1].values()):
                     raise self._diverged(terms[-1], batch, "on held-out episodes")
         return self._mean(terms)
 
-    def _batch(self, rows: Ints, rng: np.random.Generator) -> Batch:
-        return tensors(self.examples.batch(rows, rng), self.device)
-
-    def _own(self, rows: Ints) -> Ints:
-        """This process's part of a batch. Rows are repeated so that each has as many."""
-        processes = self.accelerator.num_processes
+    def _batch(self, examples: Examples, rows: Ints, rng: np.random.Generator) -> Batch:
+        """This process's shard of a batch. Rows are repeated so that each process has as many."""
+        rank, processes = self.accelerator.process_index, self.accelerator.num_processes
         even = np.resize(rows, math.ceil(len(rows) / processes) * processes)
-        return even[self.accelerator.process_index :: processes]
+        return to_tensors(examples.batch(even[rank::processes], rng), self.device)
 
     def _mean(self, terms: Sequence[Losses]) -> dict[str, float]:
         """Each loss over the batches and the processes, so that all of them stop together."""
-        names = list(terms[0])
-        means = torch.stack(
-            [torch.stack([t[name] for t in terms]).float().mean() for name in names]
-        )
-        return dict(zip(names, self.accelerator.reduce(means, "mean").tolist(), strict=True))
+        means = [torch.stack([each[name] for each in terms]).float().mean() for name in terms[0]]
+        reduced = self.accelerator.reduce(torch.stack(means), "mean")
+        return dict(zip(terms[0], reduced.tolist(), strict=True))
 
-    def _autocast(self) -> AbstractContextManager[Any]:
+    def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type if self.mixed else "cpu", torch.bfloat16, self.mixed)
 
-    def _shown(self, steps: range, stage: Stage) -> Iterator[int]:
-        if not self.accelerator.is_main_process:
-            return iter(steps)
-        return progress(steps, f"Training {self.name}: {stage.name}")
-
-    def _record(
-        self, stage: Stage, epoch: int, losses: dict[str, float], held: dict[str, float]
-    ) -> None:
-        record = {"stage": stage.name, "epoch": epoch + 1, "losses": losses, "held_out": held}
-        self.history.append(record)
-        if self.log and self.accelerator.is_main_process:
-            with self.log.open("a", encoding="utf-8") as file:
-                print(json.dumps({"model": self.name} | record), file=file)
-
-    def _resume(self) -> dict[str, Any] | None:
-        """The main process reads the checkpoint for all, as machines need not share a disk."""
+    def _read_checkpoint(self) -> dict[str, Any]:
+        """The main process reads it for all, as machines need not share a disk."""
         if self.checkpoint is None:
-            return None
-        found = [read_checkpoint(self.checkpoint) if self.accelerator.is_main_process else None]
+            return {}
+        found = [read_checkpoint(self.checkpoint) if self.accelerator.is_main_process else {}]
         if self.accelerator.num_processes > 1:
             broadcast_object_list(found)
-        if found[0]:
-            self.history = found[0]["history"]
         return found[0]
 
     def _diverged(self, terms: Losses, batch: Batch, when: str) -> NextactError:
-        wrong = [f"the loss {name!r}" for name, term in terms.items() if not term.isfinite()]
-        what = (
-            f"Training {self.name} stopped {when}: {(wrong or ['the gradient'])[0]} is not finite"
-        )
+        wrong = (f"the loss {name!r}" for name, term in terms.items() if not term.isfinite())
+        what = f"Training {self.name} stopped {when}: {next(wrong, 'the gradient')} is not finite"
         for name, values in batch.items():
             if not values.isfinite().all():
                 return InputError(
                     f"{what}, because its input {name!r} holds NaN or infinite values. "
                     "Remove or fill those rows."
                 )
-        remedy = " or set precision=fp32" * self.mixed
-        return DivergedError(
-            f"{what}, though the inputs are. Lower learning_rate from "
-            f"{self.settings.learning_rate:g}{remedy}."
-        )
+        remedy = f"from {self.settings.learning_rate:g}{' or set precision=fp32' * self.mixed}"
+        return DivergedError(f"{what}, though the inputs are. Lower learning_rate {remedy}.")
 
 
-def _draw(count: int, size: int, rng: np.random.Generator) -> Ints:
+def _enter_training_mode(network: nn.Module) -> None:
+    """Switch dropout on, but not in frozen parts."""
+    for part in network.train().children():
+        weights = list(part.parameters())
+        if weights and not any(weight.requires_grad for weight in weights):
+            part.eval()
+    for part in network.modules():
+        # cuDNN passes a gradient through a recurrent layer only in training mode.
+        if isinstance(part, nn.RNNBase):
+            part.train()
+
+
+def _mixes_precision(precision: str, device: torch.device, network: nn.Module) -> bool:
+    """Whether to train in bfloat16, which needs no loss scaling."""
+    if precision != "auto":
+        return precision == "bf16"
+    weights = sum(weight.numel() for weight in network.parameters())
+    return is_quick_in_bfloat16(device) and weights >= FEWEST_WEIGHTS_TO_MIX[device.type]
+
+
+def _shuffled(count: int, size: int, rng: np.random.Generator) -> Ints:
     """`size` of `count` examples, each once before any comes again."""
     return np.concatenate([rng.permutation(count) for _ in range(math.ceil(size / count))])[:size]
