@@ -96,34 +96,35 @@ def generate(model, history, steps):
     """The same prompt, constraint, precision and number of samples through `generate`."""
     import torch
 
-    from nextact.models.language.script import Script
+    from nextact.models.language.prompts import PromptBuilder
 
-    language = model.network.language
-    script = Script(language, model.schema)
-    spellings = set(script.actions.spellings[: script.end])
+    lm = model.network.lm
+    prompts = PromptBuilder(lm, model.schema, model.transcripts)
+    spellings = set(prompts.actions.spellings[:-1])
     allowed = {}
     for spelling in spellings:
         for length, token in enumerate(spelling):
             allowed.setdefault(spelling[:length], set()).add(token)
-    prompt, comma = model.prompt(history) + script.past(history), script.spell("")[-1]
+    prompt = prompts.few_shot(history, goal=None, shots=3) + prompts.query(history)
+    comma = prompts.spell("")[-1]
 
     def constraint(_, tokens):
         written = tokens[len(prompt) :].tolist()
         if written.count(comma) >= steps:
-            return [language.tokenizer.eos_token_id]
+            return [lm.tokenizer.eos_token_id]
         begun = written[::-1].index(comma) if comma in written else len(written)
         return list(allowed[tuple(written[len(written) - begun :])])
 
     return timed(
-        language.network.generate,
+        lm.network.generate,
         torch.tensor([prompt]),
         attention_mask=torch.ones(1, len(prompt)),
         do_sample=True,
         temperature=model.temperature,
         num_return_sequences=model.samples,
-        max_new_tokens=steps * script.actions.longest,
+        max_new_tokens=steps * prompts.actions.depth,
         prefix_allowed_tokens_fn=constraint,
-        pad_token_id=language.tokenizer.eos_token_id,
+        pad_token_id=lm.tokenizer.eos_token_id,
     )[1]
 
 

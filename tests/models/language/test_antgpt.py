@@ -48,9 +48,10 @@ def test_the_file_holds_the_adapters_and_not_the_base(tuned, after, tmp_path):
     assert nextact.load(tmp_path / "model").forecast(after("take cup")).next_action()[0] == expected
 
 
-def test_the_most_like_episode_is_the_example(tiny, meals):
+def test_the_most_similar_episode_is_the_example(tiny, meals, after):
     model = nextact.fit(meals, "antgpt", base=tiny("llama"), shots=1, **QUICK)
-    text = model.network.language.tokenizer.decode(model.prompt(["get bread", "heat some bread"]))
+    prompt, _ = model.forecast(after("get bread", "heat some bread"))._text
+    text = model.network.lm.tokenizer.decode(prompt)
     assert text.endswith("Done: take bread, heat bread,\nGoal: toast,\nNext: stir, add jam, done.")
     assert "cup" not in text
 
@@ -61,9 +62,9 @@ def test_awkward_labels_come_back_as_they_were_given(tiny, episodes, after, kind
     names = ["a", "a, b", "A", "a b", "done", "done.", "", "<s>", "切る", "x\ny"]
     model = nextact.fit(episodes(names), "antgpt", base=tiny(kind), **QUICK | settings)
     forecast = model.forecast(after("a", "never seen"))
-    chances = forecast.next_action().action
-    assert set(chances) == set(names)
-    assert chances.array.sum() == pytest.approx(1)
+    probabilities = forecast.next_action().action
+    assert set(probabilities) == set(names)
+    assert probabilities.array.sum() == pytest.approx(1)
     assert {action for actions in forecast.sequences(3) for action in actions} <= set(names)
     with pytest.raises(UnanswerableError, match="goal_in_words"):
         forecast.goal()
@@ -82,6 +83,7 @@ def test_impossible_settings_are_refused(meals, setting):
         nextact.fit(meals, "antgpt", **setting)
 
 
+@pytest.mark.network
 def test_a_real_model_follows_its_examples_and_names_a_goal(meals, after):
     model = nextact.fit(meals, "antgpt", samples=2)
     forecast = model.forecast(after("take bread", "heat bread"))

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from nextact.models.language.names import embed_names
-from nextact.models.language.wording import spoken
+from nextact.models.language.text import as_words
 
 
 @pytest.mark.parametrize("name", ["cut_tomato", "CutTomato", " cut:  tomato.", "CUT\nTOMATO"])
 def test_labels_are_read_as_words(name):
-    assert spoken(name) == "cut tomato"
+    assert as_words(name) == "cut tomato"
 
 
 @pytest.mark.parametrize("kind", ["bert", "t5"])
@@ -19,6 +19,7 @@ def test_each_name_has_a_unit_vector_of_its_own(tiny, kind):
     assert embed_names([], tiny(kind)).shape == (0, vectors.shape[1])
 
 
+@pytest.mark.network
 def test_the_real_encoder_puts_like_meanings_together():
     chop, slice_, rinse, wash = embed_names(["chop_onion", "slice garlic", "rinse mug", "wash cup"])
     assert min(chop @ slice_, rinse @ wash) > max(chop @ wash, rinse @ slice_) + 0.1

@@ -49,7 +49,7 @@ def test_other_questions_are_pointed_to_sentences(model, after):
 def test_every_step_of_a_long_episode_is_learned_from(tiny, episodes, memory):
     data = episodes([f"step {n:02}" for n in range(12)], ["step 00"])
     model = nextact.fit(data, "recipe", encoder=tiny("bert"), epochs=1, memory=memory, **SMALL)
-    passages = model.examples(data)
-    batch = passages.batch(np.arange(len(passages)), np.random.default_rng(0))
+    examples = model.examples(data)
+    batch = examples.batch(np.arange(len(examples)), np.random.default_rng(0))
     assert len(np.unique(batch["words"], axis=0)) == 12
     assert (batch["ends"] == 1).sum() == 2

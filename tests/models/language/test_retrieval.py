@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nextact
-from nextact.models.language.sentences import representative_sentences
+from nextact.models.language.text import representative_sentences
 from nextact.testing import check_forecaster
 
 SOUP = ["chop the onion", "boil it", "serve the soup"]
@@ -16,7 +16,7 @@ def test_it_keeps_the_contract():
     assert check_forecaster("retrieval")
 
 
-def test_new_wording_finds_the_like_moment(episodes, after):
+def test_new_wording_finds_the_similar_past(episodes, after):
     forecast = nextact.fit(episodes(SOUP, EGGS), "retrieval").forecast(after("crack the eggs"))
     assert forecast.sentences(1) == ["fry them"]
     assert forecast.next_action().action.top(1)[0][0] == "fry them"

@@ -1,1 +1,6 @@
 """Models that work with the words in actions' names."""
+
+import lazy_loader
+
+# The modules are listed in __init__.pyi, and each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

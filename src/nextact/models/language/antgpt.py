@@ -1,10 +1,10 @@
 """AntGPT (Zhao et al., 2024): a language model infers the goal and continues the actions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import field
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -16,15 +16,15 @@ from nextact.forecasts.decoding import representative_sequences
 from nextact.forecasts.forecast import check_count
 from nextact.metrics import pad
 from nextact.models.base import Forecaster
-from nextact.models.language.adapters import Adapters
-from nextact.models.language.choices import Ask, Tokens
-from nextact.models.language.neighbours import Neighbours, Transcripts
-from nextact.models.language.reading import LanguageModel
-from nextact.models.language.script import BEFORE, Lessons, Script
+from nextact.models.language.constrained_decoding import Scorer, Tokens
+from nextact.models.language.lm import LanguageModel
+from nextact.models.language.lora import LoRA, TuningExamples
+from nextact.models.language.neighbours import Transcripts
+from nextact.models.language.prompts import PromptBuilder
 from nextact.models.neural.base import Neural
 from nextact.models.neural.training import Batch, Losses
 from nextact.tasks import Task
-from nextact.timeline import Dataset, Past
+from nextact.timeline import Dataset, Past, Schema
 from nextact.utils.arrays import Floats
 from nextact.utils.devices import find_device, is_quick_in_bfloat16
 from nextact.utils.pretrained import lasting_name
@@ -36,10 +36,12 @@ GOALS_FOLLOWED = 3
 class AntGPT(Neural, Forecaster):
     """Decoding is constrained to the data's actions and goals, so every answer is a valid one.
 
+    It also takes the settings of `TrainingSettings`.
+
     Attributes:
         base: A model that generates text: its name on Hugging Face, or its folder.
         tune: Learn LoRA adapters, which are saved in the model file.
-        shots: The most like training passages to put in the prompt; None is 3, or 0 if tuned.
+        shots: The number of similar training examples in the prompt; None is 3, or 0 if tuned.
         guess_goal: Untuned, on data without goals, head the actions with one in its own words.
         memory: The latest actions that it reads.
         samples: The futures that are drawn, of which `sequences` returns the most typical.
@@ -77,66 +79,63 @@ class AntGPT(Neural, Forecaster):
 
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
         if self.tune:
-            return super().fit(data, task)
+            super().fit(data, task).network.merge()
+            return self
         Forecaster.fit(self, data, task)
         self.prepare(data)
         self._network = self.build().to(find_device(self.device))
         return self
 
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._load_base(state["schema"], state["transcripts"])
+        super().restore(state)
+        self.network.merge()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickled as it is saved: a copy of the base would be large, and round differently."""
+        state = self.state() if hasattr(self, "_network") else None
+        return partial(type(self), **Forecaster.settings(self)), (), state
+
+    __setstate__ = restore
+
     def prepare(self, data: Dataset) -> None:
         self.transcripts = Transcripts.of(data, self.schema)
-        for stale in ("_script", "_neighbours"):
-            vars(self).pop(stale, None)
+        self._load_base(self.schema, self.transcripts)
 
-    def build(self) -> Adapters:
-        return Adapters(self._script.model, self.rank * self.tune)
+    def build(self) -> LoRA:
+        return LoRA(self._prompts.lm, self.rank * self.tune)
 
-    def examples(self, data: Dataset) -> Lessons:
-        return Lessons(self._script, Transcripts.of(data, self.schema), self.memory)
+    def examples(self, data: Dataset) -> TuningExamples:
+        return TuningExamples(self._prompts, Transcripts.of(data, self.schema), self.memory)
 
-    def losses(self, network: Adapters, batch: Batch) -> Losses:
-        return {"choices": network.loss(self._script.heading, batch)}
+    def losses(self, network: LoRA, batch: Batch) -> Losses:
+        return {"choices": network.loss(self._prompts.instruction, batch)}
 
     def forecast(
         self, past: Past, *, goal: str | None = None, ends_at: float | None = None
-    ) -> "WordedForecast":
+    ) -> "AntGPTForecast":
         self.check(past, goal, ends_at)
-        self.network.merged()
         history = past.segments.actions[-self.memory :].tolist() if past.segments else []
-        return WordedForecast(self, self._script, past.now, history, goal)
+        return AntGPTForecast(self, past.now, history, goal)
 
-    def prompt(self, history: Sequence[str], goal: str | None = None) -> Tokens:
-        """The heading, and as many examples as fit half the context, with the best last."""
-        script = self._script
-        shown: Tokens = ()
-        if shots := (0 if self.tune else 3) if self.shots is None else self.shots:
-            for moment in self._neighbours.nearest(history, shots, goal)[0]:
-                example = script.example(self.transcripts, moment)
-                if len(example + shown) <= script.model.most_tokens // 2:
-                    shown = example + shown
-        return script.heading + shown
-
-    @cached_property
-    def _script(self) -> Script:
+    def _load_base(self, schema: Schema, transcripts: Transcripts) -> None:
         halved = self.precision == "bf16" or (
             self.precision == "auto" and is_quick_in_bfloat16(find_device(self.device))
         )
-        language = LanguageModel(str(self.base), torch.bfloat16 if halved else torch.float32)
-        return Script(language, self.schema)
-
-    @cached_property
-    def _neighbours(self) -> Neighbours:
-        return Neighbours(self.schema, self.transcripts, BEFORE)
+        lm = LanguageModel(str(self.base), torch.bfloat16 if halved else torch.float32)
+        self._prompts = PromptBuilder(lm, schema, transcripts)
 
 
-class WordedForecast(Forecast):
+class AntGPTForecast(Forecast):
     """The language model runs when a question is asked, and only as far as that needs."""
 
-    def __init__(
-        self, model: AntGPT, script: Script, now: float, history: list[str], goal: str | None
-    ) -> None:
+    def __init__(self, model: AntGPT, now: float, history: list[str], goal: str | None) -> None:
         super().__init__(model.schema, now)
-        self._model, self._script, self._history, self._given_goal = model, script, history, goal
+        self._model, self._prompts = model, model._prompts
+        self._history, self._given_goal = history, goal
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._model, self.now, self._history, self._given_goal)
 
     def goal(self) -> Probabilities:
         if not self.schema.goals:
@@ -144,66 +143,63 @@ class WordedForecast(Forecast):
                 "This model knows no goals. Fit one on data with a goal for each episode, "
                 "or ask for goal_in_words()."
             )
-        return Probabilities(self.schema.goals, self._goal_chances)
+        return Probabilities(self.schema.goals, self._goals)
 
     def goal_in_words(self) -> str:
         """The language model's own guess at the goal, which needs no goals in the data."""
-        return self._script.guess_goal(self._history)
+        return self._prompts.guess_goal(self._history)
 
     def next_action(self) -> NextActionForecast:
-        chances = self._next_chances
-        action = chances[:-1] / chances[:-1].sum()
-        return NextActionForecast(Probabilities(self.schema.actions, action, over=chances[-1]))
+        actions, over = self._next[:-1], self._next[-1]
+        normalised = actions / actions.sum()
+        return NextActionForecast(Probabilities(self.schema.actions, normalised, over=over))
 
     def sequences(self, steps: int, k: int = 5) -> list[list[str]]:
         steps, k = check_count(steps, "steps"), check_count(k, "k", limits.SAMPLES)
-        model, script, count = self._model, self._script, max(self._model.samples, k)
-        leads, weights = self._likely_goals
-        dealt = weights.cumsum().searchsorted((np.arange(count) + 0.5) / count)
-        futures = script.actions.sample(
-            self._asker(steps),
-            [leads[goal] for goal in dealt],
-            steps,
-            stop=script.end,
-            temperature=model.temperature,
-            seed=model.seed,
-        )
+        model, count = self._model, max(self._model.samples, k)
+        goals, weights = self._likely_goals()
+        starts = [goals[n] for n in weights.cumsum().searchsorted((np.arange(count) + 0.5) / count)]
+        score = self._scorer(steps)
+        futures = self._prompts.actions.sample(score, starts, steps, model.temperature, model.seed)
         lists = representative_sequences(pad(futures, steps), np.ones(count), k)
         return [[self.schema.actions.names[number] for number in numbers] for numbers in lists]
 
     @cached_property
-    def _goal_chances(self) -> Floats:
+    def _goals(self) -> Floats:
+        """The probability of each goal."""
         if self._given_goal is not None:
-            return np.array([name == self._given_goal for name in self.schema.goals], dtype=float)
-        return self._script.goals.probabilities(self._asker(0))
+            return self.schema.goals.dense({self._given_goal: 1.0})
+        return self._prompts.goals.probabilities(self._scorer(0))
 
-    @cached_property
     def _likely_goals(self) -> tuple[list[Tokens], Floats]:
-        """The text of each goal that is followed, and its share."""
+        """The text of each goal that is followed, and its weight."""
         if not self.schema.goals:
             return [()], np.ones(1)
-        chances = self._goal_chances
-        best = np.argsort(-chances, kind="stable")[:GOALS_FOLLOWED]
-        best = best[chances[best] >= 0.02 * chances.max()]
-        return [self._script.goal(goal) for goal in best], chances[best] / chances[best].sum()
+        goals = self._goals
+        best = np.argsort(-goals, kind="stable")[:GOALS_FOLLOWED]
+        best = best[goals[best] >= 0.02 * goals.max()]
+        return [self._prompts.goal(goal) for goal in best], goals[best] / goals[best].sum()
 
     @cached_property
-    def _next_chances(self) -> Floats:
-        leads, weights = self._likely_goals
-        ask, actions = self._asker(1), self._script.actions
-        chances: Floats = weights @ np.array([actions.probabilities(ask, lead) for lead in leads])
-        return chances
+    def _next(self) -> Floats:
+        """The probability of each next action, and last of the episode's end."""
+        goals, weights = self._likely_goals()
+        score, actions = self._scorer(1), self._prompts.actions
+        return np.asarray(weights @ [actions.probabilities(score, goal) for goal in goals])
 
     @cached_property
     def _text(self) -> tuple[Tokens, Tokens]:
-        guesses = self._model.guess_goal and not (self._model.tune or self.schema.goals)
-        entry = self._script.past(self._history, self.goal_in_words() if guesses else "")
-        return self._model.prompt(self._history, self._given_goal), entry
+        """The few-shot prompt, and the query that follows it."""
+        model, prompts = self._model, self._prompts
+        shots = (0 if model.tune else 3) if model.shots is None else model.shots
+        guesses = model.guess_goal and not (model.tune or self.schema.goals)
+        query = prompts.query(self._history, self.goal_in_words() if guesses else "")
+        return prompts.few_shot(self._history, self._given_goal, shots), query
 
-    def _asker(self, steps: int) -> Ask:
-        script = self._script
-        reach = script.goals.longest + len(script.goal(-1)) + steps * script.actions.longest
-        return script.model.asker(*self._text, reach)
+    def _scorer(self, steps: int) -> Scorer:
+        prompts = self._prompts
+        longest = prompts.goals.depth + len(prompts.goal(-1)) + steps * prompts.actions.depth
+        return prompts.lm.scorer(*self._text, longest)
 
     def _answers(self) -> str:
         return f"next_action(); sequences(); {'goal(); ' * bool(self.schema.goals)}goal_in_words()"

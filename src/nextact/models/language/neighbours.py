@@ -1,4 +1,4 @@
-"""Finding the moments in the training data whose recent actions are most like a past's."""
+"""Finding the positions in the training data whose recent actions are most similar to a past's."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from nextact.models.language.wording import spoken
+from nextact.models.language.text import as_words
 from nextact.timeline import Dataset, Schema
-from nextact.utils.arrays import Bools, Floats, Ints
+from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
 
-# What follows an episode's last action: the activity ended, or only the recording did.
+# What follows an episode's last action: the activity ended, or only its log did.
 END, CUT = -1, -2
 # The weight of each earlier action, relative to the one after it.
 DECAY = 0.7
@@ -25,8 +25,8 @@ DECAY = 0.7
 class Transcripts:
     """Each training episode's actions in order, and then `END` or `CUT`, all in one row.
 
-    A moment is a place in that row: `actions[moment]` comes next. `episodes` numbers the episode
-    of each moment, and `goals` holds each episode's goal, or -1.
+    A position is an index in that row: `actions[position]` comes next. `episodes` numbers the
+    episode of each position, and `goals` holds each episode's goal, or -1.
     """
 
     actions: Ints
@@ -35,6 +35,7 @@ class Transcripts:
 
     @classmethod
     def of(cls, data: Dataset, schema: Schema) -> Transcripts:
+        """Those of the labelled episodes of `data`, numbered by `schema`."""
         rows, goals = [], []
         for episode in data.values():
             if episode.segments:
@@ -46,67 +47,74 @@ class Transcripts:
 
     @cached_property
     def firsts(self) -> Ints:
-        """For each moment, the first moment of its episode."""
+        """For each position, the first position of its episode."""
         return self.episodes.searchsorted(self.episodes)
 
-    def goal(self, moment: int) -> int:
-        return int(self.goals[self.episodes[moment]])
+    def goal(self, position: int) -> int:
+        """The goal of this position's episode, or -1."""
+        return int(self.goals[self.episodes[position]])
 
-    def before(self, moment: int, count: int) -> list[int]:
-        """The last `count` actions before this moment."""
-        return list(self.actions[max(moment - count, self.firsts[moment]) : moment].tolist())
+    def before(self, position: int, count: int) -> list[int]:
+        """The last `count` actions before this position."""
+        return list(self.actions[max(position - count, self.firsts[position]) : position].tolist())
 
-    def after(self, moment: int, count: int) -> list[int]:
+    def after(self, position: int, count: int) -> list[int]:
         """The next `count` actions, or fewer and then `END` if the activity ends."""
-        stop = min(moment + count, self.episodes.searchsorted(self.episodes[moment], "right"))
-        return [action for action in self.actions[moment:stop].tolist() if action != CUT]
+        stop = min(position + count, self.episodes.searchsorted(self.episodes[position], "right"))
+        return [action for action in self.actions[position:stop].tolist() if action != CUT]
 
 
-class Neighbours:
-    """Compares actions by the words in their names, so a name never seen still finds its like."""
+class NeighbourIndex:
+    """Compares the last `depth` actions by the TF-IDF of their words, so a new name matches too."""
 
     def __init__(self, schema: Schema, transcripts: Transcripts, depth: int) -> None:
-        from sklearn.feature_extraction.text import TfidfVectorizer
-
         self.schema, self.transcripts, self.depth = schema, transcripts, depth
-        self._words = TfidfVectorizer(analyzer=lambda name: spoken(name).split() or [name])
-        self._names: Any = self._words.fit_transform(schema.actions.names)
         earlier = np.arange(len(transcripts.actions)) - np.arange(1, depth + 1)[:, None]
-        # (depth, moments): the action so many steps before each moment, or -1 before the start.
+        # (depth, positions): the action so many steps before each position, or -1 before the start.
         self._recent = np.where(
             earlier >= transcripts.firsts, transcripts.actions[np.maximum(earlier, 0)], -1
         )
 
-    def likeness(self, history: Sequence[str], goal: str | None = None) -> Floats:
-        """How like `history` the past of each moment is; -inf for one that says nothing of it."""
+    def similarity(self, history: Sequence[str], goal: str | None = None) -> Floats:
+        """How similar each position's past is to `history`; -inf at an end or for another goal."""
         recent = list(history[::-1][: self.depth])
         # (depth, actions + 1), where the last column stands for "before the start".
-        alike = np.zeros((self.depth, len(self.schema.actions) + 1))
+        similar = np.zeros((self.depth, len(self.schema.actions) + 1))
         if recent:
-            alike[: len(recent), :-1] = (self._words.transform(recent) @ self._names.T).toarray()
-        alike[len(recent) : len(recent) + 1, -1] = 1
+            tfidf, actions = self._tfidf
+            similar[: len(recent), :-1] = (tfidf.transform(recent) @ actions.T).toarray()
+        similar[len(recent) : len(recent) + 1, -1] = 1
         weights = DECAY ** np.arange(self.depth)
-        in_order = weights @ np.take_along_axis(alike, self._recent, axis=1)
+        in_order = weights @ np.take_along_axis(similar, self._recent, axis=1)
         # People do the same things in many orders, so every pair of actions counts a little.
-        in_any_order = weights @ (weights @ alike / weights.sum())[self._recent]
-        return np.where(self._usable(goal), in_order + in_any_order, -np.inf)
+        in_any_order = weights @ (weights @ similar / weights.sum())[self._recent]
+        usable = self.transcripts.actions >= 0
+        if goal is not None:
+            goals = self.transcripts.goals[self.transcripts.episodes]
+            if (of_goal := goals == self.schema.goals.index[goal]).any():
+                usable &= of_goal
+        return np.where(usable, in_order + in_any_order, -np.inf)
 
     def nearest(
         self, history: Sequence[str], count: int, goal: str | None = None
     ) -> tuple[Ints, Floats]:
-        """The best moment of each of the `count` most like episodes, best first, and its score."""
-        likeness = self.likeness(history, goal)
+        """The best position in each of the `count` most similar episodes, and its similarity."""
+        similarity = self.similarity(history, goal)
         episodes = self.transcripts.episodes
-        best = np.maximum.reduceat(likeness, np.flatnonzero(np.diff(episodes, prepend=-1)))
-        tops = np.flatnonzero((likeness == best[episodes]) & np.isfinite(likeness))
+        best = np.maximum.reduceat(similarity, np.flatnonzero(np.diff(episodes, prepend=-1)))
+        tops = np.flatnonzero((similarity == best[episodes]) & np.isfinite(similarity))
         tops = tops[np.unique(episodes[tops], return_index=True)[1]]
-        moments = tops[np.argsort(-likeness[tops], kind="stable")[:count]]
-        return moments, likeness[moments]
+        positions = tops[np.argsort(-similarity[tops], kind="stable")[:count]]
+        return positions, similarity[positions]
 
-    def _usable(self, goal: str | None) -> Bools:
-        transcripts = self.transcripts
-        usable: Bools = transcripts.actions >= 0
-        if goal is not None:
-            of_goal = transcripts.goals[transcripts.episodes] == self.schema.goals.index[goal]
-            usable = usable & of_goal if of_goal.any() else usable
-        return usable
+    @cached_property
+    def _tfidf(self) -> tuple[Any, Any]:
+        """The vectoriser and each action's vector, made on use as scikit-learn imports slowly."""
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        tfidf = TfidfVectorizer(analyzer=_terms)
+        return tfidf, tfidf.fit_transform(self.schema.actions.names)
+
+
+def _terms(name: str) -> list[str]:
+    return as_words(name).split() or [name]

@@ -1,7 +1,8 @@
-"""The baseline for forecasts in words: what came next at the most like moments in training."""
+"""The baseline for forecasts in words: what came next at the most similar points in training."""
 
-from functools import cached_property
-from typing import Self
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,19 +11,24 @@ from nextact.forecasts.decoding import representative_sequences
 from nextact.forecasts.forecast import check_count
 from nextact.metrics import pad
 from nextact.models.base import Forecaster
-from nextact.models.language.neighbours import Neighbours, Transcripts
-from nextact.models.language.sentences import representative_sentences
+from nextact.models.language.neighbours import NeighbourIndex, Transcripts
+from nextact.models.language.text import representative_sentences
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Past
+from nextact.utils.arrays import Floats, Ints
 
-# A neighbour whose likeness is this much below the best counts 1/e as much.
+# A neighbour whose similarity is this much below the best counts 1/e as much.
 SPREAD = 0.5
 
 
 class Retrieval(Forecaster):
-    """Copies from the `neighbours` training episodes that best match the last `memory` actions.
+    """Copies what came next in the training episodes that best match a past.
 
     Actions match by the words in their names. It needs no language model and no torch.
+
+    Args:
+        neighbours: How many episodes it copies from.
+        memory: How many of the latest actions it compares.
     """
 
     fits_all_tasks = True
@@ -35,33 +41,35 @@ class Retrieval(Forecaster):
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
         super().fit(data, task)
         self.transcripts = Transcripts.of(data, self.schema)
-        vars(self).pop("_index", None)
+        self._index = NeighbourIndex(self.schema, self.transcripts, self.memory)
         return self
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        super().restore(state)
+        self._index = NeighbourIndex(self.schema, self.transcripts, self.memory)
 
     def forecast(
         self, past: Past, *, goal: str | None = None, ends_at: float | None = None
     ) -> Forecast:
         self.check(past, goal, ends_at)
         history = past.segments.actions[-self.memory :].tolist() if past.segments else []
-        moments, likeness = self._index.nearest(history, self.neighbours, goal)
-        weights = np.exp((likeness - likeness[0]) / SPREAD)
-        transcripts, schema = self.transcripts, self.schema
-        names, following = schema.actions.names, transcripts.actions[moments]
-
-        def sequences(steps: int, k: int) -> list[list[str]]:
-            futures = pad([transcripts.after(moment, steps) for moment in moments], steps)
-            lists = representative_sequences(futures, weights, k)
-            return [[names[number] for number in numbers] for numbers in lists]
-
-        def sentences(k: int) -> list[str]:
-            return representative_sentences([names[n] for n in following], weights, k)
-
-        # One more neighbour, spread over all actions, leaves none of them impossible.
-        votes = np.bincount(following, weights, len(names)) + schema.counts / schema.counts.sum()
+        positions, similarity = self._index.nearest(history, self.neighbours, goal)
+        weights = np.exp((similarity - similarity[0]) / SPREAD)
+        names, counts = self.schema.actions.names, self.schema.counts
+        following = self.transcripts.actions[positions]
         return ScoredForecast(
-            schema, past.now, next_action=votes, sequences=sequences, sentences=sentences
+            self.schema,
+            past.now,
+            # One more neighbour, spread over all actions, leaves none of them impossible.
+            next_action=np.bincount(following, weights, len(names)) + counts / counts.sum(),
+            sequences=partial(_sequences, self._index, positions, weights),
+            sentences=partial(representative_sentences, [names[n] for n in following], weights),
         )
 
-    @cached_property
-    def _index(self) -> Neighbours:
-        return Neighbours(self.schema, self.transcripts, self.memory)
+
+def _sequences(
+    index: NeighbourIndex, positions: Ints, weights: Floats, steps: int, k: int
+) -> list[list[str]]:
+    futures = pad([index.transcripts.after(position, steps) for position in positions], steps)
+    lists = representative_sequences(futures, weights, k)
+    return [[index.schema.actions.names[number] for number in numbers] for numbers in lists]

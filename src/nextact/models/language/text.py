@@ -1,10 +1,18 @@
-"""Choosing a few different sentences that stand for many drawn or retrieved ones."""
+"""Labels as words, and a few different sentences that stand for many."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+_JOINS = re.compile(r"(?<=[a-z])(?=[A-Z])|[\s_:,.]+")
+
+
+def as_words(name: str) -> str:
+    """`cut_tomato`, `CutTomato` and `cut: tomato.` all become `cut tomato`."""
+    return _JOINS.sub(" ", name).strip().lower()
 
 
 def representative_sentences(sentences: Sequence[str], weights: ArrayLike, k: int) -> list[str]:

@@ -1,0 +1,1 @@
+from . import names as names
