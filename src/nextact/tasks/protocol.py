@@ -205,6 +205,8 @@ class Protocol(ABC):
             query: One of this protocol's queries.
         """
         past = episode.until(max(query.now, 0.0))
+        if query.now >= 0 and query.seen is None and query.labels is None:
+            return past
         if (segments := episode.segments) is not None:
             if query.labels is not None and episode.label_accuracy == 1:
                 segments = query.labels
