@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from nextact.models.semimarkov.base import RolloutModel
+from nextact.models.semimarkov.base import SemiMarkovBase
 from nextact.models.semimarkov.events import Events
-from nextact.models.semimarkov.order import Order, PairTable
+from nextact.models.semimarkov.order import PairTable
+from nextact.timeline import Dataset
 from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
 
@@ -53,15 +53,14 @@ class ChainOrder:
         return None
 
 
-class Markov(RolloutModel):
+class Markov(SemiMarkovBase):
     """The next action and the goal from the last action alone, with the default timing."""
 
     counts_whole_plans = False
 
-    def _fit_order(self, events: Events) -> None:
+    def _fit(self, data: Dataset, events: Events) -> None:
         self.to_next = Bigram.fit(events, events.following, events.boundary + 1)
         self.to_goal = Bigram.fit(events, events.goal, self.schema.goal_kinds)
 
-    @cached_property
-    def _order(self) -> Order:
-        return ChainOrder(self.to_next, self.to_goal)
+    def _build(self) -> None:
+        self._transitions = ChainOrder(self.to_next, self.to_goal)

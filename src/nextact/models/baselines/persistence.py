@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from nextact import limits
-from nextact.models.baselines.prior import Prior
+from nextact.models.baselines.prior import Prior, at_any_horizon, repetitions
 from nextact.models.semimarkov.recognition.averages import SPANS, averaged
 from nextact.models.semimarkov.recognition.recogniser import fit_recognisers
 from nextact.tasks import Task
@@ -48,17 +49,20 @@ class Persistence(Prior):
         current[numbers[known & np.isnan(segments.ends)]] = 1
         done = np.bincount(numbers[known], minlength=size)
         answers |= {
-            "at": lambda seconds: current,
+            "at": partial(at_any_horizon, current),
             "timeline": ([0, limits.HORIZON.most], [current]),
-            "occurs": lambda within: -np.expm1(-0.25 * done),
+            "occurs": partial(at_any_horizon, -np.expm1(-0.25 * done)),
         }
         if known.any():
-            last = self.schema.actions.names[numbers[known][-1]]
+            action = numbers[known][-1]
+            held = np.bincount([action], minlength=size)
             answers |= {
-                "next_action": {last: 1.0},
-                "final_action": {last: 1.0},
-                "starting_at": lambda seconds: {last: 1.0},
-                "sequences": lambda steps, k: [[last] * steps],
+                "next_action": held,
+                "final_action": held,
+                "starting_at": partial(at_any_horizon, held),
+                "sequences": partial(
+                    repetitions, [self.schema.actions.names[action]], np.ones(1, int)
+                ),
             }
         return answers
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from nextact import limits
 from nextact.forecasts import Forecast, ScoredForecast, Time
 from nextact.models.base import Forecaster, Plan, PlanEnd, Planner
 from nextact.tasks import Task
-from nextact.timeline import Dataset, Past
+from nextact.timeline import Dataset, Observation, Past
 from nextact.utils.arrays import Floats, Ints
 
 
@@ -58,6 +59,7 @@ class Prior(Forecaster, Planner):
     def answers(self, past: Past, goal: str | None, ends_at: float | None) -> dict[str, Any]:
         """The arguments of a `ScoredForecast`."""
         counts, names = self.schema.counts, self.schema.actions.names
+        longest = (np.arange(len(counts)) == self.time_share.argmax()) & (self.time_share > 0)
         return {
             "next_action": counts,
             "starts_in": Time(self.waits),
@@ -65,14 +67,11 @@ class Prior(Forecaster, Planner):
             "goal": {goal: 1.0} if goal else self.goal_counts if len(self.goal_counts) else None,
             "final_action": self.final,
             "remaining": Time(self.remaining if ends_at is None else ends_at - past.now),
-            "starting_at": lambda seconds: counts,
-            "occurs": self._occurs,
-            "sequences": lambda steps, k: [[names[a]] * steps for a in self._commonest(k)],
-            "at": lambda seconds: self.time_share,
-            "timeline": (
-                [0, limits.HORIZON.most],
-                [(np.arange(len(counts)) == self.time_share.argmax()) & (self.time_share > 0)],
-            ),
+            "starting_at": partial(at_any_horizon, counts),
+            "occurs": partial(_occurs, self.presence, self.rate),
+            "sequences": partial(repetitions, names, counts),
+            "at": partial(at_any_horizon, self.time_share),
+            "timeline": ([0, limits.HORIZON.most], [longest]),
         }
 
     def plan(
@@ -80,28 +79,36 @@ class Prior(Forecaster, Planner):
     ) -> list[Plan]:
         """The commonest actions, between the ends where those are labels."""
         self.check_plan(steps, goal, k)
-        actions, share = self.schema.actions, self.schema.counts / self.schema.counts.sum()
-        usual = actions.names[share.argmax()]
+        names, counts = self.schema.actions.names, self.schema.counts
+        share = counts / counts.sum()
         start, stop = (
-            actions.names[actions.number(end)]
-            if isinstance(end, str)
-            else max(end, key=end.__getitem__)
-            if isinstance(end, Mapping)
-            else usual
+            names[(share if isinstance(end, Observation) else self.end_probabilities(end)).argmax()]
             for end in (first, last)
         )
         return [
-            Plan((start, *[actions.names[a]] * (steps - 2), stop), float(share[a] ** (steps - 2)))
-            for a in self._commonest(k if steps > 2 else 1)
+            Plan((start, *[names[a]] * (steps - 2), stop), float(share[a] ** (steps - 2)))
+            for a in _commonest(counts, k if steps > 2 else 1)
         ]
 
-    def _commonest(self, k: int) -> list[int]:
-        return list(np.argsort(-self.schema.counts, kind="stable")[:k])
 
-    def _occurs(self, within: float) -> Floats:
-        if within == math.inf:
-            return self.presence
-        return np.minimum(self.presence, -np.expm1(-self.rate * within))
+# A forecast holds these functions, bound by `partial`, since a lambda could not be pickled.
+def at_any_horizon(scores: Floats | Ints, seconds: float) -> Floats | Ints:
+    """The same `scores` however many `seconds` ahead."""
+    return scores
+
+
+def repetitions(names: Sequence[str], counts: Ints, steps: int, k: int) -> list[list[str]]:
+    """The `k` `names` with the highest `counts`, each repeated for so many `steps`."""
+    return [[names[action]] * steps for action in _commonest(counts, k)]
+
+
+def _commonest(counts: Ints, k: int) -> Ints:
+    return np.argsort(-counts, kind="stable")[:k]
+
+
+def _occurs(presence: Floats, rate: Floats, within: float) -> Floats:
+    """A Poisson process, capped by the share of episodes that hold each action at all."""
+    return presence if within == math.inf else np.minimum(presence, -np.expm1(-rate * within))
 
 
 def _tally(numbers: Ints, size: int) -> Floats:

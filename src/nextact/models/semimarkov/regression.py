@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -39,7 +38,7 @@ class Factor:
 
 
 @storable("Effect")
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Effect:
     """What each group of a factor adds. `values` ends with zeros, for groups never seen."""
 
@@ -47,20 +46,19 @@ class Effect:
     keys: Ints
     values: Floats
 
+    def __post_init__(self) -> None:
+        # Where a table of every key is small enough, it is much quicker than a search.
+        self._rows = None
+        if (size := math.prod(self.factor.sizes)) <= _MOST_KEYS_TO_INDEX:
+            self._rows = np.full(size, -1)
+            self._rows[self.keys] = np.arange(len(self.keys))
+
     def __call__(self, context: Context) -> Floats:
         keys = self.factor.keys(context)
         if self._rows is not None:
             return self.values.take(self._rows[keys], axis=0)
         rows = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
         return self.values.take(np.where(self.keys[rows] == keys, rows, -1), axis=0)
-
-    @cached_property
-    def _rows(self) -> Ints | None:
-        if (size := math.prod(self.factor.sizes)) > _MOST_KEYS_TO_INDEX:
-            return None
-        rows = np.full(size, -1)
-        rows[self.keys] = np.arange(len(self.keys))
-        return rows
 
 
 @storable("Regression")

@@ -10,7 +10,6 @@ from nextact.models.semimarkov.order import Order
 from nextact.models.semimarkov.regression import Context
 from nextact.models.semimarkov.timing import MOST_REPEATS, Paces, Timing
 from nextact.models.semimarkov.traces import MEMORY
-from nextact.timeline import Schema, Segments
 from nextact.utils.arrays import Floats, Ints
 
 
@@ -38,15 +37,21 @@ class Situation:
 
     @classmethod
     def of_labels(
-        cls, segments: Segments, goal: int | None, schema: Schema, order: Order, timing: Timing
+        cls,
+        numbers: Ints,
+        starts: Floats,
+        ends: Floats,
+        goal: int | None,
+        goal_kinds: int,
+        order: Order,
+        timing: Timing,
     ) -> Situation:
-        boundary = len(schema.actions)
-        numbers = schema.encode(segments.actions.tolist())
+        boundary = timing.boundary
         actions = np.append(boundary, np.where(numbers < 0, boundary + 1, numbers))
-        starts, ends = np.append(0, segments.starts), np.append(0, segments.ends)
+        starts, ends = np.append(0, starts), np.append(0, ends)
         known = actions[actions <= boundary][::-1]
         histories = np.append(known, boundary + 1)[:MEMORY, None]
-        goals = goal_chances(order, histories, goal, schema.goal_kinds)
+        goals = goal_chances(order, histories, goal, goal_kinds)
         context = {
             "action": actions,
             "previous": np.append(boundary, actions[:-1]),

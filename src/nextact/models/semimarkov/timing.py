@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +51,19 @@ class Clocks(NamedTuple):
         if (overlaps := link == OVERLAP).any():
             advance /= 1 + overlaps / self.overlap.outlasted_by(shares[2])
         return duration, advance
+
+    def given_wait(
+        self, start: Floats, end: Floats, shares: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each action's end, the next start, and the likelihood of the wait so far. Now is zero."""
+        running = np.isnan(end)
+        if running.all():
+            return self.while_running(-start, shares)
+        idle = (end, *self.while_idle(np.where(running, 0, -end), shares))
+        if not running.any():
+            return idle
+        end, wait, likelihood = np.where(running, self.while_running(-start, shares), idle)
+        return end, wait, likelihood
 
     def while_running(self, elapsed: Floats, shares: Floats) -> tuple[Floats, Floats, Floats]:
         """Given no end or new start yet: the time to each, and how likely that wait was."""
@@ -106,7 +118,7 @@ class Timing:
             * min(self.links.mean[GAP] / PAUSES_ARE_COMMON, 1),
         )
 
-    @cached_property
+    @property
     def usual_paces(self) -> Paces:
         """Before anything has been seen."""
         return Paces(*(time.usual_pace for time in (self.duration, self.gap, self.overlap)))
