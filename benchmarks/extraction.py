@@ -19,8 +19,9 @@ import numpy as np
 import torch
 import transformers
 
-from nextact.video import EncoderSpec, Extractor
 from nextact.video.decoding import read_frames
+from nextact.video.encoder_spec import encoder_spec, weights_folder
+from nextact.video.extraction import Extractor
 from nextact.video.sampling import samples
 
 ROUNDS = 3
@@ -51,21 +52,21 @@ def main():
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
 
-    recipe = EncoderSpec.of(options.encoder)
-    extractor = Extractor(recipe, device=options.device)
-    encoder, folder = extractor.encoder, recipe.folder()
+    spec = encoder_spec(options.encoder)
+    extractor = Extractor(spec, device=options.device)
+    encoder, folder = extractor.encoder, weights_folder(spec)
     size = dict(zip(("height", "width"), encoder.size, strict=True))
     processor = transformers.AutoImageProcessor.from_pretrained(
         folder, do_center_crop=False, size=size
     )
     model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32).to(options.device)
     batch = max(encoder.batch, 8)
-    sides = partial(ours, extractor), partial(theirs, processor, model, recipe.rate, batch)
+    sides = partial(ours, extractor), partial(theirs, processor, model, spec.rate, batch)
     # With one thread, CPU time is the same measure as wall time, less what other programs add.
     alone = options.device == "cpu" and torch.get_num_threads() == 1
     clock = time.process_time if alone else time.perf_counter
 
-    print(f"{recipe}; on {encoder.device}; bfloat16: {encoder.mixed}; {type(processor).__name__}")
+    print(f"{spec}; on {encoder.device}; bfloat16: {encoder.mixed}; {type(processor).__name__}")
     print(f"{torch.get_num_threads()} of {os.cpu_count()} threads; {clock.__name__}")
     for video in options.videos:
         best, rows = [np.inf, np.inf], [None, None]

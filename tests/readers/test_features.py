@@ -1,5 +1,7 @@
 import os
 import pickle
+import subprocess
+import sys
 
 import lmdb
 import numpy as np
@@ -8,8 +10,10 @@ import pytest
 import nextact
 from nextact import Dataset, Episode, InputError, Segment, Stream
 from nextact.cli.options import InputOptions, ReadOptions, is_recording, parse_settings
-from nextact.readers.features import attach_features, feature_episode, feature_file, read_stream
+from nextact.errors import naming_flags
+from nextact.readers.features import attach_features, feature_episode, feature_file
 from nextact.readers.matching import match_files
+from nextact.timeline import StreamDescription
 
 
 def labels(**seconds):
@@ -18,6 +22,10 @@ def labels(**seconds):
 
 def rows(count, width=3):
     return np.arange(count * width, dtype=np.float32).reshape(count, width)
+
+
+def read_stream(path, **options):
+    return attach_features(Dataset([Episode("a", None)]), path, **options)["a"].streams["features"]
 
 
 @pytest.fixture
@@ -44,7 +52,7 @@ def test_either_orientation_is_stamped_at_the_end_of_each_row(store, turn, secon
 
 def test_an_ambiguous_shape_names_the_option(store):
     folder = store(a=rows(8, 8))
-    with pytest.raises(InputError, match=r"\(8, 8\).* could be time.*--layout"):
+    with pytest.raises(InputError, match=r"\(8, 8\).* could be time.*layout='time-last'"):
         attach_features(labels(a=8), folder, rate=1)
     data = attach_features(labels(a=8), folder, rate=1, layout="time-last")
     assert np.array_equal(data["a"].streams["features"].values, rows(8, 8).T)
@@ -94,7 +102,7 @@ def test_bad_values_are_named_by_place(store, array, message):
 
 def test_missing_and_damaged_input(store):
     folder = store(a=rows(20), b=rows(30))
-    with pytest.raises(InputError, match="--rate"):
+    with pytest.raises(InputError, match="as in rate=15"):
         attach_features(labels(a=20, b=30), folder)
     with pytest.raises(InputError, match="no features for any episode"):
         attach_features(labels(c=20), folder, rate=1)
@@ -214,12 +222,12 @@ def test_extracted_features_keep_their_encoder(tmp_path):
     def write(encoder):
         stream = Stream([0, 0.25], rows(2).astype(np.float16), encoder)
         feature_file.write_features(
-            tmp_path / "a.safetensors", feature_file.Features(stream, 9.0, "v")
+            tmp_path / "a.safetensors", feature_file.VideoFeatures(stream, 9.0, "v")
         )
 
     write("one")
     data = attach_features(labels(a=5), tmp_path)
-    assert (data.schema.streams["video"].encoder, data["a"].duration) == ("one", 9)
+    assert (data.schema.streams["video"].description.encoder, data["a"].duration) == ("one", 9)
     write("another")
     with pytest.raises(InputError, match="comes from another, but one is expected"):
         feature_episode(tmp_path / "a.safetensors", data.schema)
@@ -237,7 +245,7 @@ def test_several_streams_at_their_own_rates(store):
     episode = InputOptions(features=(f"imu={imu}",)).episode(rgb / "a.npy", data.schema)
     assert episode.segments is None
     assert [stream.times[-1] for stream in episode.streams.values()] == [20, 20]
-    with pytest.raises(InputError, match="--features rgb="):
+    with pytest.raises(InputError, match=r"feature_episode\({'rgb': "):
         feature_episode(imu / "a.npy", data.schema)
     with pytest.raises(InputError, match="--rate once, or once for each"):
         InputOptions(features=(str(rgb), str(imu)), rate=(1, 2, 3)).attach(data)
@@ -247,6 +255,46 @@ def test_a_model_remembers_how_far_its_features_look_ahead(store):
     folder = store(a=rows(20))
     data = attach_features(labels(a=20), folder, rate=1, lookahead=4)
     assert feature_episode(folder / "a.npy", data.schema).streams["features"].times[0] == 5
+
+
+def test_a_reader_describes_its_stream_and_keeps_the_others_whole(store, saved):
+    masked = Stream([1, 2], [5, 6], "pose", mask=[True, False])
+    data = Dataset([Episode("a", [("wash", 0, 20)], streams={"pose": masked})])
+    data = attach_features(data, store(a=rows(22)), rate=1, lookahead=2, name="rgb")
+    data = attach_features(data, saved("time,ax,ay\n1,2,3\n", "a.csv"), name="imu")
+    assert {name: spec.description for name, spec in data.schema.streams.items()} == {
+        "pose": StreamDescription(encoder="pose"),
+        "rgb": StreamDescription(lookahead=2),
+        "imu": StreamDescription("sensors", columns=("ax", "ay")),
+    }
+    assert data["a"].streams["pose"].mask.tolist() == [[True], [False]]
+
+
+@pytest.mark.parametrize(
+    ("options", "python", "command"),
+    [
+        ({}, "as in rate=15", "as in --rate 15"),
+        ({"rate": 0}, "rate= is 0", "--rate is 0"),
+        ({"rate": 1, "lookahead": -1}, "lookahead= is -1", "--lookahead is -1"),
+        ({"rate": 1}, r"give attach_features\(trim=True\)", "--fps and --layout.* give --trim"),
+    ],
+)
+def test_a_message_names_the_keyword_or_the_flag(store, options, python, command):
+    folder = store(a=rows(90), b=rows(80))
+    with pytest.raises(InputError, match=python) as raised:
+        attach_features(labels(a=20, b=20), folder, **options)
+    assert "--" not in str(raised.value)
+    with naming_flags(), pytest.raises(InputError, match=command):
+        attach_features(labels(a=20, b=20), folder, **options)
+
+
+def test_opening_a_feature_file_loads_no_table_reader():
+    program = "import sys, nextact.readers.features.feature_file; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert sorted(name for name in loaded if name.startswith("nextact.readers.")) == [
+        "nextact.readers.features",
+        "nextact.readers.features.feature_file",
+    ]
 
 
 def test_options_as_typed():

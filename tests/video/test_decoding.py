@@ -119,7 +119,7 @@ def test_a_folder_of_frames_is_read_in_order_of_number(tmp_path):
         (1, 10, 10, 10),
     ]
     assert video_length(tmp_path, fps=2) == 1.5
-    with pytest.raises(InputError, match="--fps"):
+    with pytest.raises(InputError, match="with fps="):
         times_of(tmp_path)
 
 

@@ -7,8 +7,10 @@ import torch
 import transformers
 
 from nextact import InputError
-from nextact.video import EncoderSpec, Extractor
+from nextact.video.cache import cache_key
 from nextact.video.decoding import read_frames
+from nextact.video.encoder_spec import encoder_spec, weights_folder
+from nextact.video.extraction import Extractor
 
 VIT = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 8}
 VIT |= {"image_size": 32, "intermediate_size": 16}
@@ -16,7 +18,7 @@ TEXT = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "vo
 
 
 def load(name):
-    return Extractor(EncoderSpec.of(name)).encoder
+    return Extractor(encoder_spec(name)).encoder
 
 
 def rows_of(encoder, pictures):
@@ -28,10 +30,11 @@ def cosines(a, b):
     return (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
 
 
+@pytest.mark.network
 def test_the_default_agrees_with_transformers_own_processor_and_float32_model(real_data):
     clips = ("iphone4s_rot90_h264_aac.mov", "webcam_vfr_audio_first.mov")  # The second is dark.
     pictures = [next(read_frames(real_data / "camera-clips" / c)).picture().copy() for c in clips]
-    folder = EncoderSpec.of().folder()
+    folder = weights_folder(encoder_spec())
     processor = transformers.AutoImageProcessor.from_pretrained(
         folder, do_center_crop=False, size={"height": 224, "width": 224}
     )
@@ -72,7 +75,7 @@ def test_the_edge_of_a_wide_frame_is_seen(tiny):
 
 
 def test_a_clip_row_changes_with_its_window_and_not_with_what_follows(studio, tmp_path):
-    extractor = Extractor(EncoderSpec.of(studio.clip_encoder(tmp_path / "clips"), rate=1))
+    extractor = Extractor(encoder_spec(studio.clip_encoder(tmp_path / "clips"), rate=1))
     pictures = studio.colours((4, 2, 3))
     changed = pictures.copy()
     changed[17:24] = 0  # From just after 2 s to just before 3 s.
@@ -84,23 +87,16 @@ def test_a_clip_row_changes_with_its_window_and_not_with_what_follows(studio, tm
     assert np.flatnonzero((a.values != b.values).any(1)).tolist() == [3, 4, 5, 6]
 
 
-def test_a_recipe_survives_being_written_down(tiny):
-    for rate in (4, 29.97, 1 / 3, 1e-5):
-        recipe = EncoderSpec.of(tiny, rate)
-        assert EncoderSpec.of(str(recipe)) == recipe
-    assert EncoderSpec.parse("I3D") is None
-
-
 def test_the_key_follows_weights_settings_and_rate_but_not_the_folder(studio, tiny, tmp_path):
     copy = shutil.copytree(tiny, tmp_path / "copy")
-    assert EncoderSpec.of(copy).key == EncoderSpec.of(tiny).key
+    assert cache_key(encoder_spec(copy)) == cache_key(encoder_spec(tiny))
     (copy / "preprocessor_config.json").write_text(json.dumps({"size": 16}))
     others = [
-        EncoderSpec.of(copy),
-        EncoderSpec.of(tiny, 2),
-        EncoderSpec.of(studio.encoder(tmp_path / "b", seed=1)),
+        encoder_spec(copy),
+        encoder_spec(tiny, 2),
+        encoder_spec(studio.encoder(tmp_path / "b", seed=1)),
     ]
-    assert len({recipe.key for recipe in [EncoderSpec.of(tiny), *others]}) == 4
+    assert len({cache_key(spec) for spec in [encoder_spec(tiny), *others]}) == 4
 
 
 def test_weights_that_would_be_random_are_refused(tiny, tmp_path):
@@ -114,21 +110,21 @@ def test_weights_that_would_be_random_are_refused(tiny, tmp_path):
 
 @pytest.mark.parametrize("rate", [0, -1, float("nan"), 1e6])
 def test_an_impossible_rate_is_refused(tiny, rate):
-    with pytest.raises(InputError, match="--rate"):
-        EncoderSpec.of(tiny, rate)
+    with pytest.raises(InputError, match="rate="):
+        encoder_spec(tiny, rate)
 
 
 def test_what_is_no_encoder_is_named(tmp_path):
     for name in (tmp_path, tmp_path / "not there"):
         with pytest.raises(InputError, match=tmp_path.name):
-            EncoderSpec.of(name)
+            encoder_spec(name)
 
 
 def test_each_core_takes_a_frame_and_the_rows_are_the_same_to_the_bit(studio, tiny):
     pictures, threads = studio.noise(4), torch.get_num_threads()
     torch.set_num_threads(3)
     try:
-        encoder = Extractor(EncoderSpec.of(tiny), device="cpu").encoder
+        encoder = Extractor(encoder_spec(tiny), device="cpu").encoder
         together = rows_of(encoder, pictures)
         assert (encoder.batch, torch.get_num_threads()) == (3, 3)
     finally:

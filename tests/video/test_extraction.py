@@ -13,16 +13,12 @@ from PIL import Image
 import nextact
 from nextact import Dataset, Episode, InputError, Segment
 from nextact.readers.features import feature_file
-from nextact.video import (
-    EncoderSpec,
-    Extractor,
-    attach_videos,
-    digests,
-    read_features,
-    video_episode,
-)
+from nextact.timeline import EncoderSpec, StreamDescription
+from nextact.video import attach_videos, read_features, video_episode
+from nextact.video.cache import Journal, digest
 from nextact.video.encoder import Encoder
-from nextact.video.journal import Journal
+from nextact.video.encoder_spec import encoder_spec
+from nextact.video.extraction import Extractor
 
 
 @pytest.fixture
@@ -53,7 +49,7 @@ def labels(*ids, end=1.0):
 
 
 def test_the_cache_goes_by_content(studio, tiny, clips, encoded):
-    extractor = Extractor(EncoderSpec.of(tiny))
+    extractor = Extractor(encoder_spec(tiny))
     first = extractor.features(clips / "a.mp4")
     assert (first.stream.times.tolist(), first.duration) == ([n / 4 for n in range(9)], 2)
     renamed = extractor.features(shutil.copy(clips / "a.mp4", clips / "renamed.mp4"))
@@ -63,15 +59,15 @@ def test_the_cache_goes_by_content(studio, tiny, clips, encoded):
     assert not np.array_equal(edited.stream.values, first.stream.values)
 
 
-def test_a_remembered_digest_notices_an_edit_that_keeps_size_and_date(tmp_path, monkeypatch):
-    monkeypatch.setattr(digests, "REMEMBER_BYTES", 0)
+def test_a_memoised_digest_notices_an_edit_that_keeps_size_and_date(tmp_path, monkeypatch):
+    monkeypatch.setattr("nextact.video.cache.MEMO_BYTES", 0)
     path = tmp_path / "a"
     path.write_bytes(b"one")
-    before, stat = digests.digest([path]), path.stat()
+    before, stat = digest([path]), path.stat()
     time.sleep(0.02)
     path.write_bytes(b"two")
     os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    assert digests.digest([path]) != before
+    assert digest([path]) != before
 
 
 def test_a_bad_video_is_named_and_the_rest_finish(cli, tiny, clips, tmp_path):
@@ -92,7 +88,7 @@ def test_a_folder_of_other_features_is_left_whole(cli, tiny, clips, tmp_path):
 
 
 def test_a_damaged_entry_is_made_again(tiny, clips, cache):
-    extractor = Extractor(EncoderSpec.of(tiny))
+    extractor = Extractor(encoder_spec(tiny))
     before = extractor.features(clips / "a.mp4").stream.values
     (entry,) = cache.rglob("*.safetensors")
     entry.write_bytes(entry.read_bytes()[:-5])
@@ -112,7 +108,7 @@ def test_a_kill_loses_no_more_than_a_batch(cli, studio, tiny, tmp_path, encoded)
     assert cli(*arguments).status == 0
     assert 0 < kept == 400 - len(encoded)
     resumed = read_features(tmp_path / "out" / "long.safetensors").stream
-    whole = Extractor(EncoderSpec.of(tiny)).features(video).stream
+    whole = Extractor(encoder_spec(tiny)).features(video).stream
     np.testing.assert_array_equal(resumed.times, whole.times)
     np.testing.assert_allclose(resumed.values, whole.values, atol=0.05)
 
@@ -125,7 +121,7 @@ def test_a_row_that_was_half_written_is_dropped(tmp_path, torn):
     path.write_bytes(path.read_bytes()[:-1])
     assert journal.resume() == 1
     journal.append([2], np.array([[8, 9]]))
-    assert journal.stream("").values.tolist() == [[0, 1], [2, 3], [8, 9]]
+    assert journal.stream(StreamDescription()).values.tolist() == [[0, 1], [2, 3], [8, 9]]
 
 
 def test_two_processes_share_the_videos(tiny, clips, tmp_path):
@@ -150,9 +146,9 @@ def test_two_processes_share_the_videos(tiny, clips, tmp_path):
         text=True,
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
     )
-    outcomes = [json.loads(line) for line in ran.stdout.splitlines() if line.startswith("{")]
-    assert [(o["id"], o["rows"]) for o in outcomes] == [("a", 9), ("b", 9), ("c", 0)], ran.stderr
-    assert {outcome["process"] for outcome in outcomes} == {0, 1}
+    results = [json.loads(line) for line in ran.stdout.splitlines() if line.startswith("{")]
+    assert [(o["id"], o["rows"]) for o in results] == [("a", 9), ("b", 9), ("c", 0)], ran.stderr
+    assert {result["process"] for result in results} == {0, 1}
     assert ran.returncode != 0
 
 
@@ -171,10 +167,8 @@ def test_version_1_of_the_format_opens(tmp_path, monkeypatch, map_bytes):
     path.write_bytes(len(header).to_bytes(8, "little") + header + arrays)
     stream, duration, _ = read_features(path)
     assert (stream.times.tolist(), stream.values.tolist()) == ([0, 0.25], [[1, 2], [3, 4]])
-    assert (duration, EncoderSpec.of(stream.encoder)) == (
-        0.3,
-        EncoderSpec("owner/model", "0123456789ab", 4),
-    )
+    spec = EncoderSpec("owner/model", "0123456789ab", 1, 4)
+    assert (duration, stream.description) == (0.3, StreamDescription("video", encoder=spec))
     path.write_bytes(path.read_bytes().replace(b'"version": "1"', b'"version": "2"'))
     with pytest.raises(InputError, match="newer nextact"):
         read_features(path)
@@ -193,7 +187,7 @@ print(nextact.video.attach_videos(data, {str(clips)!r}, encoder={str(tiny)!r})["
 
 def test_episodes_get_their_own_videos_and_last_as_long(tiny, clips):
     data = attach_videos(labels("a", "b.mp4"), clips, encoder=tiny)
-    expected = Extractor(EncoderSpec.of(tiny)).features(clips / "b.mp4").stream.values
+    expected = Extractor(encoder_spec(tiny)).features(clips / "b.mp4").stream.values
     np.testing.assert_array_equal(data["b.mp4"].streams["video"].values, expected)
     assert (data["a"].duration, data.schema.streams["video"].rate) == (2, 4)
 
@@ -232,12 +226,31 @@ def test_a_model_takes_its_encoder_from_a_new_place_and_refuses_another(
         model.forecast(attach_videos(labels("a"), clips, encoder=other)["a"].until(1))
 
 
+@pytest.mark.parametrize(
+    ("description", "options", "message"),
+    [
+        ("i3d", {}, r"not fitted on video. Fit one on data from attach_videos\(\)"),
+        ("x (weights f, preprocessing 1, 4 Hz), seeing 1 rows ahead", {}, "not fitted on video"),
+        ("x (weights f, preprocessing 2, 4 Hz)", {}, "need a newer nextact"),
+        ("x (weights f, preprocessing 1, 999 Hz)", {}, "Cannot take 999 rows a second"),
+        ("x (weights f, preprocessing 1, 4 Hz)", {"rate": 2}, "Leave out rate="),
+    ],
+)
+def test_rows_that_cannot_be_made_as_a_model_knows_them_are_refused(
+    clips, description, options, message
+):
+    streams = {"video": nextact.Stream([0], [1], description)}
+    schema = Dataset([labels("a")["a"].replace(streams=streams)]).schema
+    with pytest.raises(InputError, match=message):
+        attach_videos(labels("a"), clips, schema=schema, **options)
+
+
 def test_whole_seconds_beside_a_folder_of_frames_are_not_taken_for_frames(tiny, tmp_path):
     (folder := tmp_path / "frames" / "a").mkdir(parents=True)
     for number in range(20):
         Image.new("RGB", (32, 32)).save(folder / f"{number}.png")
     (path := tmp_path / "a.csv").write_text("start,end,action\n0,2,red\n")
-    with pytest.raises(InputError, match="--unit s"):
+    with pytest.raises(InputError, match=r"read\(unit='s'\)"):
         attach_videos(nextact.read(path, fps=10), folder.parent, encoder=tiny, fps=10)
     data = attach_videos(nextact.read(path, fps=10, unit="s"), folder.parent, encoder=tiny, fps=10)
     assert list(data["a"].segments) == [("red", 0, 2)]

@@ -7,8 +7,10 @@ from cyclopts import Parameter
 
 from nextact.cli.output import note, print_json
 from nextact.utils.text import span, table_text
-from nextact.video import DEFAULT_ENCODER, DEFAULT_RATE, EncoderSpec, Extractor, find_videos
-from nextact.video.distributed import Team
+from nextact.video.discovery import find_videos
+from nextact.video.distributed import ProcessGroup
+from nextact.video.encoder_spec import DEFAULT_ENCODER, DEFAULT_RATE, encoder_spec
+from nextact.video.extraction import Extractor
 
 
 def run(
@@ -37,19 +39,19 @@ def run(
         json: Print one object a video.
     """
     found = find_videos(videos)
-    team = Team(device)
-    extractor = Extractor(EncoderSpec.of(encoder, rate), output, device=team.device)
-    outcomes = team.extract(extractor, list(found.values()), fps)
-    done = [outcome for outcome in outcomes if not outcome.error]
-    if team.rank == 0:
-        for outcome in outcomes:
+    group = ProcessGroup(device)
+    extractor = Extractor(encoder_spec(encoder, rate), output, device=group.device)
+    results = group.extract(extractor, list(found.values()), fps)
+    done = [result for result in results if not result.error]
+    if group.rank == 0:
+        for result in results:
             if json:
-                print_json(outcome._asdict())
-            if outcome.error:
-                note(f"error: {outcome.error}")
+                print_json(result._asdict())
+            if result.error:
+                note(f"error: {result.error}")
         if done and not json:
-            rows: list[list[object]] = [[o.id, span(o.seconds), f"{o.rows:,}"] for o in done]
+            rows: list[list[object]] = [[r.id, span(r.seconds), f"{r.rows:,}"] for r in done]
             print(table_text(["video", "length", "rows"], rows, numeric_from=1), flush=True)
-        note(f"{extractor.folder} has the features of {len(done)} of {len(outcomes)} videos.")
-    team.disband()
-    return 0 if len(done) == len(outcomes) else 2
+        note(f"{extractor.folder} has the features of {len(done)} of {len(results)} videos.")
+    group.close()
+    return 0 if len(done) == len(results) else 2

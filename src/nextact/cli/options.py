@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
+from nextact import readers, video
 from nextact.cli.output import note
 from nextact.errors import InputError
 from nextact.readers.settings import DateOrder, Decimal, ReadSettings, Unit
@@ -45,6 +46,7 @@ class ReadOptions:
     encoding: str | None = None
 
     def settings(self) -> ReadSettings:
+        """These options as the readers take them."""
         pairs = [pair for text in self.columns for pair in re.split(r",(?=\s*\w+=)", text)]
         columns = dict(_pair(pair, "--columns", "action=Task") for pair in pairs)
         return ReadSettings(**{**vars(self), "columns": columns})
@@ -54,7 +56,7 @@ class ReadOptions:
         from nextact.readers.pipeline import read_episodes
 
         data = read_episodes(source, self.settings()).dataset()
-        _tell(data.notes)
+        _print_notes(data.notes)
         return data
 
 
@@ -84,6 +86,7 @@ class InputOptions:
 
     @property
     def given(self) -> bool:
+        """Whether there are features or videos to attach."""
         return bool(self.features or self.videos)
 
     def attach(
@@ -94,35 +97,29 @@ class InputOptions:
         if schema is None and not self.given and (self.rate or self.encoder):
             raise InputError("--rate and --encoder describe --features or --videos. Give one.")
         for position, (name, folder) in enumerate(self._stores()):
-            from nextact.readers.features import attach_features
-
             if name is None and schema is None and len(self.features) > 1:
                 name = folder.resolve().stem
             options = self._options(position)
-            data = attach_features(
+            data = readers.features.attach_features(
                 data, folder, name=name, trim=self.trim, fps=fps, schema=schema, **options
             )
         if self.videos:
-            from nextact.video import attach_videos
-
             rate = self.rate[-1] if len(self.rate) > len(self.features) else None
-            data = attach_videos(
+            data = video.attach_videos(
                 data, self.videos, encoder=self.encoder, rate=rate, fps=fps, schema=schema
             )
-        _tell(data.notes[told:])
+        _print_notes(data.notes[told:])
         return data
 
     def episode(
         self, path: Path, schema: Schema, until: float | None = None, *, fps: float | None = None
     ) -> Episode:
         """An unlabelled episode from a video or feature file, with any further --features."""
-        from nextact.readers.features import feature_episode
-        from nextact.video import is_video, video_episode
-
-        if is_video(path):
-            episode = video_episode(path, schema, until, encoder=self.encoder, fps=fps)
+        if video.is_video(path):
+            episode = video.video_episode(path, schema, until, encoder=self.encoder, fps=fps)
         else:
-            episode = feature_episode(path, schema, **({} if self.features else self._options(0)))
+            options = {} if self.features else self._options(0)
+            episode = readers.features.feature_episode(path, schema, **options)
         return self.attach(Dataset([episode]), schema, fps=fps)[episode.id]
 
     def _stores(self) -> list[tuple[str | None, Path]]:
@@ -138,11 +135,8 @@ class InputOptions:
         count = max(len(self.features), 1)
         rates = self.rate[:-1] if self.videos and len(self.rate) == count + 1 else self.rate
         options: dict[str, Any] = {}
-        for name, values in (
-            ("rate", rates),
-            ("lookahead", self.lookahead),
-            ("layout", self.layout),
-        ):
+        given = {"rate": rates, "lookahead": self.lookahead, "layout": self.layout}
+        for name, values in given.items():
             if len(values) not in (0, 1, count):
                 raise InputError(f"Give --{name} once, or once for each of the {count} --features.")
             options[name] = values[position % len(values)] if values else None
@@ -154,10 +148,7 @@ def is_recording(path: Path, schema: Schema | None = None) -> bool:
 
     A table counts if it has the columns of a sensor stream that `schema` knows.
     """
-    from nextact.readers.features import holds_features
-    from nextact.video import is_video
-
-    return is_video(path) or holds_features(path, schema)
+    return video.is_video(path) or readers.features.holds_features(path, schema)
 
 
 def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
@@ -184,8 +175,8 @@ def _literal(text: str) -> Any:
         return text
 
 
-def _tell(notes: Sequence[str], most: int = 10) -> None:
-    for remark in notes[:most]:
-        note(f"note: {remark}")
+def _print_notes(notes: Sequence[str], most: int = 10) -> None:
+    for text in notes[:most]:
+        note(f"note: {text}")
     if len(notes) > most:
         note(f"note: and {len(notes) - most} more, which nextact inspect lists.")

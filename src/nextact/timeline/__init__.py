@@ -2,6 +2,7 @@
 
 from nextact.timeline.context import ContextSeries
 from nextact.timeline.dataset import Dataset
+from nextact.timeline.description import EncoderSpec, StreamDescription
 from nextact.timeline.episode import Episode, Observation, Past
 from nextact.timeline.schema import Schema, StreamSpec
 from nextact.timeline.segments import Segment, Segments
@@ -11,6 +12,7 @@ from nextact.timeline.vocabulary import Vocabulary
 __all__ = [
     "ContextSeries",
     "Dataset",
+    "EncoderSpec",
     "Episode",
     "Observation",
     "Past",
@@ -18,6 +20,7 @@ __all__ = [
     "Segment",
     "Segments",
     "Stream",
+    "StreamDescription",
     "StreamSpec",
     "Vocabulary",
 ]

@@ -34,7 +34,8 @@ def episode_digest(episode: Episode, *, every_row: bool = False) -> bytes:
             else column
             for name, column in episode.context.items()
         }
+        descriptions = [stream.description for _, stream in sorted(episode.streams.items())]
         labels = episode.segments is None, episode.complete, episode.label_accuracy
         setting = episode.clock_at(0), episode.subject, episode.recording, context
-        digest.update(ascii((labels, setting)).encode())
+        digest.update(ascii((labels, setting, descriptions)).encode())
     return digest.digest()

@@ -1,15 +1,17 @@
-"""What a model remembers of its training data, whatever else it learns."""
+"""What a model keeps of its training data, whatever else it learns."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from nextact.errors import InputError, NextactWarning
+from nextact.timeline.description import UNDESCRIBED, StreamDescription
 from nextact.timeline.episode import Episode, Past
 from nextact.timeline.stream import Stream
 from nextact.timeline.vocabulary import Vocabulary
@@ -19,19 +21,32 @@ from nextact.utils.storable import storable
 PHASES = 20
 
 
-@storable("StreamSpec")
+def _parse_encoder_line(fields: dict[str, Any]) -> None:
+    fields["description"] = StreamDescription.parse(fields.pop("encoder"))
+
+
+@storable("StreamSpec", _parse_encoder_line)
 @dataclass(frozen=True)
 class StreamSpec:
-    """The kind of stream that a model was fitted on. `rate` is in rows a second."""
+    """What a model expects of a stream, having been fitted on it.
+
+    Attributes:
+        width: The number of values in a row.
+        rate: Rows a second.
+        description: What the rows hold and what made them.
+    """
 
     width: int
     rate: float
-    encoder: str | None = None
+    description: StreamDescription = UNDESCRIBED
 
     def check(self, name: str, stream: Stream) -> None:
-        if stream.encoder and self.encoder and stream.encoder != self.encoder:
+        """Raise an `InputError` that calls `stream` by `name`, if its rows are of another kind."""
+        found, expected = stream.description, self.description
+        if found != expected and UNDESCRIBED not in (found, expected):
+            show = repr if str(found) == str(expected) else str
             raise InputError(
-                f"The stream {name!r} comes from {stream.encoder}, but {self.encoder} is "
+                f"The stream {name!r} comes from {show(found)}, but {show(expected)} is "
                 "expected. Extract it again with that encoder."
             )
         if len(stream) and stream.width != self.width:
@@ -46,10 +61,24 @@ class StreamSpec:
 class Schema:
     """The actions, goals and streams of a dataset, and how common each action is.
 
-    `counts[action]` is its number of segments. `seconds[phase, action]` is the time that it fills
-    in each twentieth of an episode, and `idle_seconds` the time that none fills.
-    `usual_seconds` is the median time from a start to the next.
-    `goal_kinds` counts the goals, and one more if only some episodes name theirs.
+    `dataset.schema` makes one, and a fitted model keeps its training data's as `model.schema`.
+
+    Attributes:
+        actions: The actions, in the order that numbers them.
+        goals: The goals that episodes name.
+        streams: What is expected of each stream, by name.
+        counts: (actions,), each action's number of segments.
+        seconds: (20, actions), the time that each action fills in each twentieth of an episode.
+        idle_seconds: The time that no action fills.
+        usual_seconds: The median time from one start to the next.
+        goal_kinds: The number of goals, and one more if only some episodes name theirs.
+        simulated: Whether the data came from the simulator.
+
+    Examples:
+        >>> from nextact import Dataset
+        >>> schema = Dataset([Episode("take-1", [("wash", 0, 40), ("cut", 40, 90)])]).schema
+        >>> list(schema.actions), schema.encode(["wash", "cut"]).tolist()
+        (['cut', 'wash'], [1, 0])
     """
 
     actions: Vocabulary
@@ -64,6 +93,7 @@ class Schema:
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], actions: Vocabulary, simulated: bool) -> Schema:
+        """The schema of `episodes`, whose labels are among `actions`."""
         counts = np.zeros(len(actions), dtype=np.int64)
         seconds = np.zeros((len(actions), PHASES))
         idle = 0.0
@@ -98,13 +128,13 @@ class Schema:
         )
 
     def check(self, past: Past) -> None:
-        """Refuse a past whose streams are of another kind."""
+        """Raise an `InputError` if a stream of `past` is of another kind than in training."""
         for name, stream in past.streams.items():
             if name in self.streams:
                 self.streams[name].check(name, stream)
 
     def encode(self, names: Iterable[str]) -> Ints:
-        """Number the actions of a past. One that is not known is -1, and warns the first time."""
+        """The numbers of the actions in `names`. An unknown one is -1, and warns the first time."""
         listed = list(names)
         numbers = self.actions.encode(listed)
         unseen = {listed[row] for row in np.flatnonzero(numbers < 0)}
@@ -132,7 +162,7 @@ def _stream_specs(episodes: Sequence[Episode]) -> dict[str, StreamSpec]:
         steps = np.concatenate([np.diff(stream.times[:1000]) for stream in streams.values()])
         rate = round(1 / float(np.median(steps[steps > 0])), 6) if (steps > 0).any() else 1.0
         first = next(iter(streams.values()))
-        specs[name] = StreamSpec(first.width, rate, first.encoder)
+        specs[name] = StreamSpec(first.width, rate, first.description)
         for episode_id, stream in streams.items():
             specs[name].check(f"{name} of {episode_id}", stream)
     return specs

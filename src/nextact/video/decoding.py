@@ -53,9 +53,9 @@ def read_frames(path: PathLike, fps: float | None = None) -> Generator[Frame, No
             yield last
         if last is None:
             raise InputError(f"{path} has no frame that can be decoded. Copy or export it again.")
-        promised = _promised_seconds(container, stream)
-        if last.end < 0.9 * promised - 1:
-            _warn(f"{path} stops at {last.end:.1f} s of {promised:.1f} s. Was it copied whole?")
+        declared = _declared_seconds(container, stream)
+        if last.end < 0.9 * declared - 1:
+            _warn(f"{path} stops at {last.end:.1f} s of {declared:.1f} s. Was it copied whole?")
 
 
 def decode(container: InputContainer, name: object) -> Iterator[Frame]:
@@ -77,6 +77,7 @@ def decode(container: InputContainer, name: object) -> Iterator[Frame]:
 
 
 def video_track(container: InputContainer, name: object) -> av.VideoStream:
+    """The first video track that is not cover art. Messages call the container `name`."""
     for stream in container.streams.video:
         if Disposition.attached_pic not in Disposition(stream.disposition):
             return stream
@@ -84,6 +85,7 @@ def video_track(container: InputContainer, name: object) -> av.VideoStream:
 
 
 def packet_length(path: Path) -> float:
+    """A video file's seconds, from its packets' timestamps. Nothing is decoded."""
     with _opened(path) as container:
         clock, end = _Clock(container, PACKET_REORDERING), 0.0
         for packet in container.demux(video_track(container, path)):
@@ -103,15 +105,16 @@ class _Clock:
         self.step = USUAL_FRAME_SECONDS
 
     def stamp(self, item: "av.VideoFrame | av.Packet[av.VideoStream]") -> tuple[float, float]:
-        tick = float(item.time_base or 0)
-        length = (item.duration or 0) * tick or self.step
+        """When the next frame or packet is first shown, and until when."""
+        unit = float(item.time_base or 0)
+        length = (item.duration or 0) * unit or self.step
         earliest = self.time - max(RESTART_SECONDS, self.reordering * length)
         if item.pts is None:
             seconds = self.end
         else:
-            if self.zero is None or item.pts * tick - self.zero < earliest:
-                self.zero = item.pts * tick - self.end
-            seconds = item.pts * tick - self.zero
+            if self.zero is None or item.pts * unit - self.zero < earliest:
+                self.zero = item.pts * unit - self.end
+            seconds = item.pts * unit - self.zero
         if 0 < round(seconds - self.time, 6) <= 1:
             self.step = seconds - self.time
         self.time = max(self.time, round(seconds, 6))
@@ -137,7 +140,7 @@ def _opened(path: Path) -> Iterator[InputContainer]:
         ) from error
 
 
-def _promised_seconds(container: InputContainer, stream: av.VideoStream) -> float:
+def _declared_seconds(container: InputContainer, stream: av.VideoStream) -> float:
     """The least that the header says there is. Some count it from timestamp zero."""
     if container.start_time is None:
         return 0.0

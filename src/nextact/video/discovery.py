@@ -1,4 +1,4 @@
-"""Which files are videos, which folders are videos saved as frames, and how long they are."""
+"""Which files are videos, and which folders are videos saved as frames."""
 
 import math
 import os
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from nextact.errors import InputError
+from nextact.errors import InputError, option
 from nextact.utils.files import PathLike
 
 VIDEO_SUFFIXES = frozenset({
@@ -18,7 +18,11 @@ PICTURE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", 
 
 
 def is_video(path: PathLike) -> bool:
-    """Whether this is named like a video file, or is a folder of frames and nothing more."""
+    """Whether this is named like a video file, or is a folder of frames and nothing more.
+
+    Args:
+        path: A file, which is not opened, or a folder.
+    """
     path = Path(path)
     if not path.is_dir():
         return path.suffix.lower() in VIDEO_SUFFIXES
@@ -30,7 +34,17 @@ def is_video(path: PathLike) -> bool:
 
 
 def find_videos(source: PathLike) -> dict[str, list[Path]]:
-    """The videos at or below `source`, by id. Several in one list share that id."""
+    """Find videos and folders of frames, leaving out hidden files.
+
+    Args:
+        source: A video, or a folder to search with all those below it.
+
+    Returns:
+        The paths by id, which is a file's stem or a folder's name. Several may share an id.
+
+    Raises:
+        InputError: There is no video.
+    """
     source = Path(source)
     if not source.exists():
         raise InputError(f"There is no {source}. Give a video, or a folder of videos.")
@@ -47,12 +61,6 @@ def video_id(path: Path) -> str:
     return Path(os.path.abspath(path)).name if path.is_dir() else path.stem  # noqa: PTH100
 
 
-def only_one(videos: list[Path]) -> Path:
-    if len(videos) > 1:
-        raise InputError(f"{videos[0]} and {videos[1]} have the same name. Rename or move one.")
-    return videos[0]
-
-
 def frame_files(folder: Path) -> list[Path]:
     """A folder's pictures in the order of their numbers, so that 2 comes before 10."""
     pictures = [path for path in _visible(folder) if path.suffix.lower() in PICTURE_SUFFIXES]
@@ -60,22 +68,13 @@ def frame_files(folder: Path) -> list[Path]:
 
 
 def frame_rate(folder: Path, fps: float | None) -> float:
+    """`fps`, which a folder of frames cannot do without."""
     if fps is None or not 0 < fps < math.inf:
         raise InputError(
             f"{folder} is a folder of frames, which have no times. "
-            "Say how many there are to a second with --fps."
+            f"Say how many there are to a second with {option('fps')}."
         )
     return float(fps)
-
-
-def video_length(path: PathLike, fps: float | None = None) -> float:
-    """Seconds of video, from its packets' timestamps. Nothing is decoded."""
-    path = Path(path)
-    if path.is_dir():
-        return len(frame_files(path)) / frame_rate(path, fps)
-    from nextact.video.decoding import packet_length
-
-    return packet_length(path)
 
 
 def _videos_below(folder: Path, visited: set[Path]) -> Iterator[Path]:

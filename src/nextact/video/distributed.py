@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from nextact.errors import InputError, needs_extra
 from nextact.utils.progress import progress
-from nextact.video.discovery import only_one, video_id
+from nextact.video.discovery import video_id
 from nextact.video.extraction import EncoderError, Extractor
 
 # A process that is done waits for the rest, since torchrun stops them all when one fails.
-PATIENCE = timedelta(days=30)
+TIMEOUT = timedelta(days=30)
 
 
-class Outcome(NamedTuple):
+class ExtractionResult(NamedTuple):
     """What became of one video: its rows and seconds, or the reason that it has none."""
 
     id: str
@@ -25,8 +25,8 @@ class Outcome(NamedTuple):
     error: str | None = None
 
 
-class Team:
-    """This process's place among those of `torchrun`. Without that, it is a team of one."""
+class ProcessGroup:
+    """This process's `rank` and `device` among the `size` processes of `torchrun`, or alone."""
 
     def __init__(self, device: str | None = None) -> None:
         self.rank, self.size, self.device = 0, 1, device
@@ -36,40 +36,47 @@ class Team:
                 from accelerate import PartialState
 
             on_cpu = device == "cpu" or not torch.cuda.is_available()
-            self._state = PartialState(cpu=on_cpu, timeout=PATIENCE)
+            self._state = PartialState(cpu=on_cpu, timeout=TIMEOUT)
             self.rank, self.size = self._state.process_index, self._state.num_processes
             self.device = "cpu" if on_cpu else str(self._state.device)
 
     def extract(
         self, extractor: Extractor, videos: Sequence[list[Path]], fps: float | None = None
-    ) -> list[Outcome]:
-        """Do this process's share. Returns everyone's outcomes, once all have finished."""
-        # Dealing the largest first evens out the shares.
-        ordered = sorted(videos, key=lambda same: -_size(same[0])) if self.size > 1 else videos
-        share = progress(ordered[self.rank :: self.size], "Videos")
-        outcomes = [_attempt(extractor, same, fps, self.rank) for same in share]
+    ) -> list[ExtractionResult]:
+        """Extract this process's part of `videos`, each a list of the paths that have one id.
+
+        Returns every process's results, once all have finished.
+        """
+        # Dealing the largest first evens out the work.
+        ordered = sorted(videos, key=lambda each: -_size(each[0])) if self.size > 1 else videos
+        own = progress(ordered[self.rank :: self.size], "Videos")
+        results = [_attempt(extractor, paths, fps, self.rank) for paths in own]
         if self.size > 1:
             from accelerate.utils import gather_object
 
-            outcomes = gather_object(outcomes)
-        return sorted(outcomes, key=lambda outcome: outcome.id)
+            results = gather_object(results)
+        return sorted(results, key=lambda result: result.id)
 
-    def disband(self) -> None:
+    def close(self) -> None:
         """Wait for every process, so that none exits before the first has reported."""
         if self.size > 1:
             self._state.wait_for_everyone()
             self._state.destroy_process_group()
 
 
-def _attempt(extractor: Extractor, same: list[Path], fps: float | None, rank: int) -> Outcome:
-    name = video_id(same[0])
+def _attempt(
+    extractor: Extractor, paths: list[Path], fps: float | None, rank: int
+) -> ExtractionResult:
+    name = video_id(paths[0])
     try:
-        features = extractor.features(only_one(same), fps=fps)
+        if len(paths) > 1:
+            raise InputError(f"{paths[0]} and {paths[1]} have the same name. Rename or move one.")
+        stream, duration, _ = extractor.features(paths[0], fps=fps)
     except EncoderError:
         raise
     except InputError as error:
-        return Outcome(name, rank, error=str(error))
-    return Outcome(name, rank, len(features.stream), features.duration)
+        return ExtractionResult(name, rank, error=str(error))
+    return ExtractionResult(name, rank, len(stream), duration)
 
 
 def _size(video: Path) -> int:

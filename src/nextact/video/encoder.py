@@ -16,6 +16,7 @@ from nextact.video.encoder_spec import PROCESSOR_FILES
 with needs_extra("video", "Encoding video"):
     import torch
     import transformers
+    from torch.nn.functional import interpolate
 
     from nextact.utils.devices import find_device, is_quick_in_bfloat16
     from nextact.utils.pretrained import load_network
@@ -28,10 +29,16 @@ BILINEAR = 2
 
 
 class Encoder:
-    """Sees the whole frame, scaled to the model's input size: a crop would cut off the hands.
+    """The frozen model in `folder`, on `device` or else on a GPU if there is one.
 
-    A row holds the model's summary of the picture, if it makes one, then the mean of its patches.
-    `length` is the number of pictures in a clip, and 1 for an image model.
+    It sees the whole frame, scaled to the model's input size: a crop would cut off the hands. A row
+    holds the model's summary of the picture, if it makes one, then the mean of its patches.
+
+    Attributes:
+        size: The height and width of a prepared picture.
+        length: The number of pictures in a clip, and 1 for an image model.
+        batch: The number of clips that are best encoded at once.
+        mixed: Whether it runs in bfloat16.
     """
 
     def __init__(self, folder: Path, device: str | None = None) -> None:
@@ -47,11 +54,11 @@ class Encoder:
         # A CPU gains nothing from batches, and without them a live row is the same to the bit.
         # Threads that share a small frame all stall if a core is busy, so each takes its own.
         on_cpu = self.device.type == "cpu"
-        self._frame_a_core = on_cpu and self.model.num_parameters() < SMALL_MODEL_WEIGHTS
+        self._frame_per_core = on_cpu and self.model.num_parameters() < SMALL_MODEL_WEIGHTS
         self.batch = 1 if on_cpu else max(PICTURES_IN_A_GPU_BATCH // self.length, 1)
-        if self._frame_a_core:
+        if self._frame_per_core:
             self.batch = torch.get_num_threads()
-            self._cores = ThreadPoolExecutor(self.batch, "encoder", torch.set_num_threads, (1,))
+            self._workers = ThreadPoolExecutor(self.batch, "encoder", torch.set_num_threads, (1,))
         self._options = {"skip_predictor": True} if config.model_type == "vjepa2" else {}
         names = [name for name, _ in self.model.named_parameters()]
         has_class_token = any(name.endswith(("cls_token", "class_embedding")) for name in names)
@@ -68,26 +75,23 @@ class Encoder:
 
     def prepare(self, picture: Array) -> Array:
         """Scale (height, width, 3) bytes to the model's size, as Pillow would but sooner."""
-        pixels = torch.from_numpy(np.require(picture, requirements=["C", "W"]))[None].permute(
-            0, 3, 1, 2
-        )
-        scaled = torch.nn.functional.interpolate(
-            pixels, self.size, mode=self._resample, antialias=True
-        )
+        pixels = torch.from_numpy(np.require(picture, requirements=["C", "W"]))
+        batch = pixels[None].permute(0, 3, 1, 2)
+        scaled = interpolate(batch, self.size, mode=self._resample, antialias=True)
         return scaled[0].permute(1, 2, 0).numpy()
 
     def encode(self, clips: Sequence[Sequence[Array]]) -> Array:
         """(clips, width) in float16, from `length` prepared pictures a clip."""
-        if not self._frame_a_core:
-            return self._encode_together(clips)
+        if not self._frame_per_core:
+            return self._encode_batch(clips)
         threads = torch.get_num_threads()
         try:
-            return np.concatenate(list(self._cores.map(self._encode_together, zip(clips))))
+            return np.concatenate(list(self._workers.map(self._encode_batch, zip(clips))))
         finally:
             torch.set_num_threads(threads)  # A new worker also set the default for later threads.
 
     @torch.inference_mode()
-    def _encode_together(self, clips: Sequence[Sequence[Array]]) -> Array:
+    def _encode_batch(self, clips: Sequence[Sequence[Array]]) -> Array:
         pixels = torch.from_numpy(np.array(clips)).to(self.device)  # (clips, length, H, W, 3)
         inputs = (pixels * self._gain + self._offset).permute(0, 1, 4, 2, 3)
         with torch.autocast(self.device.type, torch.bfloat16) if self.mixed else nullcontext():
@@ -140,5 +144,5 @@ def _normalisation(processor: dict[str, Any]) -> tuple[Array, Array]:
     scale = processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
     normalised = processor.get("do_normalize", True)
     mean = np.array((normalised and processor.get("image_mean")) or 0.0, ndmin=1)
-    spread = np.array((normalised and processor.get("image_std")) or 1.0, ndmin=1)
-    return scale / spread, -(mean + bool(processor.get("offset"))) / spread
+    std = np.array((normalised and processor.get("image_std")) or 1.0, ndmin=1)
+    return scale / std, -(mean + bool(processor.get("offset"))) / std

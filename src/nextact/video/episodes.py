@@ -4,18 +4,18 @@ import math
 from itertools import chain
 from pathlib import Path
 
-from nextact.errors import InputError
+from nextact.errors import InputError, by_interface
 from nextact.readers.matching import match_files
-from nextact.timeline import Dataset, Episode, Schema
+from nextact.timeline import Dataset, EncoderSpec, Episode, Schema
 from nextact.utils.files import PathLike
 from nextact.utils.progress import progress
 from nextact.video.discovery import find_videos, video_id
-from nextact.video.encoder_spec import EncoderSpec
+from nextact.video.encoder_spec import encoder_spec, weights_folder
 from nextact.video.extraction import Extractor
 
-STREAM = "video"
+STREAM_NAME = "video"
 # Labels may outlast their video by the larger of these, as rounded ends do.
-SLACK_SECONDS, SLACK_SHARE = 2.0, 0.05
+TOLERANCE_SECONDS, TOLERANCE_SHARE = 2.0, 0.05
 
 
 def attach_videos(
@@ -28,14 +28,34 @@ def attach_videos(
     schema: Schema | None = None,
     device: str | None = None,
 ) -> Dataset:
-    """Give each episode the stream "video", from the video that has its id as a stem.
+    """Give each episode the stream "video", and make it last at least as long as its video.
 
-    `encoder` is a Hugging Face name or folder, and `rate` is in rows a second. `fps` is for folders
-    of frames. A saved model's `schema` supplies the stream's name, encoder and rate.
+    Each video is encoded once, and later calls find its rows in the cache. Encoding needs the extra
+    `video`, and downloads the encoder on first use.
+
+    Args:
+        data: The episodes, as from `nextact.read`.
+        folder: Has a video or a folder of frames for each episode, with its id as the stem. Those
+            below it are searched too.
+        encoder: A Hugging Face image or clip model: a name, name@revision, or a folder. The default
+            is facebook/dinov2-small. With `schema`, it says where the same weights have moved to.
+        rate: Rows a second, by default 4.
+        fps: Pictures a second, in folders of frames.
+        schema: A saved model's, which supplies the stream's name, encoder and rate.
+        device: "cpu", "cuda" or "mps". The default is a GPU if there is one.
+
+    Returns:
+        A new dataset.
+
+    Raises:
+        InputError: A video is missing or unreadable, or its labels outlast it.
+
+    Examples:
+        >>> model = nextact.fit(attach_videos(nextact.read("steps.csv"), "clips"))  # doctest: +SKIP
     """
     videos = _match(data, Path(folder))
     if schema is None:
-        name, extractor = STREAM, Extractor(EncoderSpec.of(encoder, rate), device=device)
+        name, extractor = STREAM_NAME, Extractor(encoder_spec(encoder, rate), device=device)
     else:
         name, extractor = video_stream(schema, encoder=encoder, rate=rate, device=device)
     episodes, fit_as_seconds = [], []
@@ -43,20 +63,21 @@ def attach_videos(
         video = videos[episode.id]
         stream, length, _ = extractor.features(video, fps=fps)
         labelled = episode.segments.last_time if episode.segments else 0.0
-        # --fps also makes whole numbers in the labels count frames.
-        fit_as_seconds.append(bool(video.is_dir() and fps and _span(labelled, fps, length)))
-        if labelled > length + max(SLACK_SECONDS, SLACK_SHARE * length):
+        # A frame rate also makes whole numbers in the labels count frames.
+        fit_as_seconds.append(video.is_dir() and _spans_as_seconds(labelled, fps or 0, length))
+        if labelled > length + max(TOLERANCE_SECONDS, TOLERANCE_SHARE * length):
             raise InputError(
                 f"The labels of {episode.id!r} run to {labelled:.1f} s, but {video} lasts "
                 f"{length:.1f} s. Check that they belong together; if the labels count frames, "
-                "give --fps."
+                f"give {by_interface(python='read(fps=)', command='--fps')}."
             )
         streams = {**episode.streams, name: stream}
         episodes.append(episode.replace(streams=streams, duration=max(episode.duration, length)))
     if episodes and all(fit_as_seconds):
+        remedy = by_interface(python="read(unit='s')", command="--unit s")
         raise InputError(
             f"Read as frames, the labels cover only the first moments of the videos in {folder}; "
-            "read as seconds, they span them. Give --unit s."
+            f"read as seconds, they span them. Give {remedy}."
         )
     return data.with_episodes(episodes)
 
@@ -70,7 +91,27 @@ def video_episode(
     fps: float | None = None,
     device: str | None = None,
 ) -> Episode:
-    """One unlabelled video, encoded as a saved model's were. Nothing after `until` is encoded."""
+    """An unlabelled episode from one video, encoded as a model's were.
+
+    Args:
+        path: A video file, or a folder of frames.
+        schema: The model's, which supplies the stream's name, encoder and rate.
+        until: Seconds after which nothing is encoded. A later call carries on from there.
+        encoder: Where the model's encoder is, if it has moved.
+        fps: Pictures a second, in a folder of frames.
+        device: "cpu", "cuda" or "mps". The default is a GPU if there is one.
+
+    Returns:
+        An episode named after the video. `episode.until(seconds)` is a past to forecast from.
+
+    Raises:
+        InputError: The video is unreadable, the model was not fitted on video, or `encoder` has
+            other weights.
+
+    Examples:
+        >>> episode = video_episode("new.mp4", model.schema, until=30)  # doctest: +SKIP
+        >>> model.forecast(episode.until(30)).next_action()  # doctest: +SKIP
+    """
     name, extractor = video_stream(schema, encoder=encoder, device=device)
     until = math.inf if until is None else until
     if not until >= 0:
@@ -89,19 +130,27 @@ def video_stream(
 ) -> tuple[str, Extractor]:
     """The name of the stream that a model takes from video, and what makes its rows.
 
-    `encoder` says where the same weights are now, if they have moved. Others are refused.
+    Args:
+        schema: The model's.
+        encoder: Where the model's encoder is, if it has moved. Other weights are refused.
+        rate: The rows a second that the user asked for, if any. Another rate is refused.
+        device: "cpu", "cuda" or "mps". The default is a GPU if there is one.
     """
-    for name, spec in schema.streams.items():
-        if EncoderSpec.parse(spec.encoder):
-            recipe = EncoderSpec.of(spec.encoder, rate)
-            weights = None if encoder in (None, spec.encoder) else recipe.folder(encoder)
-            return name, Extractor(recipe, weights=weights, device=device)
-    raise InputError("This model was not fitted on video. Fit one with --videos.")
+    for name, stream in schema.streams.items():
+        spec, kind = stream.description.encoder, stream.description.kind
+        if kind == "video" and isinstance(spec, EncoderSpec) and not stream.description.lookahead:
+            if rate not in (None, spec.rate):
+                asked = by_interface(python="rate=", command=f"--rate {rate:g}")
+                raise InputError(f"The model was fitted on {spec}. Leave out {asked}.")
+            weights = None if encoder is None else weights_folder(spec, encoder)
+            return name, Extractor(spec, weights=weights, device=device)
+    remedy = by_interface(python="on data from attach_videos()", command="with --videos")
+    raise InputError(f"This model was not fitted on video. Fit one {remedy}.")
 
 
-def _span(labelled: float, fps: float, length: float) -> bool:
+def _spans_as_seconds(labelled: float, fps: float, length: float) -> bool:
     """Whether labels that were read as frames would span their video as seconds, and only so."""
-    return labelled < length / 4 and length / 2 < labelled * fps < length + SLACK_SECONDS
+    return labelled < length / 4 and length / 2 < labelled * fps < length + TOLERANCE_SECONDS
 
 
 def _match(data: Dataset, folder: Path) -> dict[str, Path]:

@@ -11,19 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nextact.errors import InputError, needs_extra
-from nextact.readers.features.feature_file import (
-    SUFFIX,
-    DamagedFeaturesError,
-    Features,
-    read_features,
-    write_features,
-)
+from nextact.readers.features import feature_file
+from nextact.readers.features.feature_file import SUFFIX, VideoFeatures
+from nextact.readers.features.feature_file import read_features as read_features
+from nextact.timeline import EncoderSpec, StreamDescription
 from nextact.utils.files import PathLike, cache_folder
 from nextact.utils.progress import progress
-from nextact.video.digests import digest
-from nextact.video.discovery import frame_files, frame_rate, video_id, video_length
-from nextact.video.encoder_spec import EncoderSpec
-from nextact.video.journal import Journal
+from nextact.video.cache import Journal, cache_key, digest
+from nextact.video.discovery import frame_files, frame_rate, video_id
+from nextact.video.encoder_spec import PREPROCESSING, check_rate, weights_folder
 from nextact.video.sampling import samples
 
 if TYPE_CHECKING:
@@ -36,39 +32,48 @@ class EncoderError(InputError):
 
 
 class Extractor:
-    """Makes features by one recipe. The encoder is loaded only if a video needs it.
+    """Makes the features that an `EncoderSpec` describes, loading the encoder only if need be.
 
-    Features are kept in the user's cache by content, or in `folder` by the video's name.
-    `weights` says where the recipe's encoder is now, if it has moved.
+    Args:
+        spec: The encoder, preprocessing and rate.
+        folder: Where to keep features by the video's name. Without it they are kept in the user's
+            cache, by the video's content.
+        weights: Where the encoder is, if it has moved.
+        device: "cpu", "cuda" or "mps". The default is a GPU if there is one.
     """
 
     def __init__(
         self,
-        recipe: EncoderSpec,
+        spec: EncoderSpec,
         folder: PathLike | None = None,
         *,
         weights: PathLike | None = None,
         device: str | None = None,
     ) -> None:
-        self.recipe, self._weights, self._device = recipe, weights, device
-        self.cache = cache_folder() / "features" / recipe.key
+        if spec.preprocessing != PREPROCESSING:
+            raise InputError(f"Features of {spec} need a newer nextact. Upgrade it.")
+        check_rate(spec.rate)
+        self.recipe, self._weights, self._device = spec, weights, device
+        self.description = StreamDescription("video", encoder=spec)
+        self.cache = cache_folder() / "features" / cache_key(spec)
         self.folder = self.cache if folder is None else Path(folder)
 
     @cached_property
     def encoder(self) -> Encoder:
+        """The network, loaded on first use."""
         from nextact.video.encoder import Encoder
 
         try:
-            return Encoder(self.recipe.folder(self._weights), self._device)
+            return Encoder(weights_folder(self.recipe, self._weights), self._device)
         except InputError as error:
             raise EncoderError(str(error)) from error
 
     def features(
         self, video: PathLike, *, fps: float | None = None, until: float = math.inf
-    ) -> Features:
+    ) -> VideoFeatures:
         """A video's rows, at least as far as `until`. `fps` is for a folder of frames."""
         video = Path(video)
-        content = _content(video, fps)
+        content = _content_digest(video, fps)
         cached = self.cache / f"{content}{SUFFIX}"
         path = cached if self.folder == self.cache else self.folder / f"{video_id(video)}{SUFFIX}"
         if found := self._stored(path, content):
@@ -76,7 +81,7 @@ class Extractor:
         with needs_extra("video", "Encoding video"):
             from filelock import FileLock
 
-        journal = Journal(self.folder / ".unfinished" / f"{self.recipe.key}-{content}")
+        journal = Journal(self.folder / ".unfinished" / f"{cache_key(self.recipe)}-{content}")
         with FileLock(journal.lock):
             # Another process may have done the work while this one waited.
             if found := self._stored(path, content):
@@ -84,24 +89,24 @@ class Extractor:
             if not (features := self._stored(cached, content)):
                 duration = self._encode(video, fps, until, journal)
                 if duration is None:
-                    return Features(journal.stream(str(self.recipe)), until, content)
-                features = Features(journal.stream(str(self.recipe)), duration, content)
-            write_features(path, features)
+                    return VideoFeatures(journal.stream(self.description), until, content)
+                features = VideoFeatures(journal.stream(self.description), duration, content)
+            feature_file.write_features(path, features)
             del features  # Windows cannot delete a file while it is mapped.
             journal.delete()
         return read_features(path)
 
-    def _stored(self, path: Path, content: str) -> Features | None:
+    def _stored(self, path: Path, content: str) -> VideoFeatures | None:
         if not path.exists():
             return None
-        with suppress(DamagedFeaturesError):
+        with suppress(feature_file.DamagedFeaturesError):
             stream, duration, video = read_features(path)
-            recipe = EncoderSpec.parse(stream.encoder)
-            if recipe is None or recipe.key != self.recipe.key:
+            spec = stream.description.encoder
+            if not isinstance(spec, EncoderSpec) or cache_key(spec) != cache_key(self.recipe):
                 raise InputError(f"{path} holds features of {stream.encoder}. Use another folder.")
             if video == content:
-                stream.encoder = str(self.recipe)
-                return Features(stream, duration, video)
+                # The file may know the same weights by another name.
+                return VideoFeatures(stream.replace(description=self.description), duration, video)
         return None
 
     def _encode(
@@ -135,7 +140,22 @@ class Extractor:
             return duration if duration is not None and duration <= until else None
 
 
-def _content(video: Path, fps: float | None) -> str:
+def video_length(path: PathLike, fps: float | None = None) -> float:
+    """A video's seconds, found without decoding it. A folder of frames needs no extra.
+
+    Args:
+        path: A video file, or a folder of frames.
+        fps: Pictures a second, in a folder of frames.
+    """
+    path = Path(path)
+    if path.is_dir():
+        return len(frame_files(path)) / frame_rate(path, fps)
+    from nextact.video.decoding import packet_length
+
+    return packet_length(path)
+
+
+def _content_digest(video: Path, fps: float | None) -> str:
     try:
         if video.is_dir():
             return digest(frame_files(video), frame_rate(video, fps))[:32]

@@ -19,7 +19,14 @@ RESOLUTION = 1e-6
 
 
 class Sample(NamedTuple):
-    """What one row is made from: pictures that end with the frame shown at `seen`."""
+    """What one row is made from.
+
+    Attributes:
+        time: The row's time, which is on a tick.
+        end: When the newest frame stops being shown.
+        seen: When the newest frame was first shown.
+        pictures: Prepared pictures that end with that frame. An image model takes one.
+    """
 
     time: float
     end: float

@@ -1,13 +1,6 @@
 """Feature files and sensor tables, as the streams of episodes."""
 
-from nextact.readers.features.attach import attach_features, feature_episode, read_stream
-from nextact.readers.features.stores import holds_features
-from nextact.readers.features.timestamps import Layout
+import lazy_loader
 
-__all__ = [
-    "Layout",
-    "attach_features",
-    "feature_episode",
-    "holds_features",
-    "read_stream",
-]
+# The names are listed in __init__.pyi, and each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -3,15 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from nextact.errors import InputError, unknown
+from nextact.errors import InputError, by_interface, unknown
 from nextact.readers.features import feature_file
 from nextact.readers.features.stores import Store
 from nextact.readers.features.timestamps import (
     I3D_LOOKAHEAD,
     Layout,
-    Stamping,
-    plain_encoder,
-    slack,
+    StreamBuilder,
+    length_tolerance,
 )
 from nextact.timeline import Dataset, Episode, Schema, Stream, StreamSpec
 from nextact.utils.files import PathLike
@@ -33,6 +32,7 @@ def attach_features(
     """Give each episode one more stream. An episode without features carries on without it.
 
     Args:
+        data: The episodes, as from `nextact.read`.
         folder: Has a file for each episode, with its id as the stem. It may also be an LMDB
             store, or one .npz or table for all episodes.
         rate: Rows a second, where the files have no times.
@@ -42,64 +42,63 @@ def attach_features(
         trim: Drop features that go on long after the labels end, where that is no mistake.
         fps: The frame rate, for a table that numbers frames.
         schema: A saved model's, which supplies the name and all that is known of the stream.
+
+    Returns:
+        A new dataset. Its `notes` name any episodes without features.
+
+    Raises:
+        InputError: No episode has features, a file is damaged or holds NaN, or rows without times
+            do not span their labels.
+
+    Examples:
+        >>> import numpy as np
+        >>> Path("rgb").mkdir()
+        >>> np.save("rgb/take-1.npy", np.ones((20, 3)))
+        >>> data = Dataset([Episode("take-1", [("wash", 0, 4), ("cut", 4, 10)])])
+        >>> stream = attach_features(data, "rgb", rate=2)["take-1"].streams["features"]
+        >>> stream, stream.times[:3].tolist()
+        (<Stream of 20 rows x 3>, [0.5, 1.0, 1.5])
     """
     store = Store(Path(folder), fps=fps)
     name = name or _stream_name(store, schema)
     spec = _spec(name, schema)
-    stamping, store.encoder = Stamping(rate, lookahead, layout, spec), plain_encoder(spec)
-    store.rate = stamping.rate
-    if not (matrices := store.read(data)):
+    builder = StreamBuilder(rate, lookahead, layout, spec)
+    store.rate, store.columns = builder.rate, spec.description.columns if spec else ()
+    if not (found := store.read(data)):
         raise InputError(
             f"{folder} has no features for any episode. Name each file after its episode, "
             f"as in {next(iter(data), 'take-01')}.npy."
         )
-    stamping.find_layout(matrices, {key: data[key].duration for key in matrices}, folder)
+    builder.find_layout(found, {key: data[key].duration for key in found}, folder)
     episodes = dict(data)
-    for episode_id, matrix in progress(matrices.items(), "Checking features"):
+    for episode_id, raw in progress(found.items(), "Checking features"):
         episode, place = data[episode_id], store.places.get(episode_id, f"{folder}[{episode_id}]")
         if name in episode.streams:
-            raise InputError(f"Two streams are called {name!r}. Name each, as in depth={folder}.")
-        stream = stamping.stream(matrix, place)
-        if episode.segments and matrix.times is None:
-            counted_at, going_on = (
-                stamping.rate_of(matrix, place),
-                bool(spec) or not episode.complete,
-            )
+            named = by_interface(python="name='depth'", command=f"depth={folder}")
+            raise InputError(f"Two streams are called {name!r}. Name each, as in {named}.")
+        stream = builder.stream(raw, place)
+        if episode.segments and raw.times is None:
+            counted_at, going_on = builder.rate_of(raw, place), bool(spec) or not episode.complete
             stream = _aligned(stream, episode, counted_at, place, trim=trim, may_go_on=going_on)
         elif episode.segments:
             _check_overlap(stream, episode, place)
         episodes[episode_id] = episode.replace(
             streams={**episode.streams, name: stream},
-            duration=max(episode.duration, matrix.duration),
+            duration=max(episode.duration, raw.duration),
         )
     notes = list(store.notes)
-    if stamping.took_for_i3d:
+    if builder.took_for_i3d:
+        remedy = by_interface(python="attach_features(lookahead=0)", command="--lookahead 0")
         notes.append(
             f"{folder} looks like I3D features, which see {I3D_LOOKAHEAD} frames ahead, so each "
-            "row is stamped that much later. If they do not, give --lookahead 0."
+            f"row is stamped that much later. If they do not, give {remedy}."
         )
-    if missing := [episode_id for episode_id in data if episode_id not in matrices]:
+    if missing := [episode_id for episode_id in data if episode_id not in found]:
         listed = ", ".join(map(repr, missing[:3])) + (", ..." if len(missing) > 3 else "")
         notes.append(f"{folder} has no features for {len(missing)} of the episodes: {listed}.")
     attached = data.with_episodes(episodes.values())
     attached.notes += tuple(notes)
     return attached
-
-
-def read_stream(
-    path: PathLike,
-    *,
-    rate: float | None = None,
-    lookahead: int | None = None,
-    layout: Layout | None = None,
-    spec: StreamSpec | None = None,
-) -> Stream:
-    """One file as a stream. The options are those of `attach_features`."""
-    path = Path(path)
-    stamping = Stamping(rate, lookahead, layout, spec)
-    matrix = Store(path, encoder=plain_encoder(spec)).read_file(path)
-    stamping.find_layout({path.stem: matrix}, {}, path)
-    return stamping.stream(matrix, path)
 
 
 def feature_episode(
@@ -110,15 +109,38 @@ def feature_episode(
     lookahead: int | None = None,
     layout: Layout | None = None,
 ) -> Episode:
-    """An unlabelled episode for a saved model, from one file or a file for each stream's name."""
+    """An unlabelled episode from feature files or sensor tables, read as a model's were.
+
+    Args:
+        paths: One file, or a file for each stream by the stream's name.
+        schema: The model's, which supplies each stream's name, rate, look-ahead and columns.
+        rate: Rows a second, if the files have no times and another rate than in training.
+        lookahead: How many later rows each row has seen, if that is not as in training.
+        layout: Which axis is time, where the shape leaves it open.
+
+    Returns:
+        An episode named after the first file. `episode.until(seconds)` is a past to forecast from.
+
+    Raises:
+        InputError: The features are of another kind than the model's, or it is unclear which of
+            its streams they are.
+
+    Examples:
+        >>> import numpy as np
+        >>> np.save("take-1.npy", np.ones((20, 3)))
+        >>> data = attach_features(Dataset([Episode("take-1", [("wash", 0, 10)])]), ".", rate=2)
+        >>> np.save("new.npy", np.ones((8, 3)))
+        >>> feature_episode("new.npy", data.schema).until(3).streams
+        {'features': <Stream of 6 rows x 3>}
+    """
     if not isinstance(paths, Mapping):
         paths = {_stream_name(Store(Path(paths)), schema): paths}
-    streams = {
-        name: read_stream(
-            path, rate=rate, lookahead=lookahead, layout=layout, spec=_spec(name, schema)
-        )
-        for name, path in paths.items()
-    }
+    streams = {}
+    for name, given in paths.items():
+        path, builder = Path(given), StreamBuilder(rate, lookahead, layout, _spec(name, schema))
+        raw = Store(path, columns=schema.streams[name].description.columns).read_file(path)
+        builder.find_layout({path.stem: raw}, {}, path)
+        streams[name] = builder.stream(raw, path)
     return Episode(Path(next(iter(paths.values()))).stem, None, streams=streams, complete=False)
 
 
@@ -135,10 +157,13 @@ def _stream_name(store: Store, schema: Schema | None) -> str:
         if len(fitting) == 1:
             return fitting[0]
     if not schema.streams:
-        raise InputError("This model was not fitted on features. Fit one with --features.")
+        remedy = by_interface(python="on data from attach_features()", command="with --features")
+        raise InputError(f"This model was not fitted on features. Fit one {remedy}.")
+    first, path = next(iter(schema.streams)), str(store.path)
+    python = f"attach_features(name={first!r}) or feature_episode({ {first: path} }, ...)"
     raise InputError(
         f"The model has the streams {', '.join(map(repr, schema.streams))}. Say which this is, "
-        f"as in --features {next(iter(schema.streams))}={store.path}."
+        f"as in {by_interface(python=python, command=f'--features {first}={path}')}."
     )
 
 
@@ -153,13 +178,18 @@ def _aligned(
 ) -> Stream:
     """Rows without times of their own must span the labels, since a wrong rate shows only here."""
     expected = round(episode.duration * rate)
-    excess = len(stream) - expected
-    if excess < -slack(rate) or (excess > slack(rate) and not (trim or may_go_on)):
-        remedy = " If the recording goes on after its labels, give --trim." * (excess > 0)
+    excess, tolerance = len(stream) - expected, length_tolerance(rate)
+    if excess < -tolerance or (excess > tolerance and not (trim or may_go_on)):
+        options = by_interface(
+            python="attach_features(rate=, layout=) and read(fps=)",
+            command="--rate, --fps and --layout",
+        )
+        keep = by_interface(python="attach_features(trim=True)", command="--trim")
+        remedy = f" If the recording goes on after its labels, give {keep}." * (excess > 0)
         raise InputError(
             f"{place} has {len(stream):,} rows, but the labels of {episode.id!r} last "
             f"{episode.duration:g} s, which is {expected:,} rows at {rate:g} a second. "
-            f"Check --rate, --fps and --layout.{remedy}"
+            f"Check {options}.{remedy}"
         )
     return stream if may_go_on and not trim else stream[:expected]
 

@@ -1,7 +1,8 @@
 """One video's features as one safetensors file. Reading it takes neither torch nor PyAV.
 
 Version 1 holds `times` (rows,) in float64 and `values` (rows, width) in float16. Its metadata has
-`format`, `version`, `encoder` (the recipe), `video` (a digest of it) and `duration` in seconds.
+`format`, `version`, `encoder` (the stream's description in one line), `video` (a digest of it) and
+`duration` in seconds.
 """
 
 import json
@@ -24,7 +25,15 @@ SUFFIX = ".safetensors"
 MAP_BYTES = 16 * 2**20
 
 
-class Features(NamedTuple):
+class VideoFeatures(NamedTuple):
+    """What a feature file holds.
+
+    Attributes:
+        stream: The rows, described by the encoder that made them.
+        duration: The video's length in seconds.
+        video: A digest of the video's content.
+    """
+
     stream: Stream
     duration: float
     video: str
@@ -34,21 +43,39 @@ class DamagedFeaturesError(InputError):
     """The file is not whole, so that extracting again loses nothing."""
 
 
-def write_features(path: Path, features: Features) -> None:
-    stream = features.stream
+def write_features(path: Path, features: VideoFeatures) -> None:
+    """Write a feature file, whole or not at all."""
+    stream, duration, video = features
     metadata = {
         "format": FORMAT,
         "version": str(VERSION),
-        "encoder": str(stream.encoder),
-        "video": features.video,
-        "duration": repr(features.duration),
+        "encoder": str(stream.description),
+        "video": video,
+        "duration": repr(duration),
     }
     with replacing(path) as scratch:
         save_file({"times": stream.times, "values": stream.values}, scratch, metadata)
 
 
-def read_features(path: PathLike) -> Features:
-    """A file that `nextact extract` wrote. A long video's rows stay on disk."""
+def read_features(path: PathLike) -> VideoFeatures:
+    """Open a file that `nextact extract` wrote. The rows of a file over 16 MiB stay on disk.
+
+    Args:
+        path: A .safetensors file, from the output folder or the cache.
+
+    Returns:
+        The stream, the video's length in seconds, and a digest of the video.
+
+    Raises:
+        InputError: The file is damaged, of another kind, or from a newer nextact.
+
+    Examples:
+        >>> rows = Stream([0, 0.25], np.ones((2, 3), np.float16), "my-encoder")
+        >>> write_features(Path("take-1.safetensors"), VideoFeatures(rows, 0.5, "f00d"))
+        >>> stream, duration, video = read_features("take-1.safetensors")
+        >>> stream, stream.description.encoder, duration
+        (<Stream of 2 rows x 3>, 'my-encoder', 0.5)
+    """
     path = Path(path)
     try:
         with safe_open(path, "numpy") as file:
@@ -59,7 +86,7 @@ def read_features(path: PathLike) -> Features:
                 raise InputError(f"{path} was written by a newer nextact. Upgrade it.")
             values = _mapped(path) if path.stat().st_size > MAP_BYTES else file.get_tensor("values")
             stream = Stream(file.get_tensor("times"), values, metadata["encoder"])
-            return Features(stream, float(metadata["duration"]), metadata["video"])
+            return VideoFeatures(stream, float(metadata["duration"]), metadata["video"])
     except (KeyError, SafetensorError) as error:
         raise DamagedFeaturesError(f"{path} is damaged. Run nextact extract again.") from error
 

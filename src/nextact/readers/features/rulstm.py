@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nextact.errors import InputError, needs_extra
-from nextact.readers.features.arrays import Matrix
+from nextact.readers.features.arrays import RawFeatures
 from nextact.readers.matching import recording_names
 from nextact.utils.files import cache_folder
 from nextact.utils.progress import progress
@@ -18,28 +18,24 @@ FPS = 30
 DEFAULT_RATE = 4.0
 
 
-def is_lmdb(folder: Path) -> bool:
-    return (folder / "data.mdb").is_file()
-
-
-def read_lmdb(folder: Path, ids: Iterable[str], rate: float | None) -> dict[str, Matrix]:
+def read_lmdb(folder: Path, ids: Iterable[str], rate: float | None) -> dict[str, RawFeatures]:
     """The newest stored frame in each 1 / rate seconds, for each episode that has any."""
     with needs_extra("formats", "Reading an LMDB store"):
         import lmdb
 
-    matrices = {}
+    found = {}
     try:
         with lmdb.open(str(folder), readonly=True, lock=False) as store, store.begin() as reader:
             for episode_id in progress(list(ids), "Reading features"):
                 for video in recording_names(episode_id):
                     if keys := _sampled_keys(reader, video, rate or DEFAULT_RATE):
-                        matrices[episode_id] = _gather(reader, keys, folder)
+                        found[episode_id] = _gather(reader, keys, folder)
                         break
     except lmdb.Error as error:
         raise InputError(
             f"{folder} is not a readable LMDB store: {error}. Copy it again."
         ) from None
-    return matrices
+    return found
 
 
 def _sampled_keys(reader: Any, video: str, rate: float) -> dict[int, bytes]:
@@ -57,7 +53,7 @@ def _frames(reader: Any, video: str) -> Iterator[tuple[int, bytes]]:
                 yield int(number), key
 
 
-def _gather(reader: Any, keys: dict[int, bytes], folder: Path) -> Matrix:
+def _gather(reader: Any, keys: dict[int, bytes], folder: Path) -> RawFeatures:
     """Rows lie scattered in the store, so they are copied to a nameless file and mapped."""
     size = len(reader.get(next(iter(keys.values()))))
     cache_folder().mkdir(parents=True, exist_ok=True)
@@ -70,4 +66,4 @@ def _gather(reader: Any, keys: dict[int, bytes], folder: Path) -> Matrix:
                 )
         file.flush()
         values = np.memmap(file, "<f4", "r", shape=(len(keys), size // 4))
-    return Matrix(values, np.array(list(keys)) / FPS)
+    return RawFeatures(values, np.array(list(keys)) / FPS)

@@ -1,6 +1,5 @@
 """Tables of readings with a time column."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,51 +17,50 @@ from nextact.readers.formats import tables_in
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import Cells, cell_text, names_of
 from nextact.readers.tables.loaders import Table
-from nextact.readers.text_files import parse_json
 from nextact.utils.arrays import Array, Floats
 
-_ENCODER = "the columns "
 _A_NUMBER = "a finite number. Fill it in, or delete the row"
 _NUMERIC = re.compile(r"[-+\N{MINUS SIGN}]?[\d.,]+(e[-+]?\d+)?|nan|inf", re.IGNORECASE)
+_CLOCK_ROLES = ("start", "end", "date")
 # A column of labels among the readings would give the answer away.
-_NOT_READINGS = (
-    "episode",
-    "start",
-    "end",
-    "date",
-    "action",
-    "verb",
-    "noun",
-    "goal",
-    "group",
-    "subject",
-)
+_LABEL_ROLES = ("episode", "action", "verb", "noun", "goal", "group", "subject")
 
 
 class Readings(NamedTuple):
-    """Rows in order of time. `encoder` lists the columns, so that a model can ask for the same."""
+    """The rows of a sensor table, in order of time.
+
+    Attributes:
+        times: Seconds, or Unix times if `dated`.
+        values: (rows, columns).
+        dated: Whether the table gives dates.
+        columns: The headers of the values.
+        episodes: Each row's episode, if the table has a column for that.
+        left_out: The headers of the columns that were not read.
+    """
 
     times: Floats
     values: Array
     dated: bool
-    encoder: str
+    columns: tuple[str, ...]
     episodes: Array | None
     left_out: list[str]
 
 
-def read_sensors(path: Path, encoder: str | None, fps: float | None) -> Readings:
-    """Read the columns that `encoder` lists, or else every column of numbers."""
+def read_sensors(path: Path, wanted: tuple[str, ...], fps: float | None) -> Readings:
+    """Read the `wanted` columns, or without any, every column of numbers."""
     table = sensor_table(path)
-    found = {role: roles.candidates(table.header, role) for role in _NOT_READINGS}
+    found = {role: roles.candidates(table.header, role) for role in ("start", "end", "episode")}
     # A reading over a window is known at its end.
     ends = [i for i in found["end"] if {"end", "stop"} & {*roles.words_of(table.header[i])}]
     if not (clock := ends or found["start"]):
         raise InputError(f"{path} has no time column. Name it 'time'.")
-    others = {i for role in _NOT_READINGS for i in roles.columns_for(table.header, role)}
+    others = {i for r in _CLOCK_ROLES + _LABEL_ROLES for i in roles.columns_for(table.header, r)}
     plain_header, table = table.header, data_rows(table, clock[0])
     if not (filled := np.flatnonzero(_filled(table))).size:
         raise InputError(f"{path} has no rows. Give one for each reading.")
-    names = _column_names(replace(table, header=plain_header), others, filled, encoder)
+    if missing := [name for name in wanted if name not in plain_header]:
+        raise InputError(f"{table.source} lacks the column {missing[0]!r}. Add it.")
+    names = wanted or _numeric_columns(replace(table, header=plain_header), others, filled)
     columns = {
         f" {name}": Column(name, table.column(plain_header.index(name)), "s", _A_NUMBER)
         for name in names
@@ -78,26 +76,19 @@ def read_sensors(path: Path, encoder: str | None, fps: float | None) -> Readings
         times[order],
         np.column_stack([numbers[order] for numbers, _ in read.values()]).astype(np.float32),
         kind == "date",
-        _ENCODER + json.dumps(names, ensure_ascii=False),
+        names,
         names_of(table.column(found["episode"][0]))[order] if found["episode"] else None,
         [name for i, name in enumerate(plain_header) if name not in names and i not in clock],
     )
 
 
 def sensor_table(path: Path) -> Table:
-    return max(
-        tables_in(path, ReadSettings(), _likeness), key=lambda table: _likeness(table.header)
-    )
+    """The widest table in a file that has a time column."""
+    tables = tables_in(path, ReadSettings(), _header_score)
+    return max(tables, key=lambda table: _header_score(table.header))
 
 
-def listed_columns(encoder: str | None) -> list[str]:
-    """The columns that a stream was read from; none if it came from no table."""
-    if not (encoder and encoder.startswith(_ENCODER)):
-        return []
-    return list(parse_json(encoder.removeprefix(_ENCODER), "The model's list of columns"))
-
-
-def _likeness(row: Sequence[str]) -> int:
+def _header_score(row: Sequence[str]) -> int:
     timed = roles.candidates(row, "start") or roles.candidates(row, "end")
     return sum(map(bool, row)) if timed else 0
 
@@ -111,21 +102,15 @@ def _filled(table: Table) -> Array:
     return filled
 
 
-def _holds_numbers(cells: Cells, filled: Array) -> bool:
-    return any(_NUMERIC.fullmatch(cell_text(cells[row])) for row in filled[:1000])
+def _numeric_columns(table: Table, others: set[int], filled: Array) -> tuple[str, ...]:
+    def holds_numbers(cells: Cells) -> bool:
+        return any(_NUMERIC.fullmatch(cell_text(cells[row])) for row in filled[:1000])
 
-
-def _column_names(table: Table, others: set[int], filled: Array, encoder: str | None) -> list[str]:
-    if names := listed_columns(encoder):
-        if missing := [name for name in names if name not in table.header]:
-            raise InputError(f"{table.source} lacks the column {missing[0]!r}. Add it.")
-        return names
-    names = [
+    names = tuple(
         name
         for i, name in enumerate(table.header)
-        if name and i not in others
-        if _holds_numbers(table.column(i), filled)
-    ]
+        if name and i not in others and holds_numbers(table.column(i))
+    )
     if not names or len(set(names)) < len(names):
         raise InputError(f"{table.source} needs columns of numbers, each with a name of its own.")
     return names

@@ -6,15 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from nextact.errors import InputError
+from nextact.errors import InputError, by_interface
 from nextact.readers.features import arrays, feature_file, rulstm
-from nextact.readers.features.arrays import Matrix
-from nextact.readers.features.sensors import Readings, listed_columns, read_sensors, sensor_table
-from nextact.readers.features.timestamps import plain_encoder
+from nextact.readers.features.arrays import RawFeatures
+from nextact.readers.features.sensors import Readings, read_sensors, sensor_table
 from nextact.readers.formats import TABLE_SUFFIXES
 from nextact.readers.log import grouped
 from nextact.readers.matching import match_files, recording_names
-from nextact.timeline import Episode, Schema
+from nextact.timeline import Episode, Schema, StreamDescription
 from nextact.utils.arrays import Ints
 from nextact.utils.progress import progress
 
@@ -26,17 +25,24 @@ FEATURE_SUFFIXES = (*_ARRAY_READERS, feature_file.SUFFIX)
 class Store:
     """A folder with a file for each episode, an LMDB store, or one file for them all.
 
-    `encoder` names what made the features, once that is known.
+    Attributes:
+        path: The folder or file.
+        rate: The rows a second to take from an LMDB store.
+        columns: The columns to read from each table. Without any, the first table settles them.
+        fps: The frame rate, for a table that numbers frames.
+        places: Each episode's file, once a folder has been read.
+        notes: What the user should know of the reading, each said once.
     """
 
     path: Path
     rate: float | None = None
-    encoder: str | None = None
+    columns: tuple[str, ...] = ()
     fps: float | None = None
     places: dict[str, Path] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
 
     def files(self) -> list[Path]:
+        """The feature files here, or else the tables."""
         if not self.path.exists():
             raise InputError(f"There is no file or folder {self.path}. Check the name.")
         if not self.path.is_dir():
@@ -46,10 +52,10 @@ class Store:
         saved = [path for path in visible if path.suffix.lower() in FEATURE_SUFFIXES]
         return saved or [path for path in visible if path.suffix.lower() in TABLE_SUFFIXES]
 
-    def read(self, episodes: Mapping[str, Episode]) -> dict[str, Matrix]:
+    def read(self, episodes: Mapping[str, Episode]) -> dict[str, RawFeatures]:
         """The features of those episodes that have any."""
         arrays.allow_open_files(len(episodes))
-        if rulstm.is_lmdb(self.path):
+        if (self.path / "data.mdb").is_file():
             return rulstm.read_lmdb(self.path, episodes, self.rate)
         if self.path.is_file():
             return self._read_shared(episodes)
@@ -59,52 +65,49 @@ class Store:
             for episode_id, path in progress(self.places.items(), "Reading features")
         }
 
-    def read_file(self, path: Path, episode: Episode | None = None) -> Matrix:
+    def read_file(self, path: Path, episode: Episode | None = None) -> RawFeatures:
+        """One episode's file. Dated readings are put on the clock of `episode`."""
         suffix = path.suffix.lower()
         if suffix in _ARRAY_READERS:
             return _ARRAY_READERS[suffix](path)
         if suffix == feature_file.SUFFIX:
             stream, duration, _ = feature_file.read_features(path)
-            return Matrix(stream.values, stream.times, encoder=stream.encoder, duration=duration)
+            return RawFeatures(stream.values, stream.times, stream.description, duration)
         if suffix in TABLE_SUFFIXES:
             readings = self._readings(path)
             if readings.episodes is not None and len(set(readings.episodes.tolist())) > 1:
-                raise InputError(f"{path} holds several episodes. Give it alone as --features.")
+                alone = by_interface(python="to attach_features()", command="as --features")
+                raise InputError(f"{path} holds several episodes. Give it alone {alone}.")
             return self._on_clock(readings, slice(None), episode, path)
         kinds = ", ".join(FEATURE_SUFFIXES)
         raise InputError(f"{path} is not a feature file. Give {kinds}, or a table of readings.")
 
-    def _read_shared(self, episodes: Mapping[str, Episode]) -> dict[str, Matrix]:
+    def _read_shared(self, episodes: Mapping[str, Episode]) -> dict[str, RawFeatures]:
         """An archive with an array for each episode, or a table with an episode column."""
-        suffix, named = self.path.suffix.lower(), self._named
-        if suffix == ".npz" and (found := named(episodes, held := arrays.npz_arrays(self.path))):
-            return {episode_id: Matrix(held[key]) for episode_id, key in found.items()}
+        suffix = self.path.suffix.lower()
+        if suffix == ".npz" and (found := _keys_of(episodes, held := arrays.npz_arrays(self.path))):
+            return {episode_id: RawFeatures(held[key]) for episode_id, key in found.items()}
         if suffix in TABLE_SUFFIXES and (table := self._readings(self.path)).episodes is not None:
             rows = grouped(table.episodes)
             return {
                 episode_id: self._on_clock(table, rows[key], episodes[episode_id], self.path)
-                for episode_id, key in named(episodes, rows).items()
+                for episode_id, key in _keys_of(episodes, rows).items()
             }
         owners = episodes if len(episodes) == 1 else match_files(episodes, [self.path])
         return {
             episode_id: self.read_file(self.path, episodes[episode_id]) for episode_id in owners
         }
 
-    @staticmethod
-    def _named(episodes: Mapping[str, Episode], keys: Mapping[str, object]) -> dict[str, str]:
-        fitting = {e: [name for name in recording_names(e) if name in keys] for e in episodes}
-        return {episode_id: names[0] for episode_id, names in fitting.items() if names}
-
     def _readings(self, path: Path) -> Readings:
-        readings = read_sensors(path, self.encoder, self.fps)
-        self.encoder = readings.encoder
+        readings = read_sensors(path, self.columns, self.fps)
+        self.columns = readings.columns
         if left_out := ", ".join(repr(name) for name in readings.left_out if name):
             self.notes[f"{self.path}: not read as features: {left_out}."] = None
         return readings
 
     def _on_clock(
         self, readings: Readings, rows: slice | Ints, episode: Episode | None, path: Path
-    ) -> Matrix:
+    ) -> RawFeatures:
         times, values = readings.times[rows], readings.values[rows]
         origin = episode.origin if episode else None
         if origin is not None and not readings.dated:
@@ -117,15 +120,27 @@ class Store:
                 self.notes[f"{self.path}: each first reading is taken as the labels' zero."] = None
             times = np.round(times - (times[0] if origin is None else origin), 6)
         begun = int(times.searchsorted(0.0))
-        return Matrix(values[begun:], times[begun:], encoder=readings.encoder)
+        description = StreamDescription("sensors", columns=readings.columns)
+        return RawFeatures(values[begun:], times[begun:], description)
+
+
+def _keys_of(episodes: Mapping[str, Episode], keys: Mapping[str, object]) -> dict[str, str]:
+    """Each episode's likeliest key, for those that have one."""
+    fitting = {e: [name for name in recording_names(e) if name in keys] for e in episodes}
+    return {episode_id: names[0] for episode_id, names in fitting.items() if names}
 
 
 def holds_features(path: Path, schema: Schema | None = None) -> bool:
-    """Whether a file is features by its suffix, or a table of the readings that a model knows."""
+    """Whether a file holds features or sensor readings, and not labels.
+
+    Args:
+        path: The file. A feature file is known by its suffix.
+        schema: A saved model's. A table counts if it has the columns of one of its streams.
+    """
     if path.suffix.lower() in FEATURE_SUFFIXES:
         return True
     specs = schema.streams.values() if schema else ()
-    wanted = [names for spec in specs if (names := listed_columns(plain_encoder(spec)))]
+    wanted = [spec.description.columns for spec in specs if spec.description.columns]
     if not (wanted and path.is_file() and path.suffix.lower() in TABLE_SUFFIXES):
         return False
     header = set(sensor_table(path).header)

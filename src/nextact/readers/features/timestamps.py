@@ -1,39 +1,36 @@
 """From saved arrays to streams: which axis is time, and when each row is known."""
 
-import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
 
-from nextact.errors import InputError, unknown
-from nextact.readers.features.arrays import Matrix
+from nextact.errors import InputError, option, unknown
+from nextact.readers.features.arrays import RawFeatures
 from nextact.readers.settings import check_rate
 from nextact.timeline import Stream, StreamSpec
 from nextact.utils.arrays import Array, Floats
 
 Layout = Literal["time-first", "time-last"]
+LAYOUTS = get_args(Layout)
 
 I3D_WIDTH, I3D_LOOKAHEAD = 2048, 10
 
-# A stated look-ahead ends the stream's encoder, so that a saved model remembers it.
-_AHEAD = re.compile(r", seeing (\d{1,9}) rows ahead$")
 _CHECKED_AT_ONCE = 2**22
 
 
-def slack(rate: float) -> float:
+def length_tolerance(rate: float) -> float:
     """The rows by which labels and features may differ in length: five, or a second."""
     return max(5, rate)
 
 
-def plain_encoder(spec: StreamSpec | None) -> str | None:
-    return _AHEAD.sub("", spec.encoder) if spec and spec.encoder else None
-
-
 @dataclass
-class Stamping:
-    """Turns the matrices of one store into streams. `spec` is what a saved model expects."""
+class StreamBuilder:
+    """Turns the arrays of one store into streams, with the options of `attach_features`.
+
+    `spec` is what a saved model expects. It supplies the rate and look-ahead where none is given.
+    """
 
     rate: float | None
     lookahead: int | None
@@ -43,31 +40,33 @@ class Stamping:
 
     def __post_init__(self) -> None:
         if self.rate is not None:
-            check_rate(self.rate, "--rate")
-        if self.layout not in (None, *get_args(Layout)):
-            raise unknown("layout", self.layout, get_args(Layout))
+            check_rate(self.rate, option("rate"))
+        if self.layout not in (None, *LAYOUTS):
+            raise unknown("layout", self.layout, LAYOUTS)
         if self.lookahead is not None and not 0 <= self.lookahead < 10**9:
-            raise InputError(f"--lookahead is {self.lookahead}. Give a number of rows from 0 on.")
+            raise InputError(
+                f"{option('lookahead')} is {self.lookahead}. Give a number of rows from 0 on."
+            )
         if self.spec:
             self.rate = self.rate or self.spec.rate
-            if self.lookahead is None and (ahead := _AHEAD.search(self.spec.encoder or "")):
-                self.lookahead = int(ahead[1])
+            if self.lookahead is None:
+                self.lookahead = self.spec.description.lookahead
 
     def find_layout(
-        self, matrices: Mapping[str, Matrix], durations: Mapping[str, float], place: object
+        self, found: Mapping[str, RawFeatures], durations: Mapping[str, float], place: object
     ) -> None:
         """Time is the axis that the format names, that varies, or that spans the labels."""
-        flat = {key: matrix for key, matrix in matrices.items() if matrix.values.ndim == 2}
+        flat = {key: raw for key, raw in found.items() if raw.values.ndim == 2}
         if self.layout or not flat:
             return
         expected = {
-            key: (durations[key] * rate, slack(rate))
-            for key, matrix in flat.items()
-            if key in durations and (rate := self.rate or matrix.rate)
+            key: (durations[key] * rate, length_tolerance(rate))
+            for key, raw in flat.items()
+            if key in durations and (rate := self.rate or raw.rate)
         }
         clues: list[Callable[[int], bool]] = [
-            lambda axis: all(self._may_be_time(matrix, axis) for matrix in flat.values()),
-            lambda axis: len({matrix.values.shape[1 - axis] for matrix in flat.values()}) == 1,
+            lambda axis: all(self._may_be_time(raw, axis) for raw in flat.values()),
+            lambda axis: len({raw.values.shape[1 - axis] for raw in flat.values()}) == 1,
             lambda axis: all(
                 abs(flat[key].values.shape[axis] - rows) <= off
                 for key, (rows, off) in expected.items()
@@ -77,69 +76,71 @@ class Stamping:
         for fits in clues:
             axes = list(filter(fits, axes)) or axes
         if len(axes) > 1:
-            key, matrix = next(iter(flat.items()))
-            if matrix.times is None:
-                self.rate_of(matrix, place)
+            key, raw = next(iter(flat.items()))
+            if raw.times is None:
+                self.rate_of(raw, place)
             labels = f", whose labels last {expected[key][0]:,.0f} rows," if key in expected else ""
             raise InputError(
-                f"{place}: either axis of the shape {matrix.values.shape} of {key!r}{labels} "
-                "could be time. Give --layout time-first or --layout time-last."
+                f"{place}: either axis of the shape {raw.values.shape} of {key!r}{labels} "
+                f"could be time. Give {' or '.join(option('layout', each) for each in LAYOUTS)}."
             )
-        self.layout = get_args(Layout)[axes[0]]
+        self.layout = LAYOUTS[axes[0]]
 
-    def rate_of(self, matrix: Matrix, place: object) -> float:
-        if rate := self.rate or matrix.rate:
+    def rate_of(self, raw: RawFeatures, place: object) -> float:
+        """The rows a second of an array without times, which messages call `place`."""
+        if rate := self.rate or raw.rate:
             return rate
-        raise InputError(f"{place} has no times. Give its rows a second, as in --rate 15.")
+        example = option("rate", 15)
+        raise InputError(f"{place} has no times. Give its rows a second, as in {example}.")
 
-    def stream(self, matrix: Matrix, place: object) -> Stream:
-        values = matrix.values.T if self.layout == "time-last" else matrix.values
+    def stream(self, raw: RawFeatures, place: object) -> Stream:
+        """One array as a stream, checked against the model's or else the first one's kind."""
+        values = raw.values.T if self.layout == "time-last" else raw.values
         if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or 0 in values.shape[1:]:
             raise InputError(
-                f"{place} holds {values.dtype} in the shape {matrix.values.shape}. "
+                f"{place} holds {values.dtype} in the shape {raw.values.shape}. "
                 "Save numbers, with one row for each moment."
             )
         _check_finite(values, place)
-        times, encoder = self._times(matrix, values, place), matrix.encoder
-        if self.lookahead or (self.lookahead == 0 and matrix.times is None):
-            encoder = f"{encoder or 'features'}, seeing {self.lookahead} rows ahead"
+        times, description = self._times(raw, values, place), raw.description
+        if self.lookahead or (self.lookahead == 0 and raw.times is None):
+            description = replace(description, lookahead=self.lookahead)
         try:
-            stream = Stream(times, values, encoder)
+            stream = Stream(times, values, description)
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
-        # Without a model's word, the first file says what the others must be like.
-        self.spec = self.spec or StreamSpec(stream.width, self.rate or 1.0, encoder)
+        self.spec = self.spec or StreamSpec(stream.width, self.rate or 1.0, description)
         self.spec.check(str(place), stream)
         return stream
 
-    def _times(self, matrix: Matrix, values: Array, place: object) -> Floats:
-        if matrix.times is None:
-            late = self._usual_lookahead(matrix) if self.lookahead is None else self.lookahead
-            return np.arange(1 + late, len(values) + 1 + late) / self.rate_of(matrix, place)
-        if matrix.times.dtype.kind not in "iuf" or matrix.times.ndim != 1:
+    def _times(self, raw: RawFeatures, values: Array, place: object) -> Floats:
+        if raw.times is None:
+            late = self._usual_lookahead(raw) if self.lookahead is None else self.lookahead
+            return np.arange(1 + late, len(values) + 1 + late) / self.rate_of(raw, place)
+        if raw.times.dtype.kind not in "iuf" or raw.times.ndim != 1:
             raise InputError(f"{place}: its times are not a list of numbers. Save seconds.")
-        times = matrix.times.astype(float)
+        times = raw.times.astype(float)
         if self.lookahead and len(times) > 1:
             times += self.lookahead * np.median(np.diff(times))
         return times
 
-    def _usual_lookahead(self, matrix: Matrix) -> int:
-        if self.layout == "time-last" and matrix.values.shape[:-1] == (I3D_WIDTH,):
+    def _usual_lookahead(self, raw: RawFeatures) -> int:
+        if self.layout == "time-last" and raw.values.shape[:-1] == (I3D_WIDTH,):
             self.took_for_i3d = True
             return I3D_LOOKAHEAD
-        return matrix.lookahead if self._is_standard(matrix) else 0
+        return raw.lookahead if self._is_standard(raw) else 0
 
-    def _may_be_time(self, matrix: Matrix, axis: int) -> bool:
-        shape = matrix.values.shape
-        if matrix.times is not None:
-            return axis == 0 if shape[0] == matrix.times.size else axis == 1
-        if self._is_standard(matrix):
+    def _may_be_time(self, raw: RawFeatures, axis: int) -> bool:
+        shape = raw.values.shape
+        if raw.times is not None:
+            return axis == 0 if shape[0] == raw.times.size else axis == 1
+        if self._is_standard(raw):
             return axis == 0
         return self.spec is None or bool(shape[1 - axis] == self.spec.width)
 
-    def _is_standard(self, matrix: Matrix) -> bool:
+    def _is_standard(self, raw: RawFeatures) -> bool:
         """Whether the rows are at the rate of their format, whose other conventions then hold."""
-        return bool(matrix.rate and np.isclose(self.rate or matrix.rate, matrix.rate))
+        return bool(raw.rate and np.isclose(self.rate or raw.rate, raw.rate))
 
 
 def _check_finite(values: Array, place: object) -> None:
