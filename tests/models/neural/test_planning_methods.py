@@ -6,10 +6,18 @@ import torch
 
 import nextact
 from nextact.errors import InputError
+from nextact.models import MODELS
+from nextact.models.factory import model_class
+from nextact.models.neural.planning.planner import NeuralPlanner
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Episode, Stream
 
 QUICK = {"width": 16, "dropout": 0.0, "average": 0.0, "batch_size": 16, "learning_rate": 0.01}
+PLANNERS = [
+    name
+    for name, row in MODELS.items()
+    if row.extra == "torch" and issubclass(model_class(name), NeuralPlanner)
+]
 ROUTES = {"tea": "abcx", "soup": "adey"}
 
 
@@ -42,10 +50,10 @@ def loss(model, data):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return {name: fit(name, 100) for name in ("ddn", "p3iv", "pdpp")}
+    return {name: fit(name, 100) for name in PLANNERS}
 
 
-@pytest.mark.parametrize("name", ["ddn", "p3iv", "pdpp"])
+@pytest.mark.parametrize("name", PLANNERS)
 def test_one_start_and_two_goals_give_two_plans_from_any_kind_of_end(name, fitted):
     model = fitted[name]
     for route, (first, last) in zip(ROUTES.values(), SEEN, strict=True):

@@ -1,18 +1,29 @@
+"""What holds for every segment method and every neural planner in the registry."""
+
 import numpy as np
 import pytest
 
 import nextact
 from nextact.datasets import simulate
 from nextact.errors import InputError, UnanswerableError
-from nextact.models import create
-from nextact.models.neural.segments.codec import Cuts, Tracks
+from nextact.models import MODELS, create
+from nextact.models.factory import model_class
+from nextact.models.neural.planning.planner import NeuralPlanner
+from nextact.models.neural.segments.codec import Cuts, PieceTable
+from nextact.models.neural.segments.forecaster import SegmentForecaster
+from nextact.models.neural.segments.rollout import AutoregressiveForecaster
 from nextact.tasks import Task
 from nextact.testing import check_forecaster, check_planner
 from nextact.timeline import Dataset, Episode, Observation, Stream
 
-FROM_LABELS = ["segment-rnn", "segment-cnn", "uaaa", "time-conditioned"]
-FROM_FEATURES = ["futr", "anticipatr", "diffant"]
-PLANNERS = ["ddn", "p3iv", "pdpp"]
+
+def family(base):
+    """The names of the registry's methods that are built on this base class."""
+    neural = (name for name, row in MODELS.items() if row.extra == "torch")
+    return [name for name in neural if issubclass(model_class(name), base)]
+
+
+FORECASTERS, PLANNERS = family(SegmentForecaster), family(NeuralPlanner)
 TINY = {"epochs": 1, "epoch_size": 16, "width": 8}
 PUBLISHED = Task("segments", observed=(0.2, 0.3), predicted=0.5)
 
@@ -22,35 +33,35 @@ def data():
     return simulate(6, features=True)
 
 
-@pytest.mark.parametrize("name", FROM_LABELS + FROM_FEATURES)
-def test_forecasters(name):
+@pytest.mark.parametrize("name", FORECASTERS)
+def test_forecasters_meet_the_contract_with_their_own_batches_and_samples(name):
     check_forecaster(name, **TINY)
 
 
 @pytest.mark.parametrize("name", PLANNERS)
-def test_planners(name):
+def test_planners_meet_the_contract_with_their_own_batches_and_samples(name):
     check_planner(name, **TINY)
 
 
-@pytest.mark.parametrize("name", FROM_LABELS + FROM_FEATURES + PLANNERS)
+@pytest.mark.parametrize("name", FORECASTERS + PLANNERS)
 def test_the_papers_preset_trains(name, data):
     assert create(name, preset="paper").settings().items() >= create(name).paper.items()
     assert nextact.fit(data, name, preset="paper", epochs=1, epoch_size=2, width=8).history
 
 
-@pytest.mark.parametrize("name", FROM_LABELS + FROM_FEATURES)
+@pytest.mark.parametrize("name", FORECASTERS)
 def test_the_published_task_needs_the_length_and_reaches_its_share(name, data):
     model, past = nextact.fit(data, name, task=PUBLISHED, **TINY), data["unit-001"].until(30)
     with pytest.raises(InputError, match="needs the episode's length"):
         model.forecast(past)
     forecast = model.forecast(past, ends_at=200)
     assert all(30 <= s.start < s.end <= 130.001 for s in forecast.segments(100, balanced=True))
-    if name not in ("segment-rnn", "uaaa"):
+    if not isinstance(model, AutoregressiveForecaster):
         with pytest.raises(UnanswerableError):
             forecast.segments(101)
 
 
-@pytest.mark.parametrize("name", FROM_LABELS + FROM_FEATURES + PLANNERS)
+@pytest.mark.parametrize("name", FORECASTERS + PLANNERS)
 def test_untidy_logs_are_learnt_from(name):
     rows = {"s": Stream.at_rate(np.arange(20.0).reshape(10, 2), 1)}
     untidy = Dataset(
@@ -104,12 +115,12 @@ def test_what_cannot_be_learnt_is_refused(name, settings, message, data):
         nextact.fit(data, name, **TINY, **settings)
 
 
-@pytest.mark.parametrize("name", FROM_LABELS + FROM_FEATURES)
+@pytest.mark.parametrize("name", FORECASTERS)
 def test_training_reads_at_a_cut_what_a_forecast_would(name, data):
     model, episode = nextact.fit(data, name, **TINY), data["unit-001"]
     for now in (0.1, 17.3, 41.9):
-        whole = Tracks.of_episodes([episode], model.schema)
-        past = Tracks.of_pasts([episode.until(now)], model.schema, memory=99)
+        whole = PieceTable.of_episodes([episode], model.schema)
+        past = PieceTable.of_pasts([episode.until(now)], model.schema, memory=99)
         cuts = model.cut(whole, np.array([0]), np.array([now]))
         asked = Cuts(past, cuts.episodes, cuts.now, np.array([model.typical]), model.typical)
         np.testing.assert_equal(model.read(cuts), model.read(asked))

@@ -10,7 +10,7 @@ import torch
 import nextact
 from nextact.models.neural.methods.anticipatr import set_losses
 from nextact.models.neural.methods.uaaa import beyond
-from nextact.models.neural.segments.codec import Cuts, Tracks
+from nextact.models.neural.segments.codec import Cuts, PieceTable
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Episode, Stream
 
@@ -36,7 +36,7 @@ def fit(data, name, steps, task=TASK, **settings):
     return nextact.fit(data, name, task=task, epochs=1, epoch_size=32 * steps, **settings)
 
 
-def lesson(model, data):
+def training_batch(model, data):
     return model.tensors(model.examples(data).batch(np.arange(8), np.random.default_rng(0)))
 
 
@@ -60,8 +60,8 @@ def test_segment_cnn_gives_each_segment_its_share_of_the_rows():
 
     def matrix(scale):
         past = episode("e", ("a", 5 * scale), ("b", 30 * scale)).until(19.9 * scale)
-        tracks = Tracks.of_pasts([past], model.schema, 10)
-        cuts = Cuts(tracks, np.array([0]), np.array([past.now]), np.ones(1), 1.0)
+        table = PieceTable.of_pasts([past], model.schema, 10)
+        cuts = Cuts(table, np.array([0]), np.array([past.now]), np.ones(1), 1.0)
         return model.read(cuts)["past"][0].tolist()
 
     assert matrix(1) == matrix(2) == [0] * 5 + [1] * 15
@@ -104,6 +104,15 @@ def test_generated_futures_depend_on_no_other_question_thread_or_copy(name, ends
     assert [ask(copy, reach) for reach in reaches] == alone
 
 
+@pytest.mark.parametrize("name", ["segment-rnn", "uaaa", "anticipatr"])
+def test_fitting_again_leaves_earlier_forecasts_as_they_were(name):
+    model, past = fit(CHAIN, name, 10, **QUICK), CHAIN["chain"].until(5)
+    expected, unasked = model.forecast(past).segments(15), model.forecast(past)
+    model.fit(Dataset([episode("other", ("d", 3), ("c", 2))]), TASK)
+    assert pickle.loads(pickle.dumps(unasked)).segments(15) == expected
+    assert unasked.segments(15) == expected
+
+
 def test_uaaa_never_ends_a_running_action_in_the_past():
     bounds = torch.tensor([-torch.inf, 0, 2.9, 8, 500])
     for uniform in (0.001, 0.999):
@@ -115,7 +124,7 @@ def test_time_conditioned_answers_each_horizon_apart():
     model = fit(CHAIN, "time-conditioned", 80, rows=8, **QUICK)
     forecast = model.forecast(CHAIN["chain"].until(4))
     assert [forecast.at(seconds).top(1)[0][0] for seconds in (19, 2, 11)] == ["c", "a", "b"]
-    batch = lesson(model, CHAIN)
+    batch = training_batch(model, CHAIN)
     past, clock, horizons = batch["past"], batch["clock"], batch["horizons"]
     together = model.network(past, clock, horizons)
     torch.testing.assert_close(model.network(past, clock, horizons[:, 5:6]), together[:, 5:6])
@@ -130,7 +139,7 @@ def test_time_conditioned_learns_what_is_about_to_start():
 def test_futr_decodes_ordered_queries_together():
     model = fit(CHAIN, "futr", 150, **QUICK_TRANSFORMER)
     assert_goes_on_down_the_chain(model)
-    network, batch = model.network, lesson(model, CHAIN)
+    network, batch = model.network, training_batch(model, CHAIN)
     swapped = batch | {"labels": batch["labels"][:, [1, 0, *range(2, model.slots)]]}
     assert model.losses(network, swapped)["labels"] > model.losses(network, batch)["labels"] + 1
     before = network(batch)[1][:, 0]

@@ -1,26 +1,26 @@
+"""What holds for every window method in the registry."""
+
 import numpy as np
 import pytest
 
 import nextact
 from nextact.datasets import simulate
+from nextact.models import MODELS
+from nextact.models.factory import model_class
+from nextact.models.neural.windows import WindowForecaster
 from nextact.tasks import Task
-from nextact.testing import check_forecaster
 
 TINY = {"width": 8, "epochs": 1, "epoch_size": 16, "batch_size": 16}
-METHODS = (
-    *("rulstm", "testra", "lstr", "avt", "afft", "dcr", "red", "vondrick"),
-    *("tempagg", "multihead", "mahmud", "hyperbolic"),
-)
+METHODS = [
+    name
+    for name, row in MODELS.items()
+    if row.extra == "torch" and issubclass(model_class(name), WindowForecaster)
+]
 
 
 @pytest.fixture(scope="module")
 def data():
     return simulate(episodes=8, features=True)
-
-
-@pytest.mark.parametrize("name", METHODS)
-def test_meets_the_contract(name):
-    assert check_forecaster(name, **TINY)
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -40,17 +40,17 @@ def test_trains_in_bfloat16_with_late_fusion_and_no_task(name, data):
 
 
 @pytest.mark.parametrize("name", METHODS)
-def test_the_best_epoch_is_judged_without_the_steps_after_the_cut(name, data):
+def test_the_best_epoch_is_chosen_without_the_steps_after_the_cut(name, data):
     model = nextact.fit(data, name, use="sensors,labels", **TINY)
     batch = model.tensors(model.examples(data).batch(np.arange(400, 408), np.random.default_rng(0)))
     seen = model.network.layout.seen
 
-    def judged(changed):
+    def validated(changed):
         rows = batch["rows"].clone()
         rows[:, changed] += 1
         return model.losses(model.network, batch | {"rows": rows})
 
-    assert judged(slice(seen, None)) == judged(slice(0)) != judged(seen - 1)
+    assert validated(slice(seen, None)) == validated(slice(0)) != validated(seen - 1)
 
 
 @pytest.mark.parametrize("name", ["rulstm", "avt", "dcr", "red", "hyperbolic"])

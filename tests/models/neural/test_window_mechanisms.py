@@ -10,6 +10,7 @@ from torch import nn
 
 import nextact
 from nextact.datasets import simulate
+from nextact.models.neural.fusion import SelfAttention
 from nextact.models.neural.methods import (
     avt,
     dcr,
@@ -23,9 +24,8 @@ from nextact.models.neural.methods import (
     testra,
     vondrick,
 )
-from nextact.models.neural.windows import Layout, Lesson
-from nextact.models.neural.windows.fusion import SelfAttention
-from nextact.models.neural.windows.objectives import Timing
+from nextact.models.neural.windows import Layout, TrainingBatch
+from nextact.models.neural.windows.objectives import NextActionTiming
 from nextact.timeline import Dataset, Episode, Segment, Stream
 
 B, T, W = 4, 10, 8
@@ -42,8 +42,8 @@ def _seeded():
     torch.manual_seed(0)
 
 
-def lesson_of(tokens, layout=LAYOUT, pretraining=False):
-    """A lesson whose features are its tokens, with labels that are always the same."""
+def training_batch(tokens, layout=LAYOUT, pretraining=False):
+    """A batch whose features are its tokens, with labels that are always the same."""
     count, steps, _ = tokens.shape
     classes = torch.arange(count * steps).view(count, steps) // 2 % layout.classes
     labels = nn.functional.one_hot(classes, layout.classes).float()
@@ -54,7 +54,7 @@ def lesson_of(tokens, layout=LAYOUT, pretraining=False):
         "numbers": torch.arange(count),
     }
     known = torch.ones_like(tokens, dtype=torch.bool)
-    return Lesson(layout, batch, tokens, known[..., 0], tokens, known, pretraining)
+    return TrainingBatch(layout, batch, tokens, known[..., 0], tokens, known, pretraining)
 
 
 def changed(tokens, steps):
@@ -90,7 +90,7 @@ def test_rulstm_unrolls_once_more_than_the_steps_left():
 def test_rulstm_reads_later_features_only_in_sequence_completion(completing):
     network, tokens = rulstm.RollingUnrolling(LAYOUT), torch.randn(B, T + 3, W)
     first, second = (
-        network.learn(lesson_of(x, pretraining=completing))[0].logits
+        network.learn(training_batch(x, pretraining=completing))[0].logits
         for x in (tokens, changed(tokens, slice(T, None)))
     )
     assert torch.equal(first, second) != completing
@@ -98,7 +98,7 @@ def test_rulstm_reads_later_features_only_in_sequence_completion(completing):
 
 def test_lstr_compresses_any_history_and_reads_old_steps_but_not_padding():
     network = lstr.LongShort(
-        LAYOUT, lstr.LongMemory(W, 5, 2), short=4, summary=3, layers=1, heads=2
+        LAYOUT, lstr.LongMemory(W, 5, 2), lstr.LSTR(steps=4, summary=3, heads=2)
     )
     shapes = []
     network.second_stage.register_forward_hook(lambda _, given, made: shapes.append(made.shape))
@@ -113,7 +113,10 @@ def test_lstr_compresses_any_history_and_reads_old_steps_but_not_padding():
 
 def test_testra_gives_equal_keys_geometric_weights():
     memory, tokens = testra.FadingMemory(W, 2, 2, decay=0.5), torch.randn(1, 1, W).expand(1, 4, W)
-    weights = [memory.add(None, tokens, only[None]).denominator for only in torch.eye(4) > 0]
+    weights = [
+        memory.add(testra.RunningSums(), tokens, only[None]).denominator
+        for only in torch.eye(4) > 0
+    ]
     ratios = torch.stack(weights) / weights[-1]
     assert torch.allclose(ratios.flatten(1).T, torch.tensor([0.125, 0.25, 0.5, 1]))
 
@@ -153,7 +156,7 @@ def test_testra_streams_at_constant_cost_with_the_result_of_its_batch_form(fusio
 
 
 def test_avt_predicts_each_next_feature_from_earlier_steps_alone():
-    network, tokens = avt.Anticipative(LAYOUT, layers=2, heads=2), torch.randn(B, T + 3, W)
+    network, tokens = avt.CausalTransformer(LAYOUT, layers=2, heads=2), torch.randn(B, T + 3, W)
     outputs, others = (network.predict(x[:, :T]) for x in (tokens, changed(tokens, 6)))
     assert torch.equal(outputs[:, :6], others[:, :6])
     assert (outputs[:, 6:] != others[:, 6:]).any(dim=-1).all()
@@ -162,7 +165,7 @@ def test_avt_predicts_each_next_feature_from_earlier_steps_alone():
     assert torch.allclose(outputs, network.encoder(fed + network.positions), atol=1e-5)
     for copied, is_right in ((tokens[:, :-1], False), (tokens[:, 1:], True)):
         network.to_features.forward = lambda _, copied=copied: copied
-        assert (network.learn(lesson_of(tokens))[1]["next features"] == 0) == is_right
+        assert (network.learn(training_batch(tokens))[1]["next features"] == 0) == is_right
 
 
 def test_afft_fuses_every_modality_of_a_step_and_no_other_step():
@@ -205,7 +208,7 @@ def test_dcr_may_see_the_gap_in_training_but_never_the_action(ease):
     network.curriculum.ease.fill_(ease)
     tokens = torch.randn(B, T + 3 + 2, W)
     plain, gap, action = (
-        network.learn(lesson_of(x))[0].logits
+        network.learn(training_batch(x))[0].logits
         for x in (tokens, changed(tokens, T + 2), changed(tokens, slice(T + 3, None)))
     )
     assert torch.equal(plain, action)
@@ -219,12 +222,12 @@ def test_red_rewards_the_earlier_of_two_equally_right_sequences():
     assert torch.allclose(rewards, torch.tensor([[0, 1, 0, 0], [0, 0, 0, 1 / 3]]))
 
 
-def test_reds_reward_alone_teaches_the_classifier():
+def test_reds_reward_alone_trains_the_classifier():
     network = red.EncoderDecoder(LAYOUT, reward=1.0)
-    lesson = lesson_of(torch.randn(32, T + 3, W))
-    lesson.batch["labels"][:] = nn.functional.one_hot(2 * (torch.arange(T + 3) >= T), 5)
-    descend(network.classifier, lambda _: network.learn(lesson)[1]["reward"], 40)
-    assert network(*lesson.seen).logits.softmax(dim=-1)[:, 0, 2].min() > 0.9
+    batch = training_batch(torch.randn(32, T + 3, W))
+    batch["labels"][:] = nn.functional.one_hot(2 * (torch.arange(T + 3) >= T), 5)
+    descend(network.classifier, lambda _: network.learn(batch)[1]["reward"], 40)
+    assert network(*batch.seen).logits.softmax(dim=-1)[:, 0, 2].min() > 0.9
 
 
 @pytest.mark.parametrize(("guesses", "expected"), [(2, [-1, 1]), (1, [0])])
@@ -233,15 +236,19 @@ def test_vondricks_regressors_share_out_two_futures(guesses, expected):
     network, tokens = vondrick.Regressors(layout, guesses), torch.ones(4, 2, W)
     tokens[:2, 1] = -1
     descend(
-        network, lambda n: network.learn(lesson_of(tokens, layout, n < 5))[1]["nearest guess"], 120
+        network,
+        lambda n: network.learn(training_batch(tokens, layout, n < 5))[1]["nearest guess"],
+        120,
     )
     found = network.guess(tokens[:1, :1])[1].mean(dim=(1, 2, 3))
     assert sorted(found.tolist()) == pytest.approx(expected, abs=0.1)
-    assert not learns_from(network.learn(lesson_of(tokens, layout))[1]["action"], network.hidden)
+    assert not learns_from(
+        network.learn(training_batch(tokens, layout))[1]["action"], network.hidden
+    )
 
 
 def test_tempagg_pools_within_snippets_and_couples_the_recent_with_the_span():
-    network, tokens = tempagg.Aggregates(replace(LAYOUT, seen=30), 4), torch.randn(B, 30, W)
+    network, tokens = tempagg.TemporalAggregates(replace(LAYOUT, seen=30), 4), torch.randn(B, 30, W)
     shuffled = tokens[:, [5, 3, 0, 1, 4, 2, *range(6, 30)]]
     assert torch.equal(network(tokens, None).logits, network(shuffled, None).logits)
     recent_codes = []
@@ -265,12 +272,12 @@ def test_multihead_has_one_head_for_each_future_step(parts):
     assert torch.allclose(*by_verb_and_noun.diff(dim=1)[:, 0].T, atol=1e-5) == bool(parts)
 
 
-def test_mahmuds_label_and_time_each_teach_all_three_streams():
+def test_mahmuds_label_and_time_each_train_all_three_streams():
     layout = replace(LAYOUT, slots=(1,))
-    network, timing = mahmud.ThreeStreams(layout, 2), Timing(layout)
-    lesson = lesson_of(torch.randn(B, T + 1, W), layout)
-    anticipation, losses = network.learn(lesson)
-    for loss in (losses["action"], timing.loss(timing(anticipation), lesson)):
+    network, timing = mahmud.ThreeStreams(layout, 2), NextActionTiming(layout)
+    batch = training_batch(torch.randn(B, T + 1, W), layout)
+    anticipation, losses = network.learn(batch)
+    for loss in (losses["action"], timing.loss(timing(anticipation), batch)):
         assert all(learns_from(loss, s) for s in (network.history, network.last, network.scene))
 
 
@@ -288,9 +295,9 @@ def test_hyperbolic_hedges_between_two_futures_nearer_the_origin():
 
 
 def test_hyperbolic_classifies_every_level_of_the_hierarchy():
-    network = hyperbolic.Predictability(LAYOUT)
-    lesson = lesson_of(torch.randn(B, T + 3, W))
-    descend(network, lambda _: sum(network.learn(lesson)[1].values()), 80)
-    every_level = network.classifier(network.embed(network(*lesson.seen).codes))
-    truth = network.ancestors.T[lesson.batch["targets"].argmax(dim=-1)]  # action, verb, noun
+    network = hyperbolic.HyperbolicPredictor(LAYOUT)
+    batch = training_batch(torch.randn(B, T + 3, W))
+    descend(network, lambda _: sum(network.learn(batch)[1].values()), 80)
+    every_level = network.classifier(network.embed(network(*batch.seen).codes))
+    truth = network.ancestors.T[batch["targets"].argmax(dim=-1)]  # action, verb, noun
     assert torch.equal(every_level.topk(3).indices.sort().values, truth)

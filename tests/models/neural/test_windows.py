@@ -11,18 +11,18 @@ from torch import nn
 
 import nextact
 from nextact.errors import InputError
+from nextact.models.neural.fusion import FUSIONS
+from nextact.models.neural.inputs import EncodedEpisode, InputReader, encode_segments
 from nextact.models.neural.windows import (
     Anticipation,
     Architecture,
     Layout,
-    Lesson,
+    TrainingBatch,
     WindowForecaster,
 )
-from nextact.models.neural.windows.choices import step_for
-from nextact.models.neural.windows.fusion import FUSIONS
-from nextact.models.neural.windows.objectives import OBJECTIVES, Marginals
-from nextact.models.neural.windows.reading import Labels, Reader, Source
-from nextact.models.neural.windows.softening import SOFTENINGS
+from nextact.models.neural.windows.augmentation import AUGMENTATIONS
+from nextact.models.neural.windows.objectives import OBJECTIVES, PartMarginals
+from nextact.models.neural.windows.targets import step_for
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Episode, Past, Segment, Stream
 
@@ -71,15 +71,21 @@ class Mine(WindowForecaster):
 
 
 def read(known, times, step=1.0):
-    reader = Reader(DATA.schema, ("camera", "wrist", "labels"), UNSCALED, step)
-    source = Source(known.streams, Labels.of(known.segments, DATA.schema))
-    return {name: part[0] for name, part in reader.read([source], np.array([times])).items()}
+    reader = InputReader(DATA.schema, ("camera", "wrist", "labels"), UNSCALED, step)
+    encoded = EncodedEpisode(known.streams, *encode_segments(known.segments, DATA.schema))
+    return {name: part[0] for name, part in reader.read([encoded], np.array([times])).items()}
 
 
 @given(now=st.floats(0, 60), step=st.floats(0.05, 8))
 def test_a_window_of_the_whole_episode_is_that_of_its_past(now, step):
     times = now - step * np.arange(6)[::-1]
     np.testing.assert_equal(read(DATA["k0"], times, step), read(DATA["k0"].until(now), times, step))
+
+
+@pytest.mark.parametrize(("memory", "starts"), [(0, []), (2, [4, 8]), (None, [0, 4, 8])])
+def test_a_past_is_encoded_as_far_back_as_the_memory(memory, starts):
+    encoded = EncodedEpisode.of_past(DATA["k0"].until(9), DATA.schema, memory)
+    assert encoded.starts.tolist() == starts
 
 
 def test_streams_at_different_rates_are_read_by_time():
@@ -147,8 +153,10 @@ def test_the_goal_is_learnt_beside_another_task():
 def test_actions_that_run_together_each_get_their_own_probability():
     segments = [Segment("talk", 0, 40), Segment("walk", 0, 20), Segment("sit", 20, 40)]
     episode = Episode("a", segments, streams={"pose": Stream.at_rate(np.arange(40) >= 20, 1.0)})
-    chances = nextact.fit(Dataset([episode]), Mine, **QUICK).forecast(episode.until(10.0)).at(1.0)
-    assert min(chances["talk"], chances["walk"]) > 0.8 > 0.2 > chances["sit"]
+    probabilities = (
+        nextact.fit(Dataset([episode]), Mine, **QUICK).forecast(episode.until(10.0)).at(1.0)
+    )
+    assert min(probabilities["talk"], probabilities["walk"]) > 0.8 > 0.2 > probabilities["sit"]
 
 
 def test_every_objective_joins_any_method_from_the_command_line(cli, tmp_path):
@@ -169,16 +177,16 @@ def test_every_objective_joins_any_method_from_the_command_line(cli, tmp_path):
 def test_a_weight_of_zero_drops_a_methods_own_objective():
     losses = nextact.fit(DATA, "testra", objectives={"parts": 0}, **TINY).history[0]["losses"]
     assert set(losses) == {"action", "recognition"}
-    everything = nextact.fit(DATA, "testra", objectives=[*OBJECTIVES, *SOFTENINGS], **TINY)
+    everything = nextact.fit(DATA, "testra", objectives=[*OBJECTIVES, *AUGMENTATIONS], **TINY)
     assert set(everything.history[0]["losses"]) == {"action", *OBJECTIVES}
 
 
 def test_marginals_prefer_a_mistake_with_the_right_verb():
     layout = Layout(DATA.schema, 8, 0.0, 8, 1, (1,))
-    lesson = Lesson(layout, {"targets": torch.eye(5)[None, :1]}, *[None] * 4)
+    batch = TrainingBatch(layout, {"targets": torch.eye(5)[None, :1]}, *[None] * 4)
     same_verb, unrelated = torch.tensor([[0.5, 0.5, 0, 0, 0], [0.5, 0, 0.5, 0, 0]]).log()
     losses = [
-        Marginals(layout).loss(logits[None, None], lesson) for logits in (same_verb, unrelated)
+        PartMarginals(layout).loss(logits[None, None], batch) for logits in (same_verb, unrelated)
     ]
     assert losses == pytest.approx([np.log(2), np.log(4)])
 
@@ -194,15 +202,15 @@ def test_marginals_prefer_a_mistake_with_the_right_verb():
 )
 def test_smoothing_follows_its_prior_and_leaves_the_unknown_alone(name, expected):
     batch = {"targets": torch.tensor([[[1.0, 0, 0, 0, 0], [0, 0, 0, 0, 0]]])}
-    smoothed = SOFTENINGS[name](DATA, 0.5)(batch)["targets"][0]
+    smoothed = AUGMENTATIONS[name](DATA, 0.5)(batch)["targets"][0]
     np.testing.assert_allclose(smoothed, [expected, [0] * 5], atol=1e-6)
-    assert torch.equal(SOFTENINGS[name](DATA, 0.0)(batch)["targets"], batch["targets"])
+    assert torch.equal(AUGMENTATIONS[name](DATA, 0.0)(batch)["targets"], batch["targets"])
 
 
 @pytest.mark.parametrize(("name", "labels_follow"), [("mixup", True), ("blend", False)])
 def test_mixup_blends_labels_as_it_does_rows_and_blend_keeps_them(name, labels_follow):
     marks = torch.eye(5)[:, None]
-    batch = SOFTENINGS[name](DATA, 0.5)({"rows": marks, "labels": marks, "targets": marks})
+    batch = AUGMENTATIONS[name](DATA, 0.5)({"rows": marks, "labels": marks, "targets": marks})
     assert not torch.equal(batch["rows"], marks)
     assert (batch["rows"][marks > 0] >= 0.5).all()
     assert torch.equal(batch["targets"], batch["rows"] if labels_follow else marks)
@@ -212,7 +220,7 @@ def test_swapped_clips_keep_their_action():
     actions = torch.arange(48).view(8, 6) // 2 % 4
     rows = torch.stack([actions, torch.arange(8)[:, None].expand(8, 6)], dim=-1).float()
     batch = {"rows": rows, "present": torch.ones(8, 6, 1) > 0, "labels": torch.eye(5)[actions]}
-    swapped = SOFTENINGS["swap-clips"](DATA, 1.0)(batch)["rows"]
+    swapped = AUGMENTATIONS["swap-clips"](DATA, 1.0)(batch)["rows"]
     assert torch.equal(swapped[..., 0], rows[..., 0])
     assert (swapped[..., 1] != rows[..., 1]).all()
 

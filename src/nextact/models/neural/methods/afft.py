@@ -8,19 +8,23 @@ Ours forecasts the streams' own features rather than the fused ones, which are s
 and has one width throughout. It smooths labels by 0.1, not 0.4, to keep its probabilities honest.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
+from nextact.models.neural.fusion import Fusion, SelfAttention
 from nextact.models.neural.methods.avt import AVT
-from nextact.models.neural.windows.fusion import Fusion, SelfAttention
 
 
 class AFFT(AVT):
-    """The fuser has `fuser_layers`, and the head has `layers`."""
+    """AVT after a transformer that fuses the modalities. `layers` is those of the head.
 
-    own_objectives: ClassVar[Mapping[str, float]] = {"smooth": 0.1, "mixup": 0.1}
+    Args:
+        fuser_layers: The layers of the fuser.
+    """
+
+    own_objectives: ClassVar = {"smooth": 0.1, "mixup": 0.1}
     positive = (*AVT.positive, "fuser_layers")
-    paper: ClassVar[Mapping[str, Any]] = {
+    paper: ClassVar = {
         **AVT.paper,
         "steps": 16,
         "fuser_layers": 6,

@@ -10,8 +10,7 @@ encoders. Each instant's probabilities mix the queries that cover it, with bound
 `blur`. That timeline is a loss too, and so is the recognition of the past.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from copy import copy
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,19 +19,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nextact.forecasts import Forecast, ScoredForecast
-from nextact.models.neural.blocks import Decoder, learned, mlp
-from nextact.models.neural.segments.codec import UNKNOWN, Tracks
-from nextact.models.neural.segments.forecaster import TIMELINE_CELLS, Moment, cross_entropy
-from nextact.models.neural.segments.observer import (
-    FeatureForecaster,
-    PastEncoder,
-    coverage,
-    timeline_error,
-)
+from nextact.models.neural.blocks import learned, mlp
+from nextact.models.neural.losses import UNKNOWN, cross_entropy, masked_mean
+from nextact.models.neural.segments import queries
+from nextact.models.neural.segments.codec import ArrayBatch, PieceTable
+from nextact.models.neural.segments.feature_forecaster import FeatureForecaster, PastEncoder
+from nextact.models.neural.segments.forecaster import TIMELINE_CELLS, CutTime
 from nextact.models.neural.training import Batch, Losses, Stage
-from nextact.models.neural.windows.architecture import average
-from nextact.timeline import Schema
-from nextact.utils.arrays import Array, Floats, Ints
+from nextact.utils.arrays import Floats, Ints
 
 STRETCHES = 4
 # The nearest horizon that is learnt, as a share of the furthest.
@@ -41,6 +35,8 @@ NO_ACTION_WEIGHT, L1_WEIGHT, IOU_WEIGHT = 0.1, 5.0, 3.0
 
 
 class SegmentEncoder(PastEncoder):
+    """Encodes short stretches of the past, each without the others."""
+
     def forward(self, batch: Batch) -> Tensor:
         """(B, STRETCHES, W): each stretch of the rows, encoded alone."""
         tokens = self.tokens(batch)
@@ -51,13 +47,15 @@ class SegmentEncoder(PastEncoder):
 
 
 class SetDecoder(nn.Module):
+    """An encoder of the whole past, and a decoder whose queries are an unordered set."""
+
     def __init__(self, model: "Anticipatr") -> None:
         super().__init__()
         width = model.width
-        self.past = PastEncoder(model, model.layers, post_norm=False)
+        self.past = PastEncoder(model, post_norm=False)
         self.queries, self.places = learned(model.slots, width), learned(STRETCHES, width)
         self.horizon = nn.Linear(1, width)
-        self.decoder = Decoder(width, model.decoder_layers, model.heads, model.dropout)
+        self.decoder = model.new_decoder(post_norm=False)
         self.label, self.span = nn.Linear(width, model.stop + 1), mlp(width, width, 2)
         # The queries start spread over the horizon, each as long as its share of it.
         middles = (torch.arange(model.slots) + 0.5) / model.slots
@@ -66,8 +64,8 @@ class SetDecoder(nn.Module):
 
     def forward(self, memory: Tensor, segments: Tensor, horizon: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (B, Q, classes + 1), and (B, Q, 2) starts and ends as shares of the horizon."""
-        queries = self.queries + self.horizon(horizon[:, None, None])
-        out = self.decoder(queries, torch.cat([memory, segments + self.places], 1))
+        conditioned = self.queries + self.horizon(horizon[:, None, None])
+        out = self.decoder(conditioned, torch.cat([memory, segments + self.places], 1))
         middle, length = (self.span(out).float() + self.first).sigmoid().unbind(-1)
         return self.label(out), torch.stack([middle - length / 2, middle + length / 2], -1)
 
@@ -98,14 +96,20 @@ def set_losses(logits: Tensor, spans: Tensor, labels: Tensor, true: Tensor) -> L
     errors = F.cross_entropy(logits.transpose(1, 2), labels, reduction="none")
     real = (labels != stop) & (labels != UNKNOWN)
     return {
-        "labels": average(errors, real + NO_ACTION_WEIGHT * (labels == stop)),
-        "spans": L1_WEIGHT * average((spans - true).abs().sum(-1), real),
-        "overlap": IOU_WEIGHT * average(1 - overlap(spans, true), real),
+        "labels": masked_mean(errors, real + NO_ACTION_WEIGHT * (labels == stop)),
+        "spans": L1_WEIGHT * masked_mean((spans - true).abs().sum(-1), real),
+        "overlap": IOU_WEIGHT * masked_mean(1 - overlap(spans, true), real),
     }
 
 
 class Anticipatr(FeatureForecaster):
-    """The segment encoder is trained for `pretraining` times the epochs."""
+    """Predicts the future as a set of timed segments.
+
+    Args:
+        pretraining: The epochs of the segment encoder, as a multiple of `epochs`.
+        blur: The spread of the log of each boundary; 0 for sharp ones.
+        timeline_weight: The weight of the loss on the whole timeline.
+    """
 
     pretraining: float = 0.2
     blur: float = 0.2
@@ -125,15 +129,15 @@ class Anticipatr(FeatureForecaster):
     }
 
     def build(self) -> nn.ModuleDict:
-        segments = SegmentEncoder(self, self.layers, post_norm=False)
+        segments = SegmentEncoder(self, post_norm=False)
         return nn.ModuleDict({"segments": segments, "decoder": SetDecoder(self)})
 
-    def teach(self, tracks: Tracks, pieces: Ints, rng: np.random.Generator) -> dict[str, Array]:
-        cuts, horizon = self.cut_anywhere(tracks, pieces, rng), rng.uniform(NEAREST, 1, len(pieces))
+    def make_batch(self, table: PieceTable, pieces: Ints, rng: np.random.Generator) -> ArrayBatch:
+        cuts, horizon = self.cut_anywhere(table, pieces, rng), rng.uniform(NEAREST, 1, len(pieces))
         later = np.zeros((len(pieces), self.classes), dtype=bool)
-        for row, last in enumerate(tracks.last[cuts.episodes]):
-            later[row, tracks.labels[cuts.current[row] : last]] = True
-        return self.lesson(cuts, horizon * self.reach) | {"horizon": horizon, "later": later}
+        for row, last in enumerate(table.last[cuts.episodes]):
+            later[row, table.labels[cuts.current[row] : last]] = True
+        return self.with_targets(cuts, horizon * self.reach) | {"horizon": horizon, "later": later}
 
     def stages(self) -> list[Stage]:
         return [
@@ -142,6 +146,7 @@ class Anticipatr(FeatureForecaster):
         ]
 
     def pretraining_losses(self, network: Any, batch: Batch) -> Losses:
+        """Each stretch says which labels are still to come in its episode."""
         logits = network.segments.recognise(network.segments(batch))  # (B, STRETCHES, classes)
         later = batch["later"][:, None].expand_as(logits).float()
         return {"later": F.binary_cross_entropy_with_logits(logits, later)}
@@ -151,44 +156,39 @@ class Anticipatr(FeatureForecaster):
         logits, spans = network.decoder(memory, network.segments(batch), batch["horizon"])
         true = torch.stack([ends - batch["shares"], ends], -1)
         recognition = cross_entropy(network.decoder.past.recognise(memory), batch["seen"])
-        timeline = self.chances(logits, spans, batch["future"].shape[1])
+        timeline = self.probabilities(logits, spans, batch["future"].shape[1])
         return set_losses(logits, spans, batch["labels"], true) | {
             "recognition": recognition,
-            "timeline": self.timeline_weight * timeline_error(timeline, batch["future"]),
+            "timeline": self.timeline_weight * queries.timeline_error(timeline, batch["future"]),
         }
 
-    def answer(self, network: Any, batch: Batch, moments: Sequence[Moment]) -> list[Forecast]:
-        encoded = zip(network.decoder.past(batch), network.segments(batch), moments, strict=True)
-        return [
-            ForHorizon(self.schema, moment, partial(self.decode, memory, segments, moment))
-            for memory, segments, moment in encoded
-        ]
+    def answer(self, network: Any, batch: Batch, times: list[CutTime]) -> list[Forecast]:
+        model = copy(self)  # Fitting again must not change these forecasts.
+        encoded = zip(network.decoder.past(batch), network.segments(batch), times, strict=True)
+        return [PerHorizonForecast(model, *cut) for cut in encoded]
 
-    def decode(
-        self, memory: Tensor, segments: Tensor, moment: Moment, share: float
-    ) -> tuple[Floats, Floats]:
-        """The timeline for a horizon that is this share of the furthest."""
-        horizon = memory.new_tensor([share])
-        with self.inferring() as network:
-            logits, spans = network.decoder(memory[None], segments[None], horizon)
-        return self.timeline(moment, self.chances(logits, spans, TIMELINE_CELLS)[0], share)
-
-    def chances(self, logits: Tensor, spans: Tensor, cells: int) -> Tensor:
+    def probabilities(self, logits: Tensor, spans: Tensor, cells: int) -> Tensor:
         """(B, cells, classes): the real labels of the queries that cover each cell."""
         starts, ends = spans.unbind(-1)
         # An end at the horizon only says that the segment goes on, so it is not blurred.
-        covers = coverage(starts, ends.masked_fill(ends > 0.95, torch.inf), self.blur, cells) + 1e-6
+        ends = ends.masked_fill(ends > 0.95, torch.inf)
+        covers = queries.coverage(starts, ends, self.blur, cells) + 1e-6
         return F.normalize(covers @ logits.float().softmax(-1)[..., : self.stop], p=1, dim=-1)
 
 
-class ForHorizon(ScoredForecast):
+class PerHorizonForecast(ScoredForecast):
     """Decodes again for each horizon that `segments` is asked for."""
 
-    def __init__(
-        self, schema: Schema, moment: Moment, decode: Callable[[float], tuple[Floats, Floats]]
-    ) -> None:
-        super().__init__(schema, moment.now, timeline=decode(1.0), ends_at=moment.ends_at)
-        self._decode = decode
+    def __init__(self, model: Anticipatr, memory: Tensor, segments: Tensor, time: CutTime) -> None:
+        self._model, self._encoded, self._time = model, (memory[None], segments[None]), time
+        super().__init__(model.schema, time.now, timeline=self._decode(1.0), ends_at=time.ends_at)
+
+    def _decode(self, share: float) -> tuple[Floats, Floats]:
+        """The timeline for a horizon that is this share of the furthest."""
+        with self._model.inferring() as network:
+            logits, spans = network.decoder(*self._encoded, self._encoded[0].new_tensor([share]))
+        cells = self._model.probabilities(logits, spans, TIMELINE_CELLS)[0]
+        return self._model.timeline(self._time, cells, share)
 
     def _grid(self, horizon: float) -> tuple[Floats, Floats, Floats, Floats]:
         share = horizon / self.natural_horizon()

@@ -7,7 +7,6 @@ Ours starts from extracted features, and classifies the transformer's output bef
 back to them. It trains on the rollout that it is asked for, not only on single steps.
 """
 
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import torch
@@ -19,12 +18,14 @@ from nextact.models.neural.windows import (
     Anticipation,
     Architecture,
     Layout,
-    Lesson,
+    TrainingBatch,
     WindowForecaster,
 )
 
 
-class Anticipative(Architecture):
+class CausalTransformer(Architecture):
+    """Predicts each next step, and reads its own predictions to go further."""
+
     def __init__(self, layout: Layout, layers: int, heads: int) -> None:
         super().__init__(layout)
         self.positions = learned(layout.seen + layout.ahead - 1, layout.width)
@@ -45,14 +46,14 @@ class Anticipative(Architecture):
     def forward(self, tokens: Tensor, present: Tensor) -> Anticipation:
         return self._answer(self.predict(tokens))
 
-    def learn(self, lesson: Lesson) -> tuple[Anticipation, Losses]:
-        outputs = self.predict(lesson.seen[0])
+    def learn(self, batch: TrainingBatch) -> tuple[Anticipation, Losses]:
+        outputs = self.predict(batch.seen[0])
         anticipation = self._answer(outputs)
         steps = self.classifier(self.dropout(outputs[:, : self.layout.seen - 1]))
         return anticipation, {
-            "action": lesson.action_loss(anticipation.logits),
-            "next features": lesson.errors(self.to_features(outputs), slice(1, None)).mean(),
-            "next labels": lesson.label_loss(steps, first=1),
+            "action": batch.action_loss(anticipation.logits),
+            "next features": batch.errors(self.to_features(outputs), slice(1, None)).mean(),
+            "next labels": batch.label_loss(steps, first=1),
         }
 
     def _answer(self, outputs: Tensor) -> Anticipation:
@@ -77,8 +78,15 @@ class Anticipative(Architecture):
 
 
 class AVT(WindowForecaster):
+    """The Anticipative Video Transformer's head.
+
+    Args:
+        layers: Those of the transformer.
+        heads: The attention heads of each.
+    """
+
     fewest_slots = 1
-    paper: ClassVar[Mapping[str, Any]] = {
+    paper: ClassVar = {
         "width": 2048,
         "layers": 6,
         "heads": 4,
@@ -96,4 +104,4 @@ class AVT(WindowForecaster):
     heads: int = 4
 
     def architecture(self, layout: Layout) -> Architecture:
-        return Anticipative(layout, self.layers, self.heads)
+        return CausalTransformer(layout, self.layers, self.heads)

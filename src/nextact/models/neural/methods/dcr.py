@@ -9,9 +9,8 @@ nouns as marginals. The paper's fastest removal, 5% an epoch for 100 epochs, is 
 epochs that there are.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -19,17 +18,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nextact.models.neural.blocks import Encoder, Positions, learned
+from nextact.models.neural.losses import soft_cross_entropy
 from nextact.models.neural.training import Losses, Stage
 from nextact.models.neural.windows import (
     Anticipation,
     Architecture,
     Layout,
-    Lesson,
+    TrainingBatch,
     WindowForecaster,
 )
-from nextact.models.neural.windows.architecture import classification
 from nextact.models.neural.windows.network import WindowNetwork
-from nextact.models.neural.windows.questions import Example
+from nextact.models.neural.windows.targets import Example
 from nextact.utils.arrays import Floats
 
 # The examples are dealt into this many groups, each with its own curriculum.
@@ -39,7 +38,7 @@ PROBE = 4
 
 
 class Curriculum(nn.Module):
-    """Each example's chance of being shown a frame of the gap."""
+    """Each example's probability of being shown a frame of the gap."""
 
     ease: Tensor
     errors: Tensor  # (2, CURRICULA): in the last epoch and in this one; 0 if not yet known
@@ -51,6 +50,7 @@ class Curriculum(nn.Module):
         self.register_buffer("errors", torch.zeros(2, CURRICULA))
 
     def advance(self) -> None:
+        """End an epoch: lower each ease by as much as its error fell, by `fastest` at most."""
         old, new = self.errors
         change = torch.where((old > 0) & (new > 0), new / old, 1.0)
         self.ease *= change.clamp(self.fastest, 1)
@@ -58,6 +58,8 @@ class Curriculum(nn.Module):
 
 
 class Reconstruction(Architecture):
+    """Rebuilds the hidden steps of the gap and of the `span` after it, and classifies them."""
+
     def __init__(self, layout: Layout, layers: int, heads: int, span: int, fastest: float) -> None:
         super().__init__(layout)
         self.span, self.length = span, layout.seen + layout.ahead + span
@@ -73,24 +75,22 @@ class Reconstruction(Architecture):
         hidden = F.pad(tokens, (0, 0, 0, self.length - self.layout.seen))
         return self._answer(self.encoder(self.positions(hidden)))
 
-    def learn(self, lesson: Lesson) -> tuple[Anticipation, Losses]:
-        if lesson.pretraining:
-            return self._learn_order(lesson.tokens)
-        layout, tokens = self.layout, lesson.tokens  # (B, length, W)
-        examples = lesson.batch["numbers"] % CURRICULA
+    def learn(self, batch: TrainingBatch) -> tuple[Anticipation, Losses]:
+        if batch.pretraining:
+            return self._learn_order(batch.tokens)
+        layout, tokens = self.layout, batch.tokens  # (B, length, W)
+        examples = batch["numbers"] % CURRICULA
         steps = torch.arange(self.length, device=tokens.device)
-        lucky = (
-            torch.rand(tokens.shape[:2], device=tokens.device)
-            < self.curriculum.ease[examples, None]
-        )
-        shown = (steps < layout.seen) | (lucky & (steps < layout.seen + layout.ahead))
+        draws = torch.rand(tokens.shape[:2], device=tokens.device)
+        kept = draws < self.curriculum.ease[examples, None]
+        shown = (steps < layout.seen) | (kept & (steps < layout.seen + layout.ahead))
         rebuilt = self.encoder(self.positions(tokens * shown[..., None]))
-        errors = lesson.errors(self.to_features(rebuilt), slice(None))  # (B, length)
+        errors = batch.errors(self.to_features(rebuilt), slice(None))  # (B, length)
         probe = ((steps * shown).amax(dim=1, keepdim=True) + PROBE).clamp(max=self.length - 1)
         self.curriculum.errors[1, examples] = errors.detach().gather(1, probe)[:, 0].float()
         anticipation = self._answer(rebuilt)
         return anticipation, {
-            "action": lesson.action_loss(anticipation.logits),
+            "action": batch.action_loss(anticipation.logits),
             "hidden features": errors[~shown].mean(),
         }
 
@@ -100,7 +100,7 @@ class Reconstruction(Architecture):
         guesses = 10 * F.normalize(encoded, dim=-1) @ F.normalize(self.places, dim=-1).T
         steps = torch.arange(self.length, device=tokens.device)
         nearness = (-(((steps[:, None] - steps) / 5) ** 2)).softmax(dim=-1)
-        return self._answer(encoded), {"order": classification(guesses, nearness)}
+        return self._answer(encoded), {"order": soft_cross_entropy(guesses, nearness)}
 
     def _answer(self, rebuilt: Tensor) -> Anticipation:
         """An answer is read from the `span` steps that follow its moment."""
@@ -110,14 +110,18 @@ class Reconstruction(Architecture):
 
 
 class DCR(WindowForecaster):
-    """`span` is the steps of an action that are rebuilt and classified.
+    """Dynamic Context Removal.
 
-    `pretraining` is the epochs spent on the order of frames, as a multiple of `epochs`.
+    Args:
+        span: The steps of an action that are rebuilt and classified.
+        layers: Those of the transformer.
+        heads: The attention heads of each.
+        pretraining: The epochs spent on the order of frames, as a multiple of `epochs`.
     """
 
-    own_objectives: ClassVar[Mapping[str, float]] = {"parts": 0.5}
+    own_objectives: ClassVar = {"parts": 0.5}
     positive = (*WindowForecaster.positive, "span")
-    paper: ClassVar[Mapping[str, Any]] = {
+    paper: ClassVar = {
         "width": 1024,
         "layers": 6,
         "heads": 16,
@@ -145,7 +149,7 @@ class DCR(WindowForecaster):
         return np.concatenate([gap, gap[-1] + self.spacing * np.arange(1, self.span + 1)])
 
     def stages(self) -> list[Stage]:
-        *order, main = self.stages_after("order", self.pretraining)
+        *order, main = self.with_pretraining("order", self.pretraining)
         return [*order, replace(main, after_epoch=_remove_context)]
 
 

@@ -16,12 +16,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nextact.models.neural.blocks import mlp
-from nextact.models.neural.planning.planner import NeuralPlanner, Request
-from nextact.models.neural.planning.search import extend
+from nextact.models.neural.planning.planner import NeuralPlanner, PlanRequest
 from nextact.models.neural.training import Batch, Losses
 
 
-class Network(nn.Module):
+class DualDynamics(nn.Module):
+    """An encoder of states, the forward dynamics and the conjugate dynamics."""
+
     usual_error: Tensor  # of the forward model
 
     def __init__(self, ends: int, actions: int, width: int, dropout: float) -> None:
@@ -47,7 +48,14 @@ class Network(nn.Module):
 
 
 class DDN(NeuralPlanner):
-    """The search keeps `beam` plans. `pull` weighs the distance from the goal in their ranks."""
+    """The Dual Dynamics Network.
+
+    Args:
+        width: That of a state.
+        beam: The plans that the search keeps.
+        pull: The weight of the distance from the goal in a plan's rank.
+        state_weight: The weight of the forward model's loss.
+    """
 
     intermediate = True
     positive = (*NeuralPlanner.positive, "beam")
@@ -60,10 +68,10 @@ class DDN(NeuralPlanner):
 
     paper: ClassVar = {"width": 128, "learning_rate": 1e-4, "epochs": 200}
 
-    def build(self) -> Network:
-        return Network(self.codec.width, self.codec.actions, self.width, self.dropout)
+    def build(self) -> DualDynamics:
+        return DualDynamics(self.codec.width, self.codec.actions, self.width, self.dropout)
 
-    def losses(self, network: Network, batch: Batch) -> Losses:
+    def losses(self, network: DualDynamics, batch: Batch) -> Losses:
         actions, seen = batch["actions"], network.encode(batch["states"])  # (B, T), (B, T + 1, W)
         state = seen[:, 0]
         previous = memory = torch.zeros_like(state)
@@ -81,16 +89,15 @@ class DDN(NeuralPlanner):
             "states": self.state_weight * error,
         }
 
-    def propose(self, network: Network, request: Request) -> tuple[Tensor, Tensor]:
+    def propose(self, network: DualDynamics, request: PlanRequest) -> tuple[Tensor, Tensor]:
         state, goal = network.encode(request.ends).unbind(1)  # each (1, W)
         previous = memory = torch.zeros_like(state)
         scores, plans = state.new_zeros(1), state.new_zeros(1, 0, dtype=torch.long)
-        for step in range(request.steps):
+        for _ in range(request.steps):
             logits, memory = network.suggest(state, previous, memory)
-            beam = max(self.beam, request.k)
-            scores, kept, action = extend(scores, logits.log_softmax(1), request.label(step), beam)
-            plans, memory = torch.cat([plans[kept], action[:, None]], 1), memory[kept]
-            state, previous = network.advance(state[kept], action)
+            totals = scores[:, None] + logits.log_softmax(1)
+            plans, scores, kept = request.beam_step(plans, totals, self.beam)
+            (state, previous), memory = network.advance(state[kept], plans[:, -1]), memory[kept]
         if request.last is None:
             scores = scores - self.pull * (state - goal).square().mean(1) / network.usual_error
         return plans, scores.softmax(0)

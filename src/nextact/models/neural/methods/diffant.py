@@ -8,24 +8,21 @@ Ours keeps the embeddings at a fixed norm, so that they cannot collapse, and den
 mean embedding under the predictor's probabilities. Its encoder and lengths are those of our FUTR.
 """
 
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nextact.forecasts import Forecast, SampledForecast
-from nextact.models.neural.blocks import Decoder, learned, mlp, sinusoid
+from nextact.models.neural.blocks import learned, mlp, sinusoid
 from nextact.models.neural.diffusion import denoised, fixed_noise, noised
-from nextact.models.neural.segments.forecaster import Moment, cross_entropy
-from nextact.models.neural.segments.observer import (
-    FeatureForecaster,
-    PastEncoder,
-    share_error,
-    shares_until_stop,
-)
-from nextact.models.neural.segments.rollout import futures_of
+from nextact.models.neural.losses import cross_entropy
+from nextact.models.neural.segments import queries
+from nextact.models.neural.segments.feature_forecaster import FeatureForecaster, PastEncoder
+from nextact.models.neural.segments.forecaster import CutTime
+from nextact.models.neural.segments.rollout import to_futures
 from nextact.models.neural.training import Batch, Losses
 
 LATENT = 16
@@ -33,19 +30,20 @@ LATENT = 16
 NORM = 2.0
 
 
-class Network(nn.Module):
+class LatentDenoiser(nn.Module):
+    """An encoder of the past, and a decoder that cleans a latent for each future segment."""
+
     def __init__(self, model: "DiffAnt") -> None:
         super().__init__()
         width = model.width
-        self.past = PastEncoder(model, model.layers, post_norm=True)
+        self.past = PastEncoder(model, post_norm=True)
         self.table, self.queries = learned(model.stop + 1, LATENT), learned(model.slots, width)
         self.enter, self.level = nn.Linear(LATENT, width), mlp(width, width, width)
-        self.decoder = Decoder(
-            width, model.decoder_layers, model.heads, model.dropout, post_norm=True
-        )
+        self.decoder = model.new_decoder(post_norm=True)
         self.label, self.length = nn.Linear(width, model.stop + 1), nn.Linear(width, 1)
 
     def embeddings(self) -> Tensor:
+        """(classes + 1, latent): the clean latent of each label."""
         return NORM * F.normalize(self.table, dim=1)
 
     def forward(self, memory: Tensor, latents: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:
@@ -55,11 +53,18 @@ class Network(nn.Module):
         return self.label(out), self.length(out)[..., 0]
 
     def denoise(self, memory: Tensor, latents: Tensor, levels: Tensor) -> Tensor:
+        """(B, Q, latent): the mean embedding under the predicted labels' probabilities."""
         return self.forward(memory, latents, levels)[0].softmax(-1) @ self.embeddings()
 
 
 class DiffAnt(FeatureForecaster):
-    """It draws `samples` futures in `denoising` steps, or one from zeros if `deterministic`."""
+    """Samples futures by diffusion over action embeddings.
+
+    Args:
+        samples: The futures that it draws.
+        denoising: The steps in which it draws each.
+        deterministic: Give one future, from zeros in place of noise.
+    """
 
     positive = (*FeatureForecaster.positive, "denoising")
 
@@ -78,10 +83,10 @@ class DiffAnt(FeatureForecaster):
         "blending": 0.0,
     }
 
-    def build(self) -> Network:
-        return Network(self)
+    def build(self) -> LatentDenoiser:
+        return LatentDenoiser(self)
 
-    def losses(self, network: Network, batch: Batch) -> Losses:
+    def losses(self, network: LatentDenoiser, batch: Batch) -> Losses:
         memory, embeddings = network.past(batch), network.embeddings()
         clean = embeddings[batch["labels"].clamp(min=0)]  # (B, Q, latent)
         labels, lengths = network(memory, *noised(clean))
@@ -90,22 +95,21 @@ class DiffAnt(FeatureForecaster):
             "recognition": cross_entropy(network.past.recognise(memory), batch["seen"]),
             "embedding": (errors.square() * (batch["labels"] >= 0)[..., None]).mean(),
             "labels": cross_entropy(labels, batch["labels"]),
-            "lengths": share_error(lengths, batch["shares"]),
+            "lengths": queries.share_error(lengths, batch["shares"]),
         }
 
-    def answer(self, network: Network, batch: Batch, moments: Sequence[Moment]) -> list[Forecast]:
+    def answer(self, network: Any, batch: Batch, times: list[CutTime]) -> list[Forecast]:
         memories = network.past(batch)
         start = fixed_noise(self.seed, self.samples, self.slots, LATENT, device=memories.device)
         if self.deterministic:
             start = 0 * start[:1]
         forecasts: list[Forecast] = []
-        for moment, memory in zip(moments, memories[:, None], strict=True):
+        for time, memory in zip(times, memories[:, None], strict=True):
             latents = denoised(partial(network.denoise, memory), start, self.denoising)
             logits, lengths = network(memory, latents, latents.new_zeros(len(latents)))
-            labels, shares = logits[..., : self.stop].argmax(-1), shares_until_stop(logits, lengths)
-            pieces = labels.cpu().numpy(), shares.cpu().numpy() * self.reach
-            futures = futures_of(self.schema, moment, *pieces, reach=self.reach)
-            forecasts.append(
-                SampledForecast(self.schema, moment.now, futures, ends_at=moment.ends_at)
-            )
+            labels = logits[..., : self.stop].argmax(-1).cpu().numpy()
+            units = queries.shares_until_stop(logits, lengths).cpu().numpy() * self.reach
+            futures = to_futures(self.schema, time, labels, units)
+            futures = replace(futures, reach=self.reach * time.unit)
+            forecasts.append(SampledForecast(self.schema, time.now, futures, ends_at=time.ends_at))
         return forecasts

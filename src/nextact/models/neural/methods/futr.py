@@ -10,35 +10,28 @@ with each boundary spread by `blur`, and is a fourth loss. Training pasts are bl
 preset turns these three off.
 """
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from nextact.forecasts import Forecast
-from nextact.models.neural.blocks import Decoder, learned
-from nextact.models.neural.segments.forecaster import TIMELINE_CELLS, Moment, cross_entropy
-from nextact.models.neural.segments.observer import (
-    FeatureForecaster,
-    PastEncoder,
-    coverage,
-    share_error,
-    shares_until_stop,
-    timeline_error,
-)
+from nextact.models.neural.blocks import learned
+from nextact.models.neural.losses import cross_entropy
+from nextact.models.neural.segments import queries
+from nextact.models.neural.segments.feature_forecaster import FeatureForecaster, PastEncoder
+from nextact.models.neural.segments.forecaster import TIMELINE_CELLS
 from nextact.models.neural.training import Batch, Losses
 
 
-class Network(nn.Module):
+class FutureTransformer(nn.Module):
+    """An encoder of the past, and a decoder with a query for each future segment."""
+
     def __init__(self, model: "FUTR") -> None:
         super().__init__()
         width = model.width
-        self.past = PastEncoder(model, model.layers, post_norm=True)
+        self.past = PastEncoder(model, post_norm=True)
         self.queries = learned(model.slots, width)
-        self.decoder = Decoder(
-            width, model.decoder_layers, model.heads, model.dropout, post_norm=True
-        )
+        self.decoder = model.new_decoder(post_norm=True)
         self.label, self.length = nn.Linear(width, model.stop + 1), nn.Linear(width, 1)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
@@ -49,6 +42,13 @@ class Network(nn.Module):
 
 
 class FUTR(FeatureForecaster):
+    """The Future Transformer.
+
+    Args:
+        blur: The spread of the log of each boundary; 0 for sharp ones.
+        timeline_weight: The weight of the loss on the whole timeline.
+    """
+
     blur: float = 0.2
     timeline_weight: float = 1.0
 
@@ -69,25 +69,25 @@ class FUTR(FeatureForecaster):
         "blending": 0.0,
     }
 
-    def build(self) -> Network:
-        return Network(self)
+    def build(self) -> FutureTransformer:
+        return FutureTransformer(self)
 
-    def losses(self, network: Network, batch: Batch) -> Losses:
+    def losses(self, network: FutureTransformer, batch: Batch) -> Losses:
         seen, labels, lengths = network(batch)
-        timeline = self.chances(labels, lengths, batch["future"].shape[1])
+        timeline = self.probabilities(labels, lengths, batch["future"].shape[1])
         return {
             "recognition": cross_entropy(seen, batch["seen"]),
             "labels": cross_entropy(labels, batch["labels"]),
-            "lengths": share_error(lengths, batch["shares"]),
-            "timeline": self.timeline_weight * timeline_error(timeline, batch["future"]),
+            "lengths": queries.share_error(lengths, batch["shares"]),
+            "timeline": self.timeline_weight * queries.timeline_error(timeline, batch["future"]),
         }
 
-    def answer(self, network: Network, batch: Batch, moments: Sequence[Moment]) -> list[Forecast]:
+    def predict(self, network: FutureTransformer, batch: Batch) -> Tensor:
         _, labels, lengths = network(batch)
-        return self.timelines(moments, self.chances(labels, lengths, TIMELINE_CELLS))
+        return self.probabilities(labels, lengths, TIMELINE_CELLS)
 
-    def chances(self, labels: Tensor, lengths: Tensor, cells: int) -> Tensor:
+    def probabilities(self, labels: Tensor, lengths: Tensor, cells: int) -> Tensor:
         """(B, cells, classes): the queries before the first stop, laid end to end."""
-        ends = shares_until_stop(labels, lengths).cumsum(1)
-        covers = coverage(nn.functional.pad(ends[:, :-1], (1, 0)), ends, self.blur, cells)
+        ends = queries.shares_until_stop(labels, lengths).cumsum(1)
+        covers = queries.coverage(nn.functional.pad(ends[:, :-1], (1, 0)), ends, self.blur, cells)
         return covers @ labels[..., : self.stop].float().softmax(-1)

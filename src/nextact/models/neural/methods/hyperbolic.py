@@ -8,23 +8,23 @@ Ours trains the classifier beside the predictor rather than on a frozen one. Eve
 Euclidean, and points keep away from the rim, so that AdamW and float32 suffice.
 """
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nextact.models.neural.blocks import mlp
+from nextact.models.neural.losses import soft_cross_entropy
 from nextact.models.neural.training import Losses
 from nextact.models.neural.windows import (
     Anticipation,
     Architecture,
     Layout,
-    Lesson,
+    TrainingBatch,
     WindowForecaster,
 )
-from nextact.models.neural.windows.architecture import classification, sum_by
+from nextact.models.neural.windows.architecture import sum_by
 
 # No point is further from the origin than twice this.
 LONGEST = 2.5
@@ -59,7 +59,9 @@ class Hyperplanes(nn.Module):
         return signed * self.normals.norm(dim=-1)  # type: ignore[no-any-return]
 
 
-class Predictability(Architecture):
+class HyperbolicPredictor(Architecture):
+    """Predicts later steps with a GRU, and classifies them in the Poincaré ball."""
+
     ancestors: Tensor
 
     def __init__(self, layout: Layout) -> None:
@@ -76,6 +78,7 @@ class Predictability(Architecture):
         self.classifier = Hyperplanes(width, layout.classes + size)
 
     def embed(self, x: Tensor) -> Tensor:
+        """(..., W) states as points in the ball."""
         return to_ball(self.tangent(x))
 
     def roll_out(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -90,19 +93,19 @@ class Predictability(Architecture):
     def forward(self, tokens: Tensor, present: Tensor) -> Anticipation:
         return self._answer(*self.roll_out(tokens))[0]
 
-    def learn(self, lesson: Lesson) -> tuple[Anticipation, Losses]:
-        seen, targets = self.layout.seen, lesson.batch["targets"]
-        states, future = self.roll_out(lesson.seen[0])
+    def learn(self, batch: TrainingBatch) -> tuple[Anticipation, Losses]:
+        seen, targets = self.layout.seen, batch["targets"]
+        states, future = self.roll_out(batch.seen[0])
         anticipation, every_level = self._answer(states, future)
         # Each prediction has to pick what came from among other times and other episodes.
         predicted, came = (
-            self.embed(x).flatten(0, 1) for x in (future[:, 1:], lesson.tokens[:, seen:])
+            self.embed(x).flatten(0, 1) for x in (future[:, 1:], batch.tokens[:, seen:])
         )
-        there = lesson.present[:, seen:].flatten()
+        there = batch.present[:, seen:].flatten()
         closeness = -distances(predicted, came).square()
-        contrast = classification(closeness.masked_fill(~there, -1e4), there.float().diag())
+        contrast = soft_cross_entropy(closeness.masked_fill(~there, -1e4), there.float().diag())
         levels = sum_by(targets, self.ancestors, every_level.shape[-1])
-        hierarchy = classification(every_level, levels.clamp(max=1), self.layout.exclusive)
+        hierarchy = soft_cross_entropy(every_level, levels.clamp(max=1), self.layout.exclusive)
         return anticipation, {"contrast": contrast, "hierarchy": hierarchy}
 
     def _answer(self, states: Tensor, future: Tensor) -> tuple[Anticipation, Tensor]:
@@ -112,10 +115,12 @@ class Predictability(Architecture):
 
 
 class Hyperbolic(WindowForecaster):
-    own_objectives: ClassVar[Mapping[str, float]] = {"goal": 1.0}
+    """Predicts the future in hyperbolic space, at each level of a hierarchy of actions."""
+
+    own_objectives: ClassVar = {"goal": 1.0}
     fewest_slots = 3
     actions_in_view = 8
-    paper: ClassVar[Mapping[str, Any]] = {
+    paper: ClassVar = {
         "steps": 5,
         "epochs": 200,
         "learning_rate": 1e-3,
@@ -126,4 +131,4 @@ class Hyperbolic(WindowForecaster):
     steps: int = 8
 
     def architecture(self, layout: Layout) -> Architecture:
-        return Predictability(layout)
+        return HyperbolicPredictor(layout)

@@ -7,16 +7,15 @@ The authors' code only detects. Ours anticipates as TeSTra does, with a learned 
 offset after the short memory, and recognises the short memory with a classifier of its own.
 """
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nextact.models.neural.blocks import Decoder, Positions, learned
+from nextact.models.neural.inputs import EncodedEpisode
 from nextact.models.neural.windows import Anticipation, Architecture, Layout, WindowForecaster
-from nextact.models.neural.windows.reading import Labels
 from nextact.utils.arrays import Floats
 
 
@@ -35,25 +34,17 @@ class LongMemory(nn.Module):
 
 
 class LongShort(Architecture):
-    """The last `short` tokens are the short memory, and `first_stage` reads those before."""
+    """The last `model.steps` tokens are the short memory, and `first_stage` reads those before."""
 
-    def __init__(
-        self,
-        layout: Layout,
-        first_stage: nn.Module,
-        short: int,
-        summary: int,
-        layers: int,
-        heads: int,
-    ) -> None:
+    def __init__(self, layout: Layout, first_stage: nn.Module, model: "LSTR") -> None:
         super().__init__(layout)
         width, answers = layout.width, len(layout.slots)
-        self.short, self.first_stage = short, first_stage
-        self.summary = learned(summary, width)
-        self.second_stage = Decoder(width, layers, heads)
+        self.short, self.first_stage = model.steps, first_stage
+        self.summary = learned(model.summary, width)
+        self.second_stage = Decoder(width, model.layers, model.heads)
         self.future = learned(answers, width)
-        self.positions = Positions(width, short + answers)
-        self.decoder = Decoder(width, layers, heads, causal=True)
+        self.positions = Positions(width, self.short + answers)
+        self.decoder = Decoder(width, model.layers, model.heads, causal=True)
         self.dropout = nn.Dropout(layout.dropout)
         self.classifier = layout.classifier()
 
@@ -74,18 +65,26 @@ class LongShort(Architecture):
         return Anticipation(self.classifier(self.dropout(codes)), codes, states)
 
     def decode(self, steps: Tensor, summary: Tensor) -> Tensor:
+        """The short memory and the queries, (B, short + Q, W), after reading the summary."""
         return self.decoder.forward(steps, summary)
 
 
 class LSTR(WindowForecaster):
-    """`steps` is the short memory. The long one has `long` steps, each `stride` times as far apart.
+    """The Long Short-Term Transformer.
 
-    The first stage leaves `queries` tokens of it, and the second leaves `summary`.
+    Args:
+        steps: Those of the short memory.
+        long: The steps of the long memory.
+        stride: How many times as far apart those are.
+        queries: The tokens that the first stage leaves of the long memory.
+        summary: The tokens that the second leaves.
+        layers: Those of the second stage, and of the decoder.
+        heads: The attention heads of each layer.
     """
 
-    own_objectives: ClassVar[Mapping[str, float]] = {"recognition": 1.0}
+    own_objectives: ClassVar = {"recognition": 1.0}
     positive = (*WindowForecaster.positive, "long", "stride", "summary")
-    paper: ClassVar[Mapping[str, Any]] = {
+    paper: ClassVar = {
         "width": 1024,
         "heads": 16,
         "layers": 2,
@@ -111,10 +110,9 @@ class LSTR(WindowForecaster):
     heads: int = 4
 
     def architecture(self, layout: Layout) -> Architecture:
-        first_stage = LongMemory(self.width, self.queries, self.heads)
-        return LongShort(layout, first_stage, self.steps, self.summary, self.layers, self.heads)
+        return LongShort(layout, LongMemory(self.width, self.queries, self.heads), self)
 
-    def seen_times(self, now: float, labels: Labels) -> Floats:
+    def seen_times(self, now: float, episode: EncodedEpisode) -> Floats:
         back = np.r_[np.arange(self.steps), self.steps + self.stride * np.arange(self.long)]
         times: Floats = now - self.spacing * back[::-1]
         return times

@@ -9,8 +9,7 @@ each feature in the window. Times are log-normal rather than fitted by squared e
 have intervals, and the next action's duration is given too.
 """
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +19,8 @@ from nextact.models.neural.windows import Anticipation, Architecture, Layout, Wi
 
 
 class ThreeStreams(Architecture):
+    """Joins the history, the last step and the scene into one code."""
+
     def __init__(self, layout: Layout, layers: int) -> None:
         super().__init__(layout)
         width = layout.width
@@ -39,9 +40,15 @@ class ThreeStreams(Architecture):
 
 
 class Mahmud(WindowForecaster):
-    own_objectives: ClassVar[Mapping[str, float]] = {"timing": 1.0}
+    """Predicts the next action and its start together.
+
+    Args:
+        layers: Those of the LSTM.
+    """
+
+    own_objectives: ClassVar = {"timing": 1.0}
     actions_in_view = 3
-    paper: ClassVar[Mapping[str, Any]] = {"width": 256, "steps": 3, "learning_rate": 1e-3}
+    paper: ClassVar = {"width": 256, "steps": 3, "learning_rate": 1e-3}
 
     steps: int = 12
     layers: int = 2

@@ -8,8 +8,7 @@ A past of features has no boundaries between actions, so our clips are of one le
 nouns are combined only into actions that the vocabulary has. Without parts, a head scores actions.
 """
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from torch import Tensor, nn
 
@@ -27,7 +26,7 @@ class PartHeads(nn.Module):
         values, self.size = layout.part_values()
         self.register_buffer("values", values, persistent=False)
         self.parts = nn.Linear(layout.width, len(layout.slots) * self.size)
-        self.bias = nn.Parameter(layout.log_shares())
+        self.bias = nn.Parameter(layout.log_prior())
 
     def forward(self, code: Tensor) -> Tensor:
         """(B, W) to (B, Q C)."""
@@ -36,6 +35,8 @@ class PartHeads(nn.Module):
 
 
 class SeparateHeads(Architecture):
+    """A transformer whose last token feeds a head for each future step."""
+
     def __init__(self, layout: Layout, layers: int, heads: int) -> None:
         super().__init__(layout)
         self.positions = Positions(layout.width)
@@ -52,7 +53,14 @@ class SeparateHeads(Architecture):
 
 
 class MultiHead(WindowForecaster):
-    paper: ClassVar[Mapping[str, Any]] = {
+    """Ego4D's baseline for long-term anticipation.
+
+    Args:
+        layers: Those of the transformer.
+        heads: The attention heads of each.
+    """
+
+    paper: ClassVar = {
         "width": 2048,
         "layers": 6,
         "heads": 8,

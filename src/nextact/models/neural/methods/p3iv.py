@@ -23,8 +23,8 @@ from torch import Tensor, nn
 from nextact.errors import InputError
 from nextact.models.neural.blocks import Decoder, learned, mlp
 from nextact.models.neural.diffusion import fixed_noise
-from nextact.models.neural.planning.planner import NeuralPlanner, Request
-from nextact.models.neural.planning.search import extend
+from nextact.models.neural.inputs import transition_pairs
+from nextact.models.neural.planning.planner import NeuralPlanner, PlanRequest
 from nextact.models.neural.training import Batch, Losses
 from nextact.timeline import Dataset
 from nextact.utils.arrays import Floats, Ints
@@ -35,7 +35,9 @@ BEAM = 256
 TEMPERATURE = 0.1
 
 
-class Network(nn.Module):
+class PlanGenerator(nn.Module):
+    """A decoder from two ends and noise to a plan, and the critic of its states."""
+
     text: Tensor
 
     def __init__(self, model: "P3IV") -> None:
@@ -58,21 +60,26 @@ class Network(nn.Module):
         out = self.decoder(queries, self.memory[None])
         return self.action(out[:, :-1]), F.normalize(self.state(out[:, 1:]), dim=2)
 
-    def judge(self, states: Tensor, learning: bool) -> Tensor:
+    def critique(self, states: Tensor, learning: bool) -> Tensor:
         """The critic's logit, (B,), that (B, T, text) states are the embeddings of a real plan."""
         flat = F.pad(states, (0, 0, 0, len(self.positions) - 1 - states.shape[1])).flatten(1)
-        weights = {
-            name: w if learning else w.detach() for name, w in self.critic.named_parameters()
-        }
+        weights = {n: w if learning else w.detach() for n, w in self.critic.named_parameters()}
         logits: Tensor = torch.func.functional_call(self.critic, weights, flat)[:, 0]
         return logits
 
 
 class P3IV(NeuralPlanner):
-    """`embeddings`, an array or a .npy file, has a row for each action of the data's vocabulary.
+    """Plans with text embeddings of the steps as its only supervision between the ends.
 
-    Without it each action gets a random one, which tells steps apart but says nothing of meaning.
-    `transition_weight` is the power to which Viterbi raises the transitions' probabilities.
+    Args:
+        embeddings: An array or a .npy file, with a row for each action of the data's vocabulary.
+            Without it each action gets a random one, which says nothing of its meaning.
+        width: That of the decoder.
+        layers: Those of the decoder.
+        heads: The attention heads of each.
+        memories: The learned tokens that it reads.
+        samples: The draws of noise whose probabilities are averaged.
+        transition_weight: The power to which Viterbi raises the transitions' probabilities.
     """
 
     positive = (*NeuralPlanner.positive, "memories")
@@ -114,8 +121,7 @@ class P3IV(NeuralPlanner):
                 f"embeddings has {len(self.text)} rows. Give one for each of the {len(actions)} "
                 "actions, in the order of data.vocabulary."
             )
-        plans = [actions.encode(e.segments.actions) for e in data.values() if e.segments]
-        self.pairs = np.concatenate([[plan[:-1], plan[1:]] for plan in plans], axis=1)
+        self.pairs = transition_pairs(data)
 
     @property
     def text(self) -> Floats:
@@ -125,10 +131,10 @@ class P3IV(NeuralPlanner):
             rows = np.random.default_rng(self.seed).normal(size=(len(self.schema.actions), 32))
         return np.asarray(rows, np.float32)
 
-    def build(self) -> Network:
-        return Network(self)
+    def build(self) -> PlanGenerator:
+        return PlanGenerator(self)
 
-    def losses(self, network: Network, batch: Batch) -> Losses:
+    def losses(self, network: PlanGenerator, batch: Batch) -> Losses:
         actions, ends = batch["actions"], batch["states"]
         count, steps = actions.shape
         # The first few plans are made twice, from different noise, to measure diversity.
@@ -144,14 +150,14 @@ class P3IV(NeuralPlanner):
         if not network.training:
             return terms
         moved = (states[:twice] - again).abs().mean() / (noise[:twice] - noise[count:]).abs().mean()
-        real, made = (network.judge(s, True) for s in (network.text[actions], states.detach()))
+        real, fake = (network.critique(s, True) for s in (network.text[actions], states.detach()))
         return terms | {
             "diversity": 0.1 / (1 + 100 * moved),
-            "adversarial": 0.1 * F.softplus(-network.judge(states, False)).mean(),
-            "critic": 0.1 * (F.softplus(-real) + F.softplus(made)).mean(),
+            "adversarial": 0.1 * F.softplus(-network.critique(states, False)).mean(),
+            "critic": 0.1 * (F.softplus(-real) + F.softplus(fake)).mean(),
         }
 
-    def propose(self, network: Network, request: Request) -> tuple[Tensor, Tensor]:
+    def propose(self, network: PlanGenerator, request: PlanRequest) -> tuple[Tensor, Tensor]:
         noise = fixed_noise(self.seed, self.samples, NOISE, device=request.ends.device)
         logits, _ = network(request.ends.expand(self.samples, -1, -1), noise, request.steps)
         emissions = logits.softmax(2).mean(0).clamp(min=1e-30).log().cpu()  # (T, actions)
@@ -159,9 +165,7 @@ class P3IV(NeuralPlanner):
         for step, following in enumerate(emissions):
             if step:
                 following = following + self.transition_weight * self.transitions(plans[:, -1])
-            beam = max(BEAM, request.k)
-            scores, kept, action = extend(scores, following, request.label(step), beam)
-            plans = torch.cat([plans[kept], action[:, None]], 1)
+            plans, scores, _ = request.beam_step(plans, scores[:, None] + following, BEAM)
         return plans, scores.softmax(0)
 
     def transitions(self, previous: Tensor) -> Tensor:
@@ -175,6 +179,7 @@ class P3IV(NeuralPlanner):
 
 
 def read_embeddings(given: ArrayLike | PathLike) -> Floats:
+    """(actions, width) finite numbers, from an array or a .npy file."""
     try:
         rows = np.array(np.load(given) if isinstance(given, str | os.PathLike) else given, "f")
         if rows.ndim == 2 and rows.size and np.isfinite(rows).all():

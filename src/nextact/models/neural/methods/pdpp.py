@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from nextact.models.neural.blocks import mlp, sinusoid
 from nextact.models.neural.diffusion import denoised, fixed_noise, noised
-from nextact.models.neural.planning.planner import NeuralPlanner, Request
+from nextact.models.neural.planning.planner import NeuralPlanner, PlanRequest
 from nextact.models.neural.training import Batch, Losses
 
 LEVELS = 3
@@ -78,7 +78,15 @@ def projected(actions: Tensor, goal: Tensor, ends: Tensor) -> Tensor:
 
 
 class PDPP(NeuralPlanner):
-    """It draws `samples` plans, each in `denoising` steps. The ends count `end_weight` times."""
+    """Plans by projected diffusion.
+
+    Args:
+        width: That of the U-Net's first level.
+        growth: How many times as wide each further level is.
+        samples: The plans that it draws.
+        denoising: The steps in which it draws each.
+        end_weight: How many times the two ends count in the loss.
+    """
 
     positive = (*NeuralPlanner.positive, "growth", "denoising")
 
@@ -104,6 +112,7 @@ class PDPP(NeuralPlanner):
 
     @property
     def goals(self) -> int:
+        """The width of the one-hot goal, which is 1 where the data has no goals."""
         return max(len(self.schema.goals), 1)
 
     def build(self) -> nn.ModuleDict:
@@ -124,7 +133,7 @@ class PDPP(NeuralPlanner):
             "goal": (F.cross_entropy(guess, goal, reduction="none") * known).mean(),
         }
 
-    def propose(self, network: Any, request: Request) -> tuple[Tensor, Tensor]:
+    def propose(self, network: Any, request: PlanRequest) -> tuple[Tensor, Tensor]:
         ends, count = request.ends.expand(self.samples, -1, -1), self.samples
         slices = (torch.arange(count, device=ends.device) + 0.5) / count
         below = network.goal(request.ends.flatten(1)).softmax(1).cumsum(1)[:, :-1]

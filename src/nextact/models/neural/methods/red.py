@@ -7,8 +7,7 @@ regression and cross-entropy, REINFORCE rewards naming a new action soon after i
 The sizes and the schedule are unverified. Ours standardises the features that it predicts.
 """
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +18,7 @@ from nextact.models.neural.windows import (
     Anticipation,
     Architecture,
     Layout,
-    Lesson,
+    TrainingBatch,
     WindowForecaster,
 )
 
@@ -36,6 +35,8 @@ def earliness(guesses: Tensor, truth: Tensor) -> Tensor:
 
 
 class EncoderDecoder(Architecture):
+    """LSTMs that encode the window and decode the features to come, which are classified."""
+
     def __init__(self, layout: Layout, reward: float) -> None:
         super().__init__(layout)
         width = layout.width
@@ -43,12 +44,7 @@ class EncoderDecoder(Architecture):
         self.encoder = nn.LSTM(width, width, batch_first=True)
         self.decoder = nn.LSTMCell(layout.features, width)
         self.to_features = nn.Linear(width, layout.features)
-        self.classifier = nn.Sequential(
-            nn.Linear(layout.features, width),
-            nn.ReLU(),
-            nn.Dropout(layout.dropout),
-            layout.classifier(),
-        )
+        self.classifier = layout.feature_classifier(width)
         self.baseline = mlp(width, width, 1)
 
     def roll_out(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,36 +61,43 @@ class EncoderDecoder(Architecture):
         codes = future[:, self.layout.slots]
         return Anticipation(self.classifier(self.to_features(codes)), codes, states)
 
-    def learn(self, lesson: Lesson) -> tuple[Anticipation, Losses]:
+    def learn(self, batch: TrainingBatch) -> tuple[Anticipation, Losses]:
         now, slots = self.layout.seen - 1, self.layout.slots
-        states, future = self.roll_out(lesson.seen[0])
+        states, future = self.roll_out(batch.seen[0])
         features = self.to_features(future)
         logits = self.classifier(features)  # (B, 1 + ahead, C)
-        losses = {"future features": lesson.errors(features, slice(now, None)).mean()}
-        if not lesson.pretraining:
-            losses["action"] = lesson.action_loss(logits[:, slots])
-            losses |= self.reinforce(logits[:, 1:], future[:, 1:], lesson.batch["labels"][:, now:])
+        losses = {"future features": batch.errors(features, slice(now, None)).mean()}
+        if not batch.pretraining:
+            losses["action"] = batch.action_loss(logits[:, slots])
+            losses |= self.reinforce(logits[:, 1:], future[:, 1:], batch["labels"][:, now:])
         return Anticipation(logits[:, slots], future[:, slots], states), losses
 
     def reinforce(self, logits: Tensor, future: Tensor, labels: Tensor) -> Losses:
         """Draw a guess for each later step, and favour those that earn more than expected."""
-        log_chances = logits.float().log_softmax(dim=-1)
-        noise = torch.empty_like(log_chances).exponential_().log()
-        guesses = (log_chances - noise).argmax(dim=-1)  # (B, ahead), drawn by their chances
+        log_probabilities = logits.float().log_softmax(dim=-1)
+        noise = torch.empty_like(log_probabilities).exponential_().log()
+        guesses = (log_probabilities - noise).argmax(
+            dim=-1
+        )  # (B, ahead), drawn by their probabilities
         rewards = earliness(guesses, labels.argmax(dim=-1)) * labels[:, 1:].any(dim=-1)
-        to_come = rewards.flip(1).cumsum(dim=1).flip(1)
-        surprise = to_come - self.baseline(future.detach())[..., 0]
-        chosen = log_chances.gather(-1, guesses[..., None])[..., 0]
+        returns = rewards.flip(1).cumsum(dim=1).flip(1)
+        advantage = returns - self.baseline(future.detach())[..., 0]
+        chosen = log_probabilities.gather(-1, guesses[..., None])[..., 0]
         return {
-            "reward": -self.reward * (surprise.detach() * chosen).mean(),
-            "baseline": surprise.square().mean(),
+            "reward": -self.reward * (advantage.detach() * chosen).mean(),
+            "baseline": advantage.square().mean(),
         }
 
 
 class RED(WindowForecaster):
-    """`reward` weighs earliness. `pretraining` is the epochs of regression alone, over `epochs`."""
+    """The Reinforced Encoder-Decoder.
 
-    paper: ClassVar[Mapping[str, Any]] = {
+    Args:
+        reward: The weight of the reward for being early.
+        pretraining: The epochs of regression alone, as a multiple of `epochs`.
+    """
+
+    paper: ClassVar = {
         "width": 4096,
         "step": 0.25,
         "learning_rate": 1e-3,
@@ -109,4 +112,4 @@ class RED(WindowForecaster):
         return EncoderDecoder(layout, self.reward)
 
     def stages(self) -> list[Stage]:
-        return self.stages_after("regression", self.pretraining)
+        return self.with_pretraining("regression", self.pretraining)

@@ -5,12 +5,11 @@ A rolling LSTM sums up the past. An unrolling LSTM takes over its state and rere
 feature, once for each step of the time left and once more.
 
 The paper unrolls from each of a window's last 8 steps towards one action. Ours cuts a window for
-each offset and unrolls once, which teaches the same and also serves `at`. Features are first mapped
+each offset and unrolls once, which learns the same and also serves `at`. Features are first mapped
 to the LSTM's width, and the modality attention learns beside the branches, not after them.
 """
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from torch import Tensor, nn
 
@@ -19,12 +18,14 @@ from nextact.models.neural.windows import (
     Anticipation,
     Architecture,
     Layout,
-    Lesson,
+    TrainingBatch,
     WindowForecaster,
 )
 
 
 class RollingUnrolling(Architecture):
+    """One LSTM sums up the window, and another unrolls from its state."""
+
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
         self.rolling = nn.LSTM(layout.width, layout.width, batch_first=True)
@@ -43,19 +44,23 @@ class RollingUnrolling(Architecture):
         codes = unrolled[:, self.layout.slots]  # (B, Q, W)
         return Anticipation(self.classifier(self.dropout(codes)), codes, states)
 
-    def learn(self, lesson: Lesson) -> tuple[Anticipation, Losses]:
-        if not lesson.pretraining:
-            return super().learn(lesson)
+    def learn(self, batch: TrainingBatch) -> tuple[Anticipation, Losses]:
+        if not batch.pretraining:
+            return super().learn(batch)
         # Sequence completion: the unroller reads the features that really followed.
         seen = self.layout.seen
-        anticipation = self.unroll(lesson.tokens[:, :seen], lesson.tokens[:, seen - 1 :])
-        return anticipation, {"completion": lesson.action_loss(anticipation.logits)}
+        anticipation = self.unroll(batch.tokens[:, :seen], batch.tokens[:, seen - 1 :])
+        return anticipation, {"completion": batch.action_loss(anticipation.logits)}
 
 
 class RULSTM(WindowForecaster):
-    """`pretraining` is the epochs of sequence completion, as a multiple of `epochs`."""
+    """Rolling-Unrolling LSTMs.
 
-    paper: ClassVar[Mapping[str, Any]] = {
+    Args:
+        pretraining: The epochs of sequence completion, as a multiple of `epochs`.
+    """
+
+    paper: ClassVar = {
         "width": 1024,
         "dropout": 0.8,
         "step": 0.25,
@@ -77,4 +82,4 @@ class RULSTM(WindowForecaster):
         return RollingUnrolling(layout)
 
     def stages(self) -> list[Stage]:
-        return self.stages_after("sequence completion", self.pretraining)
+        return self.with_pretraining("sequence completion", self.pretraining)

@@ -10,7 +10,6 @@ that they are probabilities.
 """
 
 import math
-from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -18,19 +17,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nextact.forecasts import Forecast
 from nextact.models.neural.blocks import mlp
+from nextact.models.neural.losses import cross_entropy
 from nextact.models.neural.methods.segment_rnn import SegmentRNN
-from nextact.models.neural.segments.codec import Cuts, Tracks
-from nextact.models.neural.segments.forecaster import Moment, SegmentForecaster, cross_entropy
+from nextact.models.neural.segments.codec import ArrayBatch, Cuts, PieceTable, midpoints
+from nextact.models.neural.segments.forecaster import SegmentForecaster
 from nextact.models.neural.training import Batch, Losses
-from nextact.utils.arrays import Array, Ints
+from nextact.utils.arrays import Ints
 
 # The Gaussian that smooths the output has a spread of 3 rows in 128.
 SMOOTHING = 3 / 128
 
 
-class Network(nn.Module):
+class MatrixNetwork(nn.Module):
+    """From the past's matrix of labels to the future's."""
+
     def __init__(self, classes: int, rows: int, maps: int, width: int, dropout: float) -> None:
         super().__init__()
         self.shape = rows, classes
@@ -54,7 +55,13 @@ class Network(nn.Module):
 
 
 class SegmentCNN(SegmentForecaster):
-    """Both matrices have `rows`; the first convolution has `maps`, and the second twice as many."""
+    """Predicts the whole future as one matrix.
+
+    Args:
+        rows: Those of both matrices.
+        maps: The channels of the first convolution. The second has twice as many.
+        width: That of the dense layer.
+    """
 
     positive = (*SegmentForecaster.positive, "maps")
 
@@ -67,23 +74,21 @@ class SegmentCNN(SegmentForecaster):
     # The paper trains its two networks alike.
     paper: ClassVar = SegmentRNN.paper | {"rows": 128, "maps": 8, "width": 1024}
 
-    def build(self) -> Network:
-        return Network(self.classes, self.rows, self.maps, self.width, self.dropout)
+    def build(self) -> MatrixNetwork:
+        return MatrixNetwork(self.classes, self.rows, self.maps, self.width, self.dropout)
 
-    def read(self, cuts: Cuts) -> dict[str, Array]:
+    def read(self, cuts: Cuts) -> ArrayBatch:
         past = cuts.labels_at(cuts.looking_back(self.rows, math.inf))
         return {"past": past, "clock": cuts.clock()}
 
-    def teach(self, tracks: Tracks, pieces: Ints, rng: np.random.Generator) -> dict[str, Array]:
-        cuts = self.cut_anywhere(tracks, pieces, rng)
-        middles = (np.arange(self.rows) + 0.5) / self.rows * self.reach
-        return self.read(cuts) | {"future": cuts.labels_ahead(middles)}
+    def make_batch(self, table: PieceTable, pieces: Ints, rng: np.random.Generator) -> ArrayBatch:
+        cuts = self.cut_anywhere(table, pieces, rng)
+        return self.read(cuts) | {"future": cuts.labels_ahead(midpoints(self.rows) * self.reach)}
 
-    def losses(self, network: Network, batch: Batch) -> Losses:
+    def losses(self, network: MatrixNetwork, batch: Batch) -> Losses:
         return {"rows": cross_entropy(network(batch["past"], batch["clock"]), batch["future"])}
 
-    def answer(self, network: Network, batch: Batch, moments: Sequence[Moment]) -> list[Forecast]:
-        chances = network(**batch).softmax(-1)
-        places = torch.arange(self.rows, device=chances.device) / self.rows
-        gaussian = (-(((places[:, None] - places) / SMOOTHING) ** 2) / 2).softmax(1)
-        return self.timelines(moments, gaussian @ chances)
+    def predict(self, network: MatrixNetwork, batch: Batch) -> Tensor:
+        probabilities: Tensor = network(**batch).softmax(-1)
+        places = torch.arange(self.rows, device=probabilities.device) / self.rows
+        return (-(((places[:, None] - places) / SMOOTHING) ** 2) / 2).softmax(1) @ probabilities

@@ -13,22 +13,17 @@ from typing import ClassVar
 
 import numpy as np
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from nextact.models.neural.blocks import mlp
-from nextact.models.neural.segments.codec import UNKNOWN, Tracks
-from nextact.models.neural.segments.forecaster import cross_entropy
-from nextact.models.neural.segments.rollout import PieceReader, Pieces, RolloutForecaster
+from nextact.models.neural.losses import UNKNOWN, cross_entropy, masked_mean
+from nextact.models.neural.segments.codec import ArrayBatch, PieceTable
+from nextact.models.neural.segments.rollout import AutoregressiveForecaster, PieceNetwork, Pieces
 from nextact.models.neural.training import Batch, Losses
-from nextact.models.neural.windows.architecture import average
-from nextact.utils.arrays import Array, Ints
+from nextact.utils.arrays import Ints
 
 
-class Network(nn.Module):
-    def __init__(self, classes: int, width: int, layers: int, dropout: float, piece: float) -> None:
-        super().__init__()
-        self.reader = PieceReader(classes, width, layers, dropout, piece)
-        self.head = mlp(width, width, classes + 2, dropout=dropout)
+class NextSegmentNetwork(PieceNetwork):
+    """From the segments so far to the rest of the current one, and the next."""
 
     def forward(self, state: Tensor, *running: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The remainder (B,), the next label's logits (B, classes) and the next length (B,)."""
@@ -37,7 +32,9 @@ class Network(nn.Module):
         return remainder, out[:, 2:], length
 
 
-class SegmentRNN(RolloutForecaster):
+class SegmentRNN(AutoregressiveForecaster):
+    """Predicts one future, a segment at a time."""
+
     paper: ClassVar = {
         "width": 256,
         "dropout": 0.0,
@@ -48,31 +45,31 @@ class SegmentRNN(RolloutForecaster):
         "learning_rate": 1e-3,
     }
 
-    def build(self) -> Network:
-        return Network(self.classes, self.width, self.layers, self.dropout, self.piece)
+    def build(self) -> NextSegmentNetwork:
+        return NextSegmentNetwork(self, self.width, 2 + self.classes)
 
-    def teach(self, tracks: Tracks, pieces: Ints, rng: np.random.Generator) -> dict[str, Array]:
-        now = rng.uniform(tracks.starts[pieces], tracks.ends[pieces])
-        cuts = self.cut(tracks, tracks.episodes[pieces], now)
+    def make_batch(self, table: PieceTable, pieces: Ints, rng: np.random.Generator) -> ArrayBatch:
+        now = rng.uniform(table.starts[pieces], table.ends[pieces])
+        cuts = self.cut(table, table.episodes[pieces], now)
         after = cuts.current + 1
         # The next segment is cut short too: once appended, it is a running one like any other.
-        whole = np.nan_to_num(tracks.ends[after] - tracks.starts[after], posinf=0)
+        whole = np.nan_to_num(table.ends[after] - table.starts[after], posinf=0)
         return self.read(cuts) | {
-            "remainder": (tracks.starts[after] - cuts.now) / cuts.unit,
-            "next": tracks.labels[after],
+            "remainder": (table.starts[after] - cuts.now) / cuts.unit,
+            "next": table.labels[after],
             "length": whole * rng.random(len(pieces)) / cuts.unit,
         }
 
-    def losses(self, network: Network, batch: Batch) -> Losses:
+    def losses(self, network: NextSegmentNetwork, batch: Batch) -> Losses:
         running = batch["label"], batch["elapsed"], *batch["clock"].unbind(1)
         remainder, logits, length = network(network.reader(batch), *running)
         errors = (remainder - batch["remainder"]).abs() + (length - batch["length"]).abs()
         return {
             "label": cross_entropy(logits, batch["next"]),
-            "lengths": average(errors / self.piece, batch["next"] != UNKNOWN),
+            "lengths": masked_mean(errors / self.piece, batch["next"] != UNKNOWN),
         }
 
-    def roll(self, network: Network, past: Batch) -> Pieces:
+    def roll(self, network: NextSegmentNetwork, past: Batch) -> Pieces:
         state = network.reader(past)
         label, so_far, (now, pace) = past["label"], past["elapsed"], past["clock"].unbind(1)
         ahead = 0 * so_far  # the part of `so_far` that lies in the future

@@ -9,8 +9,7 @@ marginals. The stretches share each scale's attention to itself, and their logit
 summed. For the long term it has a head for each future step.
 """
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -21,7 +20,7 @@ from nextact.models.neural.windows import (
     Anticipation,
     Architecture,
     Layout,
-    Lesson,
+    TrainingBatch,
     WindowForecaster,
 )
 
@@ -75,7 +74,9 @@ class Aggregation(nn.Module):
         return self.out.forward(torch.cat(both, dim=-1)).relu()
 
 
-class Aggregates(Architecture):
+class TemporalAggregates(Architecture):
+    """An aggregation block and heads for each recent stretch, whose logits are averaged."""
+
     def __init__(self, layout: Layout, channels: int) -> None:
         super().__init__(layout)
         self.spans = nn.ModuleList(NonLocal(scale, scale, channels) for scale in SCALES)
@@ -97,9 +98,9 @@ class Aggregates(Architecture):
     def forward(self, tokens: Tensor, present: Tensor) -> Anticipation:
         return _together(*self.aggregate(tokens))
 
-    def learn(self, lesson: Lesson) -> tuple[Anticipation, Losses]:
-        codes, logits = self.aggregate(lesson.seen[0])
-        return _together(codes, logits), {"action": lesson.action_loss(logits)}
+    def learn(self, batch: TrainingBatch) -> tuple[Anticipation, Losses]:
+        codes, logits = self.aggregate(batch.seen[0])
+        return _together(codes, logits), {"action": batch.action_loss(logits)}
 
 
 def _together(codes: Tensor, logits: Tensor) -> Anticipation:
@@ -108,12 +109,16 @@ def _together(codes: Tensor, logits: Tensor) -> Anticipation:
 
 
 class TempAgg(WindowForecaster):
-    """`channels` is the inner width of a non-local block."""
+    """Temporal Aggregate Representations.
 
-    own_objectives: ClassVar[Mapping[str, float]] = {"parts": 1.0}
+    Args:
+        channels: The inner width of a non-local block.
+    """
+
+    own_objectives: ClassVar = {"parts": 1.0}
     actions_in_view = 8
     positive = (*WindowForecaster.positive, "channels")
-    paper: ClassVar[Mapping[str, Any]] = {
+    paper: ClassVar = {
         "width": 512,
         "channels": 512,
         "step": 0.2,
@@ -128,4 +133,4 @@ class TempAgg(WindowForecaster):
     fusion: str = "late"
 
     def architecture(self, layout: Layout) -> Architecture:
-        return Aggregates(layout, self.channels)
+        return TemporalAggregates(layout, self.channels)

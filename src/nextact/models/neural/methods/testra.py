@@ -10,8 +10,8 @@ and nouns are learnt as marginals of the actions, and clips are swapped within a
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -19,23 +19,26 @@ from torch import Tensor, nn
 
 from nextact.forecasts import Forecast
 from nextact.models.neural.blocks import causal_mask, learned, mlp
+from nextact.models.neural.inputs import EncodedEpisode
 from nextact.models.neural.methods.lstr import LSTR, LongShort
 from nextact.models.neural.training import Batch, Losses
-from nextact.models.neural.windows import Anticipation, Architecture, Layout, Lesson
-from nextact.models.neural.windows.reading import Labels
+from nextact.models.neural.windows import Anticipation, Architecture, Layout, TrainingBatch
 from nextact.models.tracker import Tracker
 from nextact.timeline import Dataset, Past
 from nextact.utils.arrays import Floats
 
 # The largest size of a score, and the share of the attention below which a step is left unread.
 BOUND, NEGLIGIBLE = 3.0, 1e-6
-# An action with less than this share of the segments is mostly spared as a wrong answer.
-RARE, SPARED = 0.002, 0.9
+# An action with less than this share of the segments is mostly ignored as a wrong answer
+# (the equalisation loss).
+RARE, IGNORED = 0.002, 0.9
 
 
-class Sums(NamedTuple):
-    numerator: Tensor  # (B, heads, queries, W / heads)
-    denominator: Tensor  # (B, heads, queries, 1)
+class RunningSums(NamedTuple):
+    """The two sums whose ratio is the attention to the long memory. They start at zero."""
+
+    numerator: Tensor = torch.tensor(0.0)  # (B, heads, queries, W / heads)
+    denominator: Tensor = torch.tensor(0.0)  # (B, heads, queries, 1)
 
 
 class FadingMemory(nn.Module):
@@ -52,53 +55,55 @@ class FadingMemory(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, tokens: Tensor, present: Tensor) -> Tensor:
-        return self.recall(self.add(None, tokens, present))
+        return self.recall(self.add(RunningSums(), tokens, present))
 
-    def add(self, sums: Sums | None, tokens: Tensor, present: Tensor) -> Sums:
+    def add(self, sums: RunningSums, tokens: Tensor, present: Tensor) -> RunningSums:
         """The sums after n more steps, (B, n, W)."""
         count = tokens.shape[1]
         fading = self.decay ** torch.arange(count - 1, -1, -1, device=tokens.device)
         weights = (BOUND * torch.tanh(self.scores(tokens) / BOUND)).exp()
         weights = torch.unflatten(weights * (fading * present)[..., None], -1, (self.heads, -1))
         values = self.values(tokens).unflatten(-1, (self.heads, -1))
-        new = Sums(torch.einsum("bnhq,bnhw->bhqw", weights, values), weights.sum(dim=1)[..., None])
-        if sums is None:
-            return new
-        return Sums(*(self.decay**count * old + more for old, more in zip(sums, new, strict=True)))
+        numerator = torch.einsum("bnhq,bnhw->bhqw", weights, values)
+        denominator, kept = weights.sum(dim=1)[..., None], self.decay**count
+        return RunningSums(kept * sums.numerator + numerator, kept * sums.denominator + denominator)
 
-    def recall(self, sums: Sums) -> Tensor:
+    def recall(self, sums: RunningSums) -> Tensor:
         """(B, queries, W). An empty memory reads as zeros."""
         read = sums.numerator / (sums.denominator + math.exp(-BOUND))
         x = self.queries + self.out(read.transpose(1, 2).flatten(2))
         return self.norm.forward(x + self.mlp(x))
 
 
-class Smoothing(LongShort):
+class SmoothingTransformer(LongShort):
+    """LSTR's architecture, with TeSTra's decoder and its equalisation loss."""
+
     def decode(self, steps: Tensor, summary: Tensor) -> Tensor:
         """Beside the summary, each step reads the decoder's own inputs up to itself."""
         visible = causal_mask(steps.shape[1], steps.device)
         visible = nn.functional.pad(visible, (summary.shape[1], 0), value=True)
         return self.decoder.forward(steps, torch.cat([summary, steps], dim=1), visible=visible)
 
-    def learn(self, lesson: Lesson) -> tuple[Anticipation, Losses]:
-        anticipation = self.forward(*lesson.seen)
-        logits, targets = anticipation.logits, lesson.batch["targets"]
-        rare = self.layout.log_shares().to(logits.device) < math.log(RARE)
-        spared = rare & (targets == 0) & (torch.rand_like(targets) < SPARED)
-        return anticipation, {"action": lesson.action_loss(logits.masked_fill(spared, -1e4))}
+    def learn(self, batch: TrainingBatch) -> tuple[Anticipation, Losses]:
+        anticipation = self.forward(*batch.seen)
+        logits, targets = anticipation.logits, batch["targets"]
+        rare = self.layout.log_prior().to(logits.device) < math.log(RARE)
+        ignored = rare & (targets == 0) & (torch.rand_like(targets) < IGNORED)
+        return anticipation, {"action": batch.action_loss(logits.masked_fill(ignored, -1e4))}
 
 
 class TeSTra(LSTR):
-    """A step of long memory counts `decay` times the next. Training reads `long` of them."""
+    """LSTR with a long memory that fades, and so streams at constant cost.
 
-    own_objectives: ClassVar[Mapping[str, float]] = {
-        "recognition": 1.0,
-        "parts": 1.0,
-        "swap-clips": 0.5,
-    }
+    Args:
+        decay: A step of long memory counts this many times the next.
+        long: The steps of it that training reads.
+    """
+
+    own_objectives: ClassVar = {"recognition": 1.0, "parts": 1.0, "swap-clips": 0.5}
     positive = (*LSTR.positive, "decay")
     shares = (*LSTR.shares, "decay")
-    paper: ClassVar[Mapping[str, Any]] = {
+    paper: ClassVar = {
         "width": 2048,
         "heads": 8,
         "layers": 2,
@@ -117,7 +122,7 @@ class TeSTra(LSTR):
 
     def architecture(self, layout: Layout) -> Architecture:
         first_stage = FadingMemory(self.width, self.queries, self.heads, self.decay)
-        return Smoothing(layout, first_stage, self.steps, self.summary, self.layers, self.heads)
+        return SmoothingTransformer(layout, first_stage, self)
 
     def prepare(self, data: Dataset) -> None:
         super().prepare(data)
@@ -129,16 +134,16 @@ class TeSTra(LSTR):
         faded = NEGLIGIBLE * (1 - self.decay) * math.exp(-2 * BOUND)
         return math.ceil(math.log(faded, self.decay))
 
-    def last_tick(self, now: float) -> int:
-        """The long memory's steps are fixed on the episode's clock, so that sums can be kept."""
+    def latest_long_step(self, now: float) -> int:
+        """Its number. Long steps are fixed on the episode's clock, so that sums can be kept."""
         return math.floor((now / self.spacing - self.steps) / self.stride)
 
-    def times(self, now: float, ticks: int) -> Floats:
-        """The latest `ticks` steps of the long memory, then the short memory."""
-        long = (self.last_tick(now) - np.arange(ticks)[::-1]) * self.stride * self.spacing
+    def times(self, now: float, count: int) -> Floats:
+        """The latest `count` steps of the long memory, then the short memory."""
+        long = (self.latest_long_step(now) - np.arange(count)[::-1]) * self.stride * self.spacing
         return np.concatenate([long, now - self.spacing * np.arange(self.steps)[::-1]])
 
-    def seen_times(self, now: float, labels: Labels) -> Floats:
+    def seen_times(self, now: float, episode: EncodedEpisode) -> Floats:
         return self.times(now, self.long)
 
     def read(self, pasts: Sequence[Past], times: Floats | None = None) -> Batch:
@@ -159,8 +164,8 @@ class StreamingTracker(Tracker):
 
     def reset(self) -> None:
         super().reset()
-        self._tick = -1  # the last one in the sums
-        self._sums: list[Sums | None] = [None] * len(self.model.network.branches)
+        self._summed = -1  # the last long step in the sums
+        self._sums = [RunningSums()] * len(self.model.network.branches)
         self._summaries: list[Tensor] = []
 
     def forecast_from(self, past: Past, goal: str | None, ends_at: float | None) -> Forecast:
@@ -168,41 +173,38 @@ class StreamingTracker(Tracker):
         model.check(past, goal, ends_at)
         with model.inferring() as network:
             self._settle(past)
-            ticks = min(max(model.last_tick(past.now) - self._tick, 0), model.reach)
-            inputs = network.fusion(**model.read([past], model.times(past.now, ticks)[None]))
-            # Between one tick and the next, the summaries stay as they were.
+            count = min(max(model.latest_long_step(past.now) - self._summed, 0), model.reach)
+            inputs = network.fusion(**model.read([past], model.times(past.now, count)[None]))
+            # Between one long step and the next, the summaries stay as they were.
             summaries = self._summaries
-            if ticks or not summaries:
-                summaries = self._summarise(self._added(inputs, ticks))
-            branches = zip(network.branches, summaries, inputs, strict=True)
-            anticipations = [
-                branch.anticipate(summary, tokens[:, ticks:])
-                for branch, summary, (tokens, _) in branches
-            ]
+            if count or not summaries:
+                summaries = self._summarise(self._added(inputs, count))
+            shorts = [tokens[:, count:] for tokens, _ in inputs]
+            anticipations = list(map(LongShort.anticipate, network.branches, summaries, shorts))
             outputs = network.combine(anticipations, [present for _, present in inputs])
         return model.forecasts([past], outputs)[0]
 
     def _settle(self, past: Past) -> None:
-        """Keep the ticks that every stream has passed, since no row to come can change them."""
+        """Sum the long steps that every stream has passed, since no row to come can change them."""
         model = self.model
         passed = min(self._row_times.get(name, 0.0) for name in model.scales)
-        ticks = min(model.last_tick(passed) - self._tick, model.reach)
-        if ticks > 0:
-            times = model.times(passed, ticks)[None, :ticks]
-            self._sums = self._added(model.network.fusion(**model.read([past], times)), ticks)
-            self._tick, self._summaries = model.last_tick(passed), self._summarise(self._sums)
+        latest = model.latest_long_step(passed)
+        if (count := min(latest - self._summed, model.reach)) > 0:
+            times = model.times(passed, count)[None, :count]
+            self._sums = self._added(model.network.fusion(**model.read([past], times)), count)
+            self._summed, self._summaries = latest, self._summarise(self._sums)
             for rows in self._rows.values():
                 while len(rows) > 1 and rows[1][0] < times[0, -1]:
                     rows.popleft()
 
-    def _summarise(self, sums: list[Sums | None]) -> list[Tensor]:
+    def _summarise(self, sums: list[RunningSums]) -> list[Tensor]:
         branches = zip(self.model.network.branches, sums, strict=True)
         return [branch.summarise(branch.first_stage.recall(own)) for branch, own in branches]
 
-    def _added(self, inputs: list[tuple[Tensor, Tensor]], ticks: int) -> list[Sums | None]:
-        """Each branch's sums with the first `ticks` of its tokens added."""
+    def _added(self, inputs: list[tuple[Tensor, Tensor]], count: int) -> list[RunningSums]:
+        """Each branch's sums with the first `count` of its tokens added."""
         branches = zip(self.model.network.branches, self._sums, inputs, strict=True)
         return [
-            branch.first_stage.add(sums, tokens[:, :ticks], present[:, :ticks])
+            branch.first_stage.add(sums, tokens[:, :count], present[:, :count])
             for branch, sums, (tokens, present) in branches
         ]

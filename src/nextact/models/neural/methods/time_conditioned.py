@@ -9,7 +9,6 @@ reads the time into the episode, the episode's pace and how long the current act
 """
 
 import math
-from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -18,17 +17,14 @@ from torch import Tensor, nn
 
 from nextact.forecasts import Forecast, ScoredForecast
 from nextact.models.neural.blocks import Attention, Positions, mlp, sinusoid
-from nextact.models.neural.segments.codec import UNKNOWN, Cuts, Tracks
-from nextact.models.neural.segments.forecaster import (
-    TIMELINE_CELLS,
-    Moment,
-    SegmentForecaster,
-    cross_entropy,
-)
+from nextact.models.neural.losses import UNKNOWN, cross_entropy
+from nextact.models.neural.segments.codec import ArrayBatch, Cuts, PieceTable, midpoints
+from nextact.models.neural.segments.forecaster import TIMELINE_CELLS, CutTime, SegmentForecaster
+from nextact.models.neural.task_defaults import with_defaults
 from nextact.models.neural.training import Batch, Losses
-from nextact.models.neural.windows.choices import settle_task
+from nextact.tasks import Task
 from nextact.timeline import Dataset
-from nextact.utils.arrays import Array, Ints
+from nextact.utils.arrays import Ints
 
 KERNELS = (1, 3, 7, 15)
 HORIZONS_PER_CUT = 12
@@ -36,7 +32,9 @@ HORIZONS_PER_CUT = 12
 LOOK_BACK = 64
 
 
-class Network(nn.Module):
+class HorizonNetwork(nn.Module):
+    """From the labels so far and a horizon to the label at that horizon."""
+
     def __init__(self, classes: int, rows: int, width: int, dropout: float) -> None:
         super().__init__()
         maps = math.ceil(width / len(KERNELS))
@@ -64,7 +62,11 @@ class Network(nn.Module):
 
 
 class TimeConditioned(SegmentForecaster):
-    """`rows` is the number of moments at which the past is read."""
+    """Takes the horizon as an input, and so forecasts any moment in one pass.
+
+    Args:
+        rows: The moments at which the past is read.
+    """
 
     rows: int = 24
     width: int = 64
@@ -85,45 +87,44 @@ class TimeConditioned(SegmentForecaster):
         return self.reach * self.typical
 
     def prepare(self, data: Dataset) -> None:
-        self.task = settle_task(self.task, "segments", data)
+        self.task = with_defaults(self.task or Task("segments"), data)
         super().prepare(data)
 
-    def build(self) -> Network:
-        return Network(self.classes, self.rows, self.width, self.dropout)
+    def build(self) -> HorizonNetwork:
+        return HorizonNetwork(self.classes, self.rows, self.width, self.dropout)
 
-    def read(self, cuts: Cuts) -> dict[str, Array]:
+    def read(self, cuts: Cuts) -> ArrayBatch:
         seconds = LOOK_BACK * self.furthest
         past = cuts.labels_at(cuts.looking_back(self.rows, seconds, warp=2))
         lasted = np.log(cuts.running()["elapsed"] / self.piece + 0.01)
         return {"past": past, "clock": np.column_stack([4 * cuts.clock(), lasted])}
 
-    def teach(self, tracks: Tracks, pieces: Ints, rng: np.random.Generator) -> dict[str, Array]:
+    def make_batch(self, table: PieceTable, pieces: Ints, rng: np.random.Generator) -> ArrayBatch:
         if self.anchors:
             offsets = rng.choice(self.anchors, len(pieces))
-            cuts = self.cut(tracks, tracks.episodes[pieces], tracks.starts[pieces] - offsets)
-            horizons, labels = offsets[:, None] / self.furthest, tracks.labels[pieces, None]
+            cuts = self.cut(table, table.episodes[pieces], table.starts[pieces] - offsets)
+            horizons, labels = offsets[:, None] / self.furthest, table.labels[pieces, None]
             future = np.where(labels < len(self.schema.actions), labels, UNKNOWN)
         else:
-            cuts = self.cut_anywhere(tracks, pieces, rng)
+            cuts = self.cut_anywhere(table, pieces, rng)
             horizons = rng.random((len(pieces), HORIZONS_PER_CUT))
             future = cuts.labels_ahead(horizons * self.reach)
         return self.read(cuts) | {"horizons": horizons, "future": future}
 
-    def losses(self, network: Network, batch: Batch) -> Losses:
+    def losses(self, network: HorizonNetwork, batch: Batch) -> Losses:
         logits = network(batch["past"], batch["clock"], batch["horizons"])
         return {"label": cross_entropy(logits, batch["future"])}
 
-    def answer(self, network: Network, batch: Batch, moments: Sequence[Moment]) -> list[Forecast]:
-        middles = (np.arange(TIMELINE_CELLS) + 0.5) / TIMELINE_CELLS
-        asked = np.divide(self.anchors, self.furthest) if self.anchors else middles
-        horizons = batch["clock"].new_tensor(asked).expand(len(moments), -1)
-        chances = network(**batch, horizons=horizons).softmax(-1)
+    def predict(self, network: HorizonNetwork, batch: Batch) -> Tensor:
+        asked = [offset / self.furthest for offset in self.anchors] or midpoints(TIMELINE_CELLS)
+        horizons = batch["clock"].new_tensor(asked).expand(len(batch["clock"]), -1)
+        return network.forward(**batch, horizons=horizons).softmax(-1)
+
+    def answer(self, network: HorizonNetwork, batch: Batch, times: list[CutTime]) -> list[Forecast]:
         if not self.anchors:
-            return self.timelines(moments, chances)
-        scores = (
-            dict(zip(self.anchors, own, strict=True)) for own in chances[..., :-2].cpu().numpy()
-        )
-        return [
-            ScoredForecast(self.schema, moment.now, starting_at=own)
-            for moment, own in zip(moments, scores, strict=True)
-        ]
+            return super().answer(network, batch, times)
+        forecasts: list[Forecast] = []
+        for time, rows in zip(times, self.predict(network, batch).cpu().numpy(), strict=True):
+            scores = dict(zip(self.anchors, rows[:, :-2], strict=True))
+            forecasts.append(ScoredForecast(self.schema, time.now, starting_at=scores))
+        return forecasts

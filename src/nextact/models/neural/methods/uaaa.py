@@ -13,20 +13,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nextact.models.neural.blocks import mlp
-from nextact.models.neural.segments.codec import UNKNOWN, Tracks
-from nextact.models.neural.segments.forecaster import cross_entropy
-from nextact.models.neural.segments.rollout import PieceReader, Pieces, RolloutForecaster
+from nextact.models.neural.losses import UNKNOWN, cross_entropy, masked_mean
+from nextact.models.neural.segments.codec import ArrayBatch, PieceTable
+from nextact.models.neural.segments.rollout import AutoregressiveForecaster, PieceNetwork, Pieces
 from nextact.models.neural.training import Batch, Losses, Stage
-from nextact.models.neural.windows.architecture import average
-from nextact.utils.arrays import Array, Ints
+from nextact.utils.arrays import Ints
 
 
-class ActionModel(nn.Module):
-    def __init__(self, classes: int, width: int, layers: int, dropout: float, piece: float) -> None:
-        super().__init__()
-        self.reader = PieceReader(classes, width, layers, dropout, piece)
-        self.head = mlp(width, width, classes, dropout=dropout)
+class ActionModel(PieceNetwork):
+    """The distribution of the next label."""
 
     def forward(self, state: Tensor, *latest: Tensor) -> tuple[Tensor, Tensor]:
         """The state after a piece, and the logits of the label that follows it, (B, classes)."""
@@ -34,11 +29,8 @@ class ActionModel(nn.Module):
         return state, self.head(state[-1])
 
 
-class LengthModel(nn.Module):
-    def __init__(self, classes: int, width: int, layers: int, dropout: float, piece: float) -> None:
-        super().__init__()
-        self.reader = PieceReader(classes, width, layers, dropout, piece)
-        self.head = mlp(2 * width, width, 2, dropout=dropout)
+class LengthModel(PieceNetwork):
+    """The log-normal distribution of a piece's length, given its label."""
 
     def forward(
         self, state: Tensor, label: Tensor, start: Tensor, pace: Tensor
@@ -49,8 +41,12 @@ class LengthModel(nn.Module):
         return mean, nn.functional.softplus(spread) + 0.05
 
 
-class UAAA(RolloutForecaster):
-    """It draws `samples` futures."""
+class UAAA(AutoregressiveForecaster):
+    """Samples futures: each label, then its length.
+
+    Args:
+        samples: The futures that it draws.
+    """
 
     layers: int = 1
     samples: int = 128
@@ -60,13 +56,13 @@ class UAAA(RolloutForecaster):
     paper: ClassVar = {"width": 256, "layers": 2, "learning_rate": 1e-3}
 
     def build(self) -> nn.ModuleDict:
-        size = self.classes, self.width, self.layers, self.dropout, self.piece
-        return nn.ModuleDict({"action": ActionModel(*size), "length": LengthModel(*size)})
+        action = ActionModel(self, self.width, self.classes)
+        return nn.ModuleDict({"action": action, "length": LengthModel(self, 2 * self.width, 2)})
 
-    def teach(self, tracks: Tracks, pieces: Ints, rng: np.random.Generator) -> dict[str, Array]:
-        cuts = self.cut(tracks, tracks.episodes[pieces], tracks.starts[pieces])
-        length = (tracks.ends[pieces] - tracks.starts[pieces]) / cuts.unit
-        return self.read(cuts) | {"length": length, "next": tracks.labels[pieces + 1]}
+    def make_batch(self, table: PieceTable, pieces: Ints, rng: np.random.Generator) -> ArrayBatch:
+        cuts = self.cut(table, table.episodes[pieces], table.starts[pieces])
+        length = (table.ends[pieces] - table.starts[pieces]) / cuts.unit
+        return self.read(cuts) | {"length": length, "next": table.labels[pieces + 1]}
 
     def stages(self) -> list[Stage]:
         # Each model stops at its own best epoch.
@@ -82,10 +78,11 @@ class UAAA(RolloutForecaster):
         return {"label": cross_entropy(logits, batch["next"])}
 
     def length_losses(self, network: Any, batch: Batch) -> Losses:
+        """The negative log-likelihood of each length whose end is known."""
         state = network.length.reader(batch)
         mean, spread = network.length(state, batch["label"], *batch["clock"].unbind(1))
         standard = ((batch["length"] / self.piece).clamp(min=1e-4).log() - mean) / spread
-        return {"length": average(standard**2 / 2 + spread.log(), batch["next"] != UNKNOWN)}
+        return {"length": masked_mean(standard**2 / 2 + spread.log(), batch["next"] != UNKNOWN)}
 
     def roll(self, network: Any, past: Batch) -> Pieces:
         actions, lengths, rng = network.action, network.length, np.random.default_rng(self.seed)

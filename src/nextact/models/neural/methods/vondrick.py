@@ -10,8 +10,7 @@ classifier beside the regressors, and reads only episodes that have labels.
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -22,12 +21,14 @@ from nextact.models.neural.windows import (
     Anticipation,
     Architecture,
     Layout,
-    Lesson,
+    TrainingBatch,
     WindowForecaster,
 )
 
 
 class Regressors(Architecture):
+    """Several regressors of future features, which share half of their hidden units."""
+
     own_units: Tensor
 
     def __init__(self, layout: Layout, guesses: int) -> None:
@@ -40,12 +41,7 @@ class Regressors(Architecture):
         units = torch.arange(hidden)
         own = (units % 2 == 0) | (units // 2 % guesses == torch.arange(guesses)[:, None])
         self.register_buffer("own_units", own[:, None], persistent=False)
-        self.classifier = nn.Sequential(
-            nn.Linear(layout.features, hidden),
-            nn.ReLU(),
-            nn.Dropout(layout.dropout),
-            layout.classifier(hidden),
-        )
+        self.classifier = layout.feature_classifier(hidden)
 
     def guess(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """Each regressor's (guesses, B, Q, W) codes and (guesses, B, Q, D) features."""
@@ -56,17 +52,16 @@ class Regressors(Architecture):
     def forward(self, tokens: Tensor, present: Tensor) -> Anticipation:
         return self._answer(tokens, *self.guess(tokens))
 
-    def learn(self, lesson: Lesson) -> tuple[Anticipation, Losses]:
-        tokens, _ = lesson.seen
+    def learn(self, batch: TrainingBatch) -> tuple[Anticipation, Losses]:
+        tokens, _ = batch.seen
         codes, features = self.guess(tokens)
-        later = [self.layout.seen - 1 + slot for slot in self.layout.slots]
-        errors = lesson.errors(features, later).mean(dim=-1)  # (guesses, B)
+        errors = batch.errors(features).mean(dim=-1)  # (guesses, B)
         # At first each example keeps to an arbitrary regressor, so that none is left unused.
-        winners = lesson.batch["numbers"] % len(errors) if lesson.pretraining else errors.argmin(0)
+        winners = batch["numbers"] % len(errors) if batch.pretraining else errors.argmin(0)
         anticipation = self._answer(tokens, codes, features)
         return anticipation, {
             "nearest guess": errors.gather(0, winners[None]).mean(),
-            "action": lesson.action_loss(anticipation.logits),
+            "action": batch.action_loss(anticipation.logits),
         }
 
     def _answer(self, tokens: Tensor, codes: Tensor, features: Tensor) -> Anticipation:
@@ -79,13 +74,15 @@ class Regressors(Architecture):
 
 
 class Vondrick(WindowForecaster):
-    """`guesses` is the number of regressors.
+    """Anticipates features from one frame, and classifies them.
 
-    `pretraining` is the epochs in which examples go to arbitrary ones, as a multiple of `epochs`.
+    Args:
+        guesses: The number of regressors.
+        pretraining: The epochs in which examples go to arbitrary ones, as a multiple of `epochs`.
     """
 
     positive = (*WindowForecaster.positive, "guesses")
-    paper: ClassVar[Mapping[str, Any]] = {"width": 1024, "optimiser": "sgd", "learning_rate": 1e-3}
+    paper: ClassVar = {"width": 1024, "optimiser": "sgd", "learning_rate": 1e-3}
 
     dropout: float = 0.1
     steps: int = 1
@@ -96,4 +93,4 @@ class Vondrick(WindowForecaster):
         return Regressors(layout, self.guesses)
 
     def stages(self) -> list[Stage]:
-        return self.stages_after("arbitrary regressors", self.pretraining)
+        return self.with_pretraining("arbitrary regressors", self.pretraining)

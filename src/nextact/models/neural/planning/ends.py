@@ -21,6 +21,7 @@ class EndCodec:
 
     @property
     def width(self) -> int:
+        """The length of an end's vector."""
         return self.actions + sum(len(mean) for mean, _ in self.scales.values())
 
     def labelled(self, labels: Ints) -> Floats:

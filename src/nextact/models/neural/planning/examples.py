@@ -1,17 +1,18 @@
 """Every run of consecutive actions in some episodes, as plans to learn."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from nextact.models.neural.planning.ends import EndCodec
-from nextact.timeline import Episode, Schema, Segments
+from nextact.timeline import Dataset, Schema, Segments
 from nextact.utils.arrays import Array, Floats, Ints
 
 # Where there are features, this share of ends is shown as labels, so that a model takes both.
 SHOWN_AS_LABELS = 0.25
 
 
+@dataclass
 class PlanExamples:
     """A batch holds plans of one of the `lengths`, T.
 
@@ -20,30 +21,30 @@ class PlanExamples:
     then the end of each action.
     """
 
-    def __init__(
-        self,
-        episodes: Sequence[Episode],
-        schema: Schema,
-        codec: EndCodec,
-        lengths: Sequence[int],
-        intermediate: bool,
-    ) -> None:
+    data: Dataset
+    schema: Schema
+    codec: EndCodec
+    lengths: tuple[int, ...]
+    intermediate: bool
+
+    def __post_init__(self) -> None:
+        self.episodes = episodes = list(self.data.values())
         steps = [episode.segments or Segments() for episode in episodes]
-        counts = np.array([len(segments) for segments in steps])
-        self.episodes, self.codec, self.intermediate = episodes, codec, intermediate
+        counts, schema = np.array([len(segments) for segments in steps]), self.schema
         self.owners = np.repeat(np.arange(len(episodes)), counts)
         self.actions = schema.actions.encode(a for segments in steps for a in segments.actions)
         self.goals = schema.goals.encode(episode.goal or "" for episode in episodes)
         self.starts = np.concatenate([segments.starts for segments in steps])
         self.ends = np.concatenate([segments.ends for segments in steps])
         left = np.repeat(counts.cumsum(), counts) - np.arange(counts.sum())
-        firsts = {length: np.flatnonzero(left >= length) for length in lengths}
+        firsts = {length: np.flatnonzero(left >= length) for length in self.lengths}
         self.firsts = {length: rows for length, rows in firsts.items() if len(rows)}
 
     def __len__(self) -> int:
         return max(map(len, self.firsts.values()), default=0)
 
     def batch(self, rows: Ints, rng: np.random.Generator) -> dict[str, Array]:
+        """The arrays of these examples, as plans of one length that is drawn at random."""
         length = int(rng.choice(list(self.firsts)))
         firsts = self.firsts[length]
         steps = firsts[rows * len(firsts) // len(self), None] + np.arange(length)  # (B, T)

@@ -1,22 +1,21 @@
 """The base of the neural planners."""
 
-import math
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import field
 from itertools import product
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from nextact.errors import InputError, UnanswerableError
 from nextact.models.base import Plan, PlanEnd, Planner
 from nextact.models.neural.base import Neural
+from nextact.models.neural.inputs import stream_scales
 from nextact.models.neural.planning.ends import EndCodec
 from nextact.models.neural.planning.examples import PlanExamples
-from nextact.models.neural.windows.reading import stream_scale
 from nextact.tasks import Planning
 from nextact.timeline import Dataset, Observation
 from nextact.utils.arrays import Floats
@@ -27,8 +26,11 @@ LENGTHS = (2, 3, 4, 5, 6)
 MOST_PAIRS = 8
 
 
-class Request(NamedTuple):
-    """`ends` is (1, 2, width). `first` and `last` are the labels of those ends that are labels."""
+class PlanRequest(NamedTuple):
+    """The arguments of `plan`, as a network takes them.
+
+    `ends` is (1, 2, width). `first` and `last` are the labels of those ends that are labels.
+    """
 
     ends: Tensor
     first: int | None
@@ -41,13 +43,30 @@ class Request(NamedTuple):
         """The action that a step must have, if any."""
         return self.first if step == 0 else self.last if step == self.steps - 1 else None
 
+    def beam_step(self, plans: Tensor, scores: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:
+        """One step of beam search: the best `beam`, or `k`, ways to add an action to a plan.
 
-class Option(NamedTuple):
-    """One reading of an end."""
+        Args:
+            plans: (N, steps so far).
+            scores: (N, actions), the log probability of each plan with each action added.
+
+        Returns:
+            The longer plans, their scores, and the rows of `plans` that they extend.
+        """
+        if (label := self.label(plans.shape[1])) is not None:
+            scores = scores[:, label, None]
+        best, places = scores.flatten().sort(descending=True, stable=True)
+        places = places[: max(beam, self.k)]
+        kept, actions = places // scores.shape[1], places % scores.shape[1] + (label or 0)
+        return torch.column_stack([plans[kept], actions]), best[: len(kept)], kept
+
+
+class _Candidate(NamedTuple):
+    """One thing that an end may be."""
 
     vector: Floats
     label: int | None
-    chance: float
+    probability: float
 
 
 class NeuralPlanner(Neural, Planner):
@@ -55,10 +74,14 @@ class NeuralPlanner(Neural, Planner):
 
     Fitted on labels, it plans between labels or distributions over them. Fitted with features,
     it also plans between observations.
+
+    Attributes:
+        intermediate: Whether it learns from what is seen between the two ends.
+        codec: Turns an end into a vector.
+        lengths: The numbers of steps that it has learnt to plan.
     """
 
     inputs: ClassVar[tuple[str, ...]] = ("labels", "features")
-    # Whether it learns from what is seen between the two ends.
     intermediate: ClassVar[bool] = False
 
     epoch_size: int | None = 4096
@@ -70,7 +93,7 @@ class NeuralPlanner(Neural, Planner):
     lengths: tuple[int, ...] = field(init=False)
 
     @abstractmethod
-    def propose(self, network: Any, request: Request) -> tuple[Tensor, Tensor]:
+    def propose(self, network: Any, request: PlanRequest) -> tuple[Tensor, Tensor]:
         """(N, steps) plans, which may repeat, and (N,) probabilities that sum to at most 1."""
 
     def prepare(self, data: Dataset) -> None:
@@ -84,12 +107,10 @@ class NeuralPlanner(Neural, Planner):
                 f"No episode has {wanted[0]} actions, so there is no plan for {self.name} to "
                 "learn. Give longer episodes, or ask for fewer steps."
             )
-        scales = {name: stream_scale(data, name) for name in self.schema.streams}
-        self.codec = EndCodec(len(self.schema.actions), scales)
+        self.codec = EndCodec(len(self.schema.actions), stream_scales(data, self.schema.streams))
 
     def examples(self, data: Dataset) -> PlanExamples:
-        episodes = list(data.values())
-        return PlanExamples(episodes, self.schema, self.codec, self.lengths, self.intermediate)
+        return PlanExamples(data, self.schema, self.codec, self.lengths, self.intermediate)
 
     def plan(
         self, first: PlanEnd, last: PlanEnd, steps: int, *, goal: str | None = None, k: int = 5
@@ -100,37 +121,32 @@ class NeuralPlanner(Neural, Planner):
                 f"This {self.name} model plans {', '.join(map(str, self.lengths))} steps, not "
                 f"{steps}. Fit it to Task('planning', steps={steps})."
             )
-        pairs = product(self._options(first), self._options(last))
-        likeliest = sorted(pairs, key=lambda pair: -pair[0].chance * pair[1].chance)[:MOST_PAIRS]
+        pairs = product(self._candidates(first), self._candidates(last))
+        likeliest = sorted(pairs, key=lambda pair: -pair[0].probability * pair[1].probability)
         known = None if goal is None else self.schema.goals.index[goal]
-        chances: dict[tuple[int, ...], float] = defaultdict(float)
+        found: dict[tuple[int, ...], float] = defaultdict(float)
         with self.inferring() as network:
-            for start, end in likeliest:
+            for start, end in likeliest[:MOST_PAIRS]:
                 ends = self.tensors({"ends": np.array([[start.vector, end.vector]])})["ends"]
-                request = Request(ends, start.label, end.label, steps, known, k)
-                plans, shares = self.propose(network, request)
-                for plan, share in zip(plans.tolist(), shares.tolist(), strict=True):
-                    chances[tuple(plan)] += start.chance * end.chance * share
-        names, total = self.schema.actions.names, max(sum(chances.values()), 1)
+                request = PlanRequest(ends, start.label, end.label, steps, known, k)
+                plans, probabilities = self.propose(network, request)
+                for plan, probability in zip(plans.tolist(), probabilities.tolist(), strict=True):
+                    found[tuple(plan)] += start.probability * end.probability * probability
+        names, total = self.schema.actions.names, max(sum(found.values()), 1)
         return [
-            Plan(tuple(names[action] for action in plan), chances[plan] / total)
-            for plan in sorted(chances, key=lambda plan: -chances[plan])[:k]
+            Plan(tuple(names[action] for action in plan), found[plan] / total)
+            for plan in sorted(found, key=lambda plan: -found[plan])[:k]
         ]
 
-    def _options(self, end: PlanEnd) -> list[Option]:
+    def _candidates(self, end: PlanEnd) -> list[_Candidate]:
         if isinstance(end, Observation):
             if not self.codec.scales.keys() & end.rows.keys():
                 raise InputError(
                     f"This {self.name} model was not fitted on the features of that observation. "
                     "Give each end as an action, or fit a model with those features."
                 )
-            return [Option(self.codec.observed(end), None, 1.0)]
-        chances: Mapping[str, float] = {end: 1.0} if isinstance(end, str) else end
-        total = sum(chances.values())
-        if not (0 < total < math.inf and min(chances.values()) >= 0):
-            raise InputError("An end's probabilities must not be negative or all zero.")
-        labels = {self.schema.actions.number(name): p / total for name, p in chances.items() if p}
-        return [
-            Option(self.codec.labelled(np.array(label)), label, labels[label])
-            for label in sorted(labels, key=lambda label: -labels[label])[:MOST_PAIRS]
-        ]
+            return [_Candidate(self.codec.observed(end), None, 1.0)]
+        weights = self.end_probabilities(end)
+        probabilities, order = (weights / weights.sum()).tolist(), (-weights).argsort(kind="stable")
+        labels = [label for label in order[:MOST_PAIRS].tolist() if weights[label]]
+        return [_Candidate(self.codec.labelled(np.array(n)), n, probabilities[n]) for n in labels]

@@ -1,1 +1,1 @@
-"""What the methods that forecast a timeline share: its codec, their base class, and rollouts."""
+"""What the methods that forecast a timeline share: its codec, base classes and decoding."""

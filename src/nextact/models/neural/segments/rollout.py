@@ -1,9 +1,9 @@
-"""Futures made one piece after another: the recurrent reader, and the forecast that it feeds."""
+"""Futures made one piece after another: the recurrent encoder, and the forecast that it feeds."""
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator
+from copy import copy
 from threading import Lock
 from typing import Any
 
@@ -13,28 +13,29 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from nextact.forecasts import Forecast, Futures, SampledForecast
-from nextact.models.neural.segments.codec import Cuts
-from nextact.models.neural.segments.forecaster import Moment, SegmentForecaster
+from nextact.models.neural.blocks import mlp
+from nextact.models.neural.segments.codec import ArrayBatch, Cuts
+from nextact.models.neural.segments.forecaster import CutTime, SegmentForecaster
 from nextact.models.neural.training import Batch
 from nextact.models.neural.training.numerics import exact_inference
 from nextact.timeline import Schema
-from nextact.utils.arrays import Array, Floats, Ints
+from nextact.utils.arrays import Floats, Ints
 
 # For each of S futures, a piece's label and its length in units: first what is left of the
 # current piece, then each that follows.
 Pieces = Iterator[tuple[Tensor, Tensor]]
 
 
-class PieceReader(nn.Module):
+class PieceEncoder(nn.Module):
     """A GRU over pieces, each a label, a length, the moment of its end, and the episode's pace."""
 
-    def __init__(self, classes: int, width: int, layers: int, dropout: float, piece: float) -> None:
+    def __init__(self, model: "AutoregressiveForecaster") -> None:
         super().__init__()
-        self.piece = piece
-        self.label = nn.Embedding(classes, width)
-        self.timing = nn.Linear(4, width)
-        self.dropout = nn.Dropout(dropout)
-        self.gru = nn.GRU(width, width, layers, batch_first=True)
+        self.piece = model.piece
+        self.label = nn.Embedding(model.classes, model.width)
+        self.timing = nn.Linear(4, model.width)
+        self.dropout = nn.Dropout(model.dropout)
+        self.gru = nn.GRU(model.width, model.width, model.layers, batch_first=True)
 
     def forward(self, batch: Batch) -> Tensor:
         """The state, (layers, B, W), after the finished pieces. It is zero if there are none."""
@@ -53,12 +54,20 @@ class PieceReader(nn.Module):
         return after
 
     def code(self, label: Tensor, length: Tensor, end: Tensor, pace: Tensor) -> Tensor:
-        relative = length / self.piece
-        timing = torch.stack(
-            [relative.log1p(), (relative + 0.01).log(), 4 * end.clamp(max=3), pace]
-        )
+        """(..., W): the embedding of pieces, whose lengths and ends are in units."""
+        ratio = length / self.piece
+        timing = torch.stack([ratio.log1p(), (ratio + 0.01).log(), 4 * end.clamp(max=3), pace])
         code: Tensor = self.dropout(self.label(label) + self.timing(timing.movedim(0, -1)))
         return code
+
+
+class PieceNetwork(nn.Module):
+    """A `reader` of pieces, and a `head` from so many `inputs` to so many `outputs`."""
+
+    def __init__(self, model: "AutoregressiveForecaster", inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.reader = PieceEncoder(model)
+        self.head = mlp(inputs, model.width, outputs, dropout=model.dropout)
 
 
 class AutoregressiveForecast(SampledForecast):
@@ -68,25 +77,24 @@ class AutoregressiveForecast(SampledForecast):
     asked before, or on other threads.
 
     Args:
-        roll: Starts the pieces, which are the same at every call.
-        elapsed: The units for which the current piece has run.
-        most: After this many the last goes on for ever, so that lengths of zero cannot stall it.
+        model: Its `roll` gives the pieces, which are the same at every call.
+        past: The network's inputs, as a batch of one.
     """
 
-    def __init__(
-        self, schema: Schema, moment: Moment, roll: Callable[[], Pieces], elapsed: float, most: int
-    ) -> None:
-        super().__init__(schema, moment.now, None, ends_at=moment.ends_at)
-        self._moment, self._roll, self._elapsed, self._most = moment, roll, elapsed, most
-        self._pieces, self._lock = roll(), Lock()
+    def __init__(self, model: "AutoregressiveForecaster", past: Batch, time: CutTime) -> None:
+        super().__init__(model.schema, time.now, None, ends_at=time.ends_at)
+        self._model, self._past, self._time = model, past, time
+        self._pieces, self._lock = model.roll(model.network, past), Lock()
         self._generated: list[tuple[Ints, Floats]] = []
+        # The last of so many goes on for ever, so that lengths of zero cannot stall it.
+        self._most = 2 * model.most_pieces + 8
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Neither a generator nor a lock can be pickled, so the copy generates its pieces again.
-        return type(self), (self.schema, self._moment, self._roll, self._elapsed, self._most)
+        return type(self), (self._model, self._past, self._time)
 
     def sample(self, seconds: float, steps: int) -> Futures:
-        idle, unit = len(self.schema.actions), self._moment.unit
+        idle, unit = len(self.schema.actions), self._time.unit
         left = math.inf if self.ends_at is None else self.ends_at - self.now
         covered, started, over = np.zeros(1), np.zeros(1), np.array([False])
         for number in range(self._most):
@@ -97,7 +105,7 @@ class AutoregressiveForecast(SampledForecast):
             if (over | far_enough | (covered * unit >= left)).all():
                 break
         labels, lengths = (np.stack(p, 1) for p in zip(*self._generated[: number + 1], strict=True))
-        return futures_of(self.schema, self._moment, labels, lengths, self._elapsed)
+        return to_futures(self.schema, self._time, labels, lengths, float(self._past["elapsed"]))
 
     def _piece(self, number: int) -> tuple[Ints, Floats]:
         with self._lock:
@@ -109,8 +117,14 @@ class AutoregressiveForecast(SampledForecast):
         return self._generated[number]
 
 
-class RolloutForecaster(SegmentForecaster):
-    """A method gives `roll`. `segments` is the most finished segments that it reads."""
+class AutoregressiveForecaster(SegmentForecaster):
+    """Generates a future one piece after another. A method gives `roll`.
+
+    Args:
+        width: That of the GRU.
+        layers: Those of the GRU.
+        segments: The most finished pieces that it reads.
+    """
 
     width: int = 64
     layers: int = 2
@@ -120,40 +134,31 @@ class RolloutForecaster(SegmentForecaster):
 
     @abstractmethod
     def roll(self, network: Any, past: Batch) -> Pieces:
-        """The pieces that follow one past, which is a batch of one."""
+        """The pieces that follow one past, a batch of one. Any random draws are seeded anew."""
 
-    def read(self, cuts: Cuts) -> dict[str, Array]:
+    def read(self, cuts: Cuts) -> ArrayBatch:
         return cuts.finished(self.segments) | cuts.running() | {"clock": cuts.clock()}
 
-    def answer(self, network: Any, batch: Batch, moments: Sequence[Moment]) -> list[Forecast]:
-        forecasts: list[Forecast] = []
-        most = 2 * self.most_pieces + 8
-        for row, moment in enumerate(moments):
-            past = {name: values[row : row + 1] for name, values in batch.items()}
-            roll, elapsed = partial(self.roll, network, past), float(past["elapsed"])
-            forecasts.append(AutoregressiveForecast(self.schema, moment, roll, elapsed, most))
-        return forecasts
+    def answer(self, network: Any, batch: Batch, times: list[CutTime]) -> list[Forecast]:
+        model = copy(self)  # Fitting again must not change these forecasts.
+        pasts = ({name: rows[n : n + 1] for name, rows in batch.items()} for n in range(len(times)))
+        return [AutoregressiveForecast(model, *cut) for cut in zip(pasts, times, strict=True)]
 
 
-def futures_of(
-    schema: Schema,
-    moment: Moment,
-    labels: Ints,
-    lengths: Floats,
-    elapsed: float = 0.0,
-    reach: float = math.inf,
+def to_futures(
+    schema: Schema, time: CutTime, labels: Ints, lengths: Floats, elapsed: float = 0.0
 ) -> Futures:
     """Equally likely futures from (S, N) labels and lengths in units, the first under way now.
 
     If the episode's end is known, the futures stop there, and one that stops early is stretched.
     """
     idle = len(schema.actions)
-    ends = np.maximum(lengths.astype(float), 1e-9).cumsum(axis=1) * moment.unit
-    starts = np.column_stack([np.full(len(ends), -elapsed * moment.unit), ends[:, :-1]])
+    ends = np.maximum(lengths.astype(float), 1e-9).cumsum(axis=1) * time.unit
+    starts = np.column_stack([np.full(len(ends), -elapsed * time.unit), ends[:, :-1]])
     closed = np.maximum.accumulate(labels > idle, axis=1)
     over = np.where(closed, np.maximum(starts, 0), math.inf).min(axis=1)
-    if moment.ends_at is not None:
-        left = moment.ends_at - moment.now
+    if time.ends_at is not None:
+        left = time.ends_at - time.now
         ends = np.where(ends >= np.minimum(over, left)[:, None], left, ends)
         closed |= starts >= left
         over = np.full(len(ends), left)
@@ -164,4 +169,4 @@ def futures_of(
         for values, blank in ((labels, -1), (starts, math.inf), (ends, math.inf))
     )
     weights = np.full(len(ends), 1 / len(ends))
-    return Futures(actions, starts, ends, weights, over, reach * moment.unit)
+    return Futures(actions, starts, ends, weights, over)

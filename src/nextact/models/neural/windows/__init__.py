@@ -5,9 +5,14 @@ Q the answers, M the modalities, D their joined width, W the network's width, an
 plus one for "none".
 """
 
-from nextact.models.neural.windows.architecture import Anticipation, Architecture, Layout, Lesson
+from nextact.models.neural.fusion import Fusion
+from nextact.models.neural.windows.architecture import (
+    Anticipation,
+    Architecture,
+    Layout,
+    TrainingBatch,
+)
 from nextact.models.neural.windows.forecaster import WindowForecaster
-from nextact.models.neural.windows.fusion import Fusion
 from nextact.models.neural.windows.objectives import Objective
 
 __all__ = [
@@ -15,7 +20,7 @@ __all__ = [
     "Architecture",
     "Fusion",
     "Layout",
-    "Lesson",
     "Objective",
+    "TrainingBatch",
     "WindowForecaster",
 ]

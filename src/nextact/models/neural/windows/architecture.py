@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from nextact.models.neural.losses import soft_cross_entropy
 from nextact.models.neural.training import Batch, Losses
 from nextact.timeline import Schema
 
@@ -18,6 +18,9 @@ class Layout:
     """The sizes that an architecture is built for.
 
     Attributes:
+        schema: The actions, goals and streams of the training data.
+        width: W, the width of a token.
+        dropout: The model's setting, for the architecture's own dropout layers.
         features: D, the width of the rows that its tokens are made from.
         seen: T, the steps up to and including now.
         slots: For each of the Q answers, how many steps after now it is about.
@@ -34,6 +37,7 @@ class Layout:
 
     @property
     def classes(self) -> int:
+        """C: the actions, then "none"."""
         return len(self.schema.actions) + 1
 
     @property
@@ -41,8 +45,8 @@ class Layout:
         """The steps that reach the furthest answer."""
         return max(*self.slots, 1)
 
-    def log_shares(self) -> Tensor:
-        """(C,): how common each class is, which a classifier starts from."""
+    def log_prior(self) -> Tensor:
+        """(C,): the log of how common each class is, which a classifier starts from."""
         counts = np.r_[self.schema.counts, self.schema.counts.mean()] + 1
         return torch.tensor(np.log(counts / counts.sum()), dtype=torch.float32)
 
@@ -58,53 +62,106 @@ class Layout:
         return torch.tensor(np.array(rows, np.int64).reshape(len(rows), self.classes)), size
 
     def classifier(self, width: int | None = None, heads: int = 1) -> nn.Linear:
-        """A linear layer to `heads` sets of C logits, side by side."""
+        """A linear layer to logits, whose bias starts at the prior.
+
+        Args:
+            width: That of its input, if not W.
+            heads: How many sets of C logits it gives, side by side.
+        """
         layer = nn.Linear(width or self.width, heads * self.classes)
-        layer.bias.data = self.log_shares().repeat(heads)
+        layer.bias.data = self.log_prior().repeat(heads)
         return layer
+
+    def feature_classifier(self, hidden: int) -> nn.Sequential:
+        """An MLP from D predicted features to C logits.
+
+        Args:
+            hidden: The width of its hidden layer.
+        """
+        first = nn.Linear(self.features, hidden)
+        return nn.Sequential(first, nn.ReLU(), nn.Dropout(self.dropout), self.classifier(hidden))
 
 
 class Anticipation(NamedTuple):
-    """An architecture's answers, and what objectives may build on."""
+    """An architecture's answers, and what objectives may build on.
 
-    logits: Tensor  # (B, Q, C)
-    codes: Tensor  # (B, Q, W), the state behind each answer
-    states: Tensor  # (B, up to T, W), for the latest steps seen
+    Attributes:
+        logits: (B, Q, C).
+        codes: (B, Q, W), the state behind each answer.
+        states: (B, up to T, W), for the latest steps seen.
+    """
+
+    logits: Tensor
+    codes: Tensor
+    states: Tensor
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """A training batch as one architecture sees it: the steps seen, then the later ones."""
+class TrainingBatch:
+    """A batch as one architecture sees it in training: the steps seen, then the later ones.
+
+    Attributes:
+        layout: The network's sizes.
+        batch: The tensors that `WindowExamples` lists. Index this object by name to get one.
+        tokens: (B, S, W).
+        present: (B, S), false where there was nothing to read.
+        features: (B, S, D), the standardised rows behind the tokens.
+        known: (B, S, D), false where their stream is missing.
+        pretraining: Whether this is the first stage of `WindowForecaster.with_pretraining`.
+    """
 
     layout: Layout
     batch: Batch
-    tokens: Tensor  # (B, S, W)
-    present: Tensor  # (B, S)
-    features: Tensor  # (B, S, D), the standardised rows behind the tokens
-    known: Tensor  # (B, S, D), false where their stream is missing
+    tokens: Tensor
+    present: Tensor
+    features: Tensor
+    known: Tensor
     pretraining: bool = False
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.batch[name]
 
     @property
     def seen(self) -> tuple[Tensor, Tensor]:
+        """`tokens` and `present` up to now, as `Architecture.forward` takes them."""
         return self.tokens[:, : self.layout.seen], self.present[:, : self.layout.seen]
 
     def action_loss(self, logits: Tensor) -> Tensor:
-        """The loss of (B, Q, C) answers."""
-        return classification(logits, self.batch["targets"], self.layout.exclusive)
+        """The cross-entropy of the answers.
+
+        Args:
+            logits: (..., B, Q, C).
+        """
+        return soft_cross_entropy(logits, self["targets"], self.layout.exclusive)
 
     def label_loss(self, logits: Tensor, first: int) -> Tensor:
-        """The loss of (B, steps, C) logits against what was under way from step `first` on."""
-        labels = self.batch["labels"][:, first : first + logits.shape[1]]
-        return classification(logits, labels, self.layout.exclusive)
+        """The cross-entropy against what was under way at each of some steps.
 
-    def errors(self, predicted: Tensor, steps: slice | list[int]) -> Tensor:
-        """(..., B, steps): the mean squared errors of (..., B, steps, D) predicted features."""
+        Args:
+            logits: (B, steps, C).
+            first: The step, from 0, that the first logits are about.
+        """
+        labels = self["labels"][:, first : first + logits.shape[1]]
+        return soft_cross_entropy(logits, labels, self.layout.exclusive)
+
+    def errors(self, predicted: Tensor, steps: slice | list[int] | None = None) -> Tensor:
+        """(..., B, steps): the mean squared errors of predicted features.
+
+        Args:
+            predicted: (..., B, steps, D).
+            steps: Which steps they are. The default is those that the answers are about.
+        """
+        steps = steps or [self.layout.seen - 1 + slot for slot in self.layout.slots]
         wrong = (predicted - self.features[:, steps]) * self.known[:, steps]
         return wrong.square().mean(dim=-1)
 
 
 class Architecture(nn.Module, ABC):
-    """From a window of tokens to answers. It knows nothing of modalities or of objectives."""
+    """From a window of tokens to answers. It knows nothing of modalities or of objectives.
+
+    Args:
+        layout: The sizes to build for, which are kept as `self.layout`.
+    """
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
@@ -112,29 +169,24 @@ class Architecture(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, tokens: Tensor, present: Tensor) -> Anticipation:
-        """`tokens` is (B, T, W). `present`, (B, T), is false where there was nothing to read."""
+        """The answers for a batch of windows.
 
-    def learn(self, lesson: Lesson) -> tuple[Anticipation, Losses]:
-        """The answers in training, and the losses that belong to this architecture."""
-        anticipation = self.forward(*lesson.seen)
-        return anticipation, {"action": lesson.action_loss(anticipation.logits)}
+        Args:
+            tokens: (B, T, W), the last of which is now.
+            present: (B, T), false where there was nothing to read.
+        """
 
+    def learn(self, batch: TrainingBatch) -> tuple[Anticipation, Losses]:
+        """The answers in training, and the losses that belong to this architecture, by name.
 
-def classification(logits: Tensor, targets: Tensor, exclusive: bool = True) -> Tensor:
-    """Cross-entropy against soft targets, in which a row of zeros is left out."""
-    logits, targets = logits.float(), targets.expand_as(logits)
-    if exclusive:
-        return -(targets * logits.log_softmax(dim=-1)).sum() / targets.sum().clamp(min=1)
-    each = F.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(dim=-1)
-    return average(each, targets.any(dim=-1))
+        Args:
+            batch: The windows, with the steps after them and their targets.
+        """
+        anticipation = self.forward(*batch.seen)
+        return anticipation, {"action": batch.action_loss(anticipation.logits)}
 
 
 def sum_by(scores: Tensor, groups: Tensor, size: int) -> Tensor:
     """(..., C) to (..., size): each class's score goes to each of its (levels, C) groups."""
     sums = scores.new_zeros(*scores.shape[:-1], size)
     return sums.index_add(-1, groups.flatten(), scores.tile(len(groups)))
-
-
-def average(values: Tensor, counted: Tensor) -> Tensor:
-    """The mean of the values that are counted; 0 if none is."""
-    return (values * counted).sum() / counted.sum().clamp(min=1)

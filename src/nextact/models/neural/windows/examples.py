@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextact.models.neural.windows.questions import Example, Question
-from nextact.models.neural.windows.reading import Labels, Reader, Source
+from nextact.models.neural.inputs import EncodedEpisode, InputReader
+from nextact.models.neural.windows.targets import Example, WindowTarget
 from nextact.timeline import Dataset
 from nextact.utils.arrays import Array, Floats, Ints
 
@@ -15,10 +15,10 @@ FEWEST_EXAMPLES = 4096
 
 
 @dataclass
-class Windows:
+class WindowExamples:
     """Example i comes from a random place in the ith of equal stretches of the data.
 
-    `times` gives the (S,) moments to read for an example: those seen, then the later ones. A batch
+    `times` gives the (S,) times to read for an example: those seen, then the later ones. A batch
     has the reader's `rows` and `present` for them, and:
 
         labels: (B, S, C), what was under way at each.
@@ -30,32 +30,30 @@ class Windows:
     """
 
     data: Dataset
-    reader: Reader
-    question: Question
-    times: Callable[[Example, Labels], Floats]
+    reader: InputReader
+    target: WindowTarget
+    times: Callable[[Example, EncodedEpisode], Floats]
     exclusive: bool
 
     def __post_init__(self) -> None:
-        schema = self.reader.schema
-        self.episodes = [
-            episode
-            for episode in self.data.values()
-            if episode.segments is not None
-            and self.question.size(episode)
-            and any(
-                m not in schema.streams or episode.streams.get(m) for m in self.reader.modalities
-            )
-        ]
-        self.sources = [Source(e.streams, Labels.of(e.segments, schema)) for e in self.episodes]
-        self.goals = schema.goals.encode(episode.goal or "" for episode in self.episodes)
-        self.edges = np.cumsum([0.0, *map(self.question.size, self.episodes)])
-        segments = sum(len(source.labels.starts) for source in self.sources)
+        schema, modalities = self.reader.schema, self.reader.modalities
+        self.episodes, goals = [], []
+        for episode in self.data.values():
+            has_inputs = any(m not in schema.streams or episode.streams.get(m) for m in modalities)
+            encoded = EncodedEpisode.of(episode, schema)
+            if episode.segments is not None and has_inputs and self.target.weight(encoded):
+                self.episodes.append(encoded)
+                goals.append(episode.goal or "")
+        self.goals = schema.goals.encode(goals)
+        self.edges = np.cumsum([0.0, *map(self.target.weight, self.episodes)])
+        segments = sum(len(episode.starts) for episode in self.episodes)
         self.count = round(segments * max(FEWEST_EXAMPLES / schema.counts.sum(), 1))
 
     def __len__(self) -> int:
         return self.count
 
     def batch(self, rows: Ints, rng: np.random.Generator) -> dict[str, Array]:
+        """The arrays of these examples, each cut at a new place."""
         places = (rows + rng.uniform(0, 1 - 1e-6, len(rows))) / self.count * self.edges[-1]
         chosen = self.edges.searchsorted(places, side="right") - 1
         places = (places - self.edges[chosen]) / (self.edges[chosen + 1] - self.edges[chosen])
@@ -64,7 +62,7 @@ class Windows:
         if self.exclusive:
             for marks in (labels, targets):
                 marks /= np.maximum(marks.sum(axis=-1, keepdims=True), 1)
-        return self.reader.read([self.sources[number] for number in chosen], times) | {
+        return self.reader.read([self.episodes[number] for number in chosen], times) | {
             "labels": labels,
             "targets": targets,
             "timing": timing,
@@ -73,13 +71,13 @@ class Windows:
         }
 
     def _example(self, number: int, place: float, rng: np.random.Generator) -> tuple[Floats, ...]:
-        episode, labels = self.episodes[number], self.sources[number].labels
-        example = self.question.example(episode, labels, place, rng)
-        times = self.times(example, labels)
-        marks = labels.under_way(times, self.question.classes)
+        episode = self.episodes[number]
+        example = self.target.example(episode, place, rng)
+        times = self.times(example, episode)
+        marks = episode.under_way(times, self.target.classes)
         marks[(times < 0) | (times >= episode.duration)] = 0
         timing = np.full(2, -1.0)
-        if (following := labels.begun(example.now)) < len(labels.starts):
-            start, end = labels.starts[following], labels.ends[following]
+        if (following := episode.begun(example.now)) < len(episode.starts):
+            start, end = episode.starts[following], episode.ends[following]
             timing[:] = start - example.now, end - start if end < np.inf else -1
         return times, marks, example.targets, timing

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import field
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -14,34 +14,60 @@ from nextact import limits
 from nextact.errors import InputError, unknown
 from nextact.forecasts import Forecast, ScoredForecast
 from nextact.models.neural.forecaster import NeuralForecaster
+from nextact.models.neural.fusion import FUSIONS, Fusion
+from nextact.models.neural.inputs import LABELS, EncodedEpisode, InputReader, stream_scales
+from nextact.models.neural.task_defaults import with_defaults
 from nextact.models.neural.training import Batch, Losses, Stage
-from nextact.models.neural.windows import choices
 from nextact.models.neural.windows.architecture import Architecture, Layout
-from nextact.models.neural.windows.examples import Windows
-from nextact.models.neural.windows.fusion import FUSIONS, Fusion
+from nextact.models.neural.windows.augmentation import AUGMENTATIONS
+from nextact.models.neural.windows.examples import WindowExamples
 from nextact.models.neural.windows.network import WindowNetwork
-from nextact.models.neural.windows.objectives import OBJECTIVES, Objective, Timing
-from nextact.models.neural.windows.questions import (
-    Example,
-    Occurring,
-    Question,
-    UnderWay,
-    question_of,
-)
-from nextact.models.neural.windows.reading import LABELS, Labels, Reader, Source, stream_scale
-from nextact.models.neural.windows.softening import SOFTENINGS
+from nextact.models.neural.windows.objectives import OBJECTIVES, NextActionTiming, Objective
+from nextact.models.neural.windows.settings import WeightedNames, choose_modalities, choose_weights
+from nextact.models.neural.windows.targets import Example, WindowTarget, step_for, target_for
+from nextact.tasks import Task
 from nextact.timeline import Dataset, Past
 from nextact.utils.arrays import Floats
 
 
 class WindowForecaster(NeuralForecaster):
-    """Reads `steps` moments, `step` seconds apart and ending now, and answers one task.
+    """Reads a window of the past, and answers one task. A subclass gives its `architecture`.
 
-    Attributes:
-        step: None chooses one that suits the task's offsets, or the pace of the actions.
+    Args:
+        width: That of a token, and of the network.
+        dropout: Its probability on the tokens, and wherever the architecture has it.
+        steps: The moments in the window, the last of which is now.
+        step: The seconds between them. None suits the task's offsets, or the pace of the actions.
         use: The streams to read, and "labels". None is every stream, or else the labels.
         fusion: How they are joined; a name in `fusions`.
         objectives: Added to the method's own, as in "goal,smooth:0.2". A weight of 0 drops one.
+
+    Attributes:
+        fusions: The classes that `fusion` can name. A subclass may add its own.
+        objective_kinds: Likewise for `objectives`, beside the augmentations.
+        own_objectives: The weights of those that the method has unless they are dropped.
+        fewest_slots: With no `step`, the fewest steps to the furthest offset.
+        actions_in_view: With no `step` and no offsets, how many usual actions the window spans.
+
+    Examples:
+        >>> import nextact
+        >>> from nextact.models.neural.windows import Anticipation
+        >>> class LastToken(Architecture):
+        ...     def __init__(self, layout):
+        ...         super().__init__(layout)
+        ...         self.heads = layout.classifier(heads=len(layout.slots))
+        ...
+        ...     def forward(self, tokens, present):
+        ...         logits = self.heads(tokens[:, -1]).unflatten(1, (-1, self.layout.classes))
+        ...         codes = tokens[:, -1:].expand(-1, logits.shape[1], -1)
+        ...         return Anticipation(logits, codes, tokens)
+        >>> class Linear(WindowForecaster):
+        ...     def architecture(self, layout):
+        ...         return LastToken(layout)
+        >>> data = nextact.datasets.simulate(4, features=True)
+        >>> model = nextact.fit(data, Linear, epochs=1, epoch_size=64)
+        >>> list(model.forecast(data["unit-001"].until(20)).fixed_offsets())
+        [1.0]
     """
 
     inputs = ("labels", "features")
@@ -49,12 +75,9 @@ class WindowForecaster(NeuralForecaster):
     positive = (*NeuralForecaster.positive, "steps", "step")
     memory = 256
 
-    # A subclass may add its own parts to these.
     fusions: ClassVar[Mapping[str, type[Fusion]]] = FUSIONS
     objective_kinds: ClassVar[Mapping[str, type[Objective]]] = OBJECTIVES
     own_objectives: ClassVar[Mapping[str, float]] = {}
-    # With no `step`: the fewest steps to the furthest offset or, for a task that has no offsets,
-    # how many actions of the usual length the window spans.
     fewest_slots: ClassVar[int] = 4
     actions_in_view: ClassVar[float] = 4
 
@@ -64,7 +87,7 @@ class WindowForecaster(NeuralForecaster):
     step: float | None = None
     use: str | Sequence[str] | None = None
     fusion: str = "concat"
-    objectives: choices.Names = ""
+    objectives: WeightedNames = ""
     epochs: int = 12
     learning_rate: float = 2e-3
     weight_decay: float = 0.05
@@ -79,25 +102,43 @@ class WindowForecaster(NeuralForecaster):
 
     @abstractmethod
     def architecture(self, layout: Layout) -> Architecture:
-        """A new architecture for one branch of the fusion."""
+        """A new architecture for one branch of the fusion.
 
-    def seen_times(self, now: float, labels: Labels) -> Floats:
-        """The (T,) moments to read, which are below zero where the episode has none."""
-        if self.scales or self._question.offsets:
+        Args:
+            layout: The sizes to build it for.
+        """
+
+    def seen_times(self, now: float, episode: EncodedEpisode) -> Floats:
+        """The (T,) times to read, which are below zero where the episode has none.
+
+        Args:
+            now: The time of the cut.
+            episode: What is read. Only its segments that have begun by `now` may count.
+        """
+        if self.scales or self._target.offsets:
             return now - self.spacing * np.arange(self.steps)[::-1]
         # From labels alone, a question about whole actions reads one step an action.
-        begun = labels.begun(now)
-        starts = labels.starts[max(begun - self.steps + 1, 1) : begun]
+        begun = episode.begun(now)
+        starts = episode.starts[max(begun - self.steps + 1, 1) : begun]
         padding = np.full(self.steps - 1 - len(starts), -1.0)
         return np.concatenate([padding, np.nextafter(starts, -1), [now]])
 
     def later_times(self, example: Example) -> Floats:
-        """The moments after the cut that training may look at."""
-        if self._question.offsets:
+        """The times after the cut that training may look at.
+
+        Args:
+            example: The cut, and the times that its answers are about.
+        """
+        if self._target.offsets:
             return example.now + self.spacing * np.arange(1, max(*self._slots, 1) + 1)
-        return example.moments
+        return example.times
 
     def new_fusion(self, widths: Sequence[int]) -> Fusion:
+        """The fusion that the settings name.
+
+        Args:
+            widths: That of each modality's rows.
+        """
         return self.fusions[self.fusion](widths, self.width, self.dropout)
 
     def __post_init__(self) -> None:
@@ -106,55 +147,43 @@ class WindowForecaster(NeuralForecaster):
             raise unknown("fusion", self.fusion, self.fusions)
 
     def prepare(self, data: Dataset) -> None:
-        self.task = choices.settle_task(self.task, self.tasks[0], data)
-        self.modalities = choices.choose_modalities(self.use, self.schema)
-        self.scales = {
-            m: stream_scale(data, m) for m in self.modalities if m in self.schema.streams
-        }
-        question = self._new_question()
-        if question.offsets:
-            suited = choices.step_for(question.offsets, self.fewest_slots)
-        else:
-            suited = self.actions_in_view * self.schema.usual_seconds / self.steps
-        self.spacing = self.step or suited
-        overlap = type(question) is UnderWay and choices.actions_overlap(data)
-        self.exclusive = not (overlap or isinstance(question, Occurring))
+        self.task = with_defaults(self.task or Task(self.tasks[0]), data)
+        self.modalities = choose_modalities(self.use, self.schema)
+        self.scales = stream_scales(data, self.modalities)
+        target = self._new_target()
+        paced = self.actions_in_view * self.schema.usual_seconds / self.steps
+        suited = step_for(target.offsets, self.fewest_slots) if target.offsets else paced
+        self.spacing, self.exclusive = self.step or suited, target.is_exclusive(data)
         self._set_up()
-        self.window = self.spacing - self.seen_times(0.0, Labels.of(None, self.schema))[0]
-        self._softenings = [
-            SOFTENINGS[name](data, amount)
-            for name, amount in self._objectives.items()
-            if name in SOFTENINGS
-        ]
+        self.window = self.spacing - self.seen_times(0.0, EncodedEpisode({}))[0]
+        weights = self._objectives.items()
+        self._augmentations = [AUGMENTATIONS[n](data, w) for n, w in weights if n in AUGMENTATIONS]
 
     def build(self) -> WindowNetwork:
         self._set_up()
-        seen = len(self.seen_times(0.0, Labels.of(None, self.schema)))
-        widths = self._reader.widths
-        sizes = self.width, self.dropout, sum(widths), seen
+        widths, kinds = self._reader.widths, self.objective_kinds
+        sizes = self.width, self.dropout, sum(widths), len(self.seen_times(0.0, EncodedEpisode({})))
         layout = Layout(self.schema, *sizes, self._slots, self.exclusive)
-        heads = {
-            name: (self.objective_kinds[name], weight)
-            for name, weight in self._objectives.items()
-            if name in self.objective_kinds
-        }
+        heads = {name: (kinds[name], w) for name, w in self._objectives.items() if name in kinds}
         return WindowNetwork(layout, self.new_fusion(widths), self.architecture, heads)
 
-    def examples(self, data: Dataset) -> Windows:
-        def times(example: Example, labels: Labels) -> Floats:
-            return np.concatenate([self.seen_times(example.now, labels), self.later_times(example)])
-
-        return Windows(data, self._reader, self._question, times, self.exclusive)
+    def examples(self, data: Dataset) -> WindowExamples:
+        return WindowExamples(data, self._reader, self._target, self._all_times, self.exclusive)
 
     def losses(self, network: WindowNetwork, batch: Batch, pretraining: bool = False) -> Losses:
         if not network.training:
-            return network.judge(batch)
-        for soften in self._softenings:
-            batch = soften(batch)
+            return network.validation_losses(batch)
+        for augment in self._augmentations:
+            batch = augment(batch)
         return network.losses(batch, pretraining)
 
-    def stages_after(self, name: str, share: float) -> list[Stage]:
-        """A first stage, whose lessons say `pretraining`, and then the main one."""
+    def with_pretraining(self, name: str, share: float) -> list[Stage]:
+        """The `stages` of a method whose `learn` has a first stage, and then the main one.
+
+        Args:
+            name: That of the first stage, whose batches say `pretraining`.
+            share: Its epochs, as a multiple of `epochs`. With 0 it is left out.
+        """
         first = Stage(name, partial(self.losses, pretraining=True), share, stops_early=False)
         return [first] * bool(share) + [Stage("anticipation", self.losses)]
 
@@ -177,47 +206,53 @@ class WindowForecaster(NeuralForecaster):
             return self.forecasts(pasts, network(**self.read(pasts)))
 
     def read(self, pasts: Sequence[Past], times: Floats | None = None) -> Batch:
-        """The network's inputs for these pasts, at (B, T) `times` if not at those usually seen."""
-        sources = []
-        for past in pasts:
-            segments = past.segments if LABELS in self.modalities else None
-            labels = Labels.of(segments and segments[-self.memory :], self.schema)
-            sources.append(Source(past.streams, labels))
+        """The network's inputs.
+
+        Args:
+            pasts: What to read.
+            times: (B, T) times to read it at, if not the `seen_times`.
+        """
+        memory = self.memory if LABELS in self.modalities else 0
+        batch = [EncodedEpisode.of_past(past, self.schema, memory) for past in pasts]
         if times is None:
-            pairs = zip(pasts, sources, strict=True)
-            times = np.stack([self.seen_times(past.now, source.labels) for past, source in pairs])
-        return self.tensors(self._reader.read(sources, times))
+            times = np.stack(list(map(self.seen_times, [past.now for past in pasts], batch)))
+        return self.tensors(self._reader.read(batch, times))
 
     def forecasts(self, pasts: Sequence[Past], outputs: Mapping[str, Tensor]) -> list[Forecast]:
-        """The network's outputs for these pasts, as forecasts."""
-        logits = outputs["action"].cpu().double()
-        chances = (logits.softmax(dim=-1) if self.exclusive else logits.sigmoid()).numpy()
-        answers = [self._question.answers(each[:, :-1]) for each in chances]
-        if "goal" in outputs:
-            for answer, goal in zip(answers, outputs["goal"].softmax(-1).tolist(), strict=True):
-                answer["goal"] = goal
-        if "timing" in outputs and "next_action" in answers[0]:
-            timing = outputs["timing"].cpu().double().numpy()
-            for answer, times, over in zip(answers, timing, chances[:, 0, -1], strict=True):
-                answer["starts_in"], answer["duration"] = (
-                    Timing.time(time, self.schema.usual_seconds, over) for time in times
-                )
-        return [
-            ScoredForecast(self.schema, p.now, **a) for p, a in zip(pasts, answers, strict=True)
-        ]
+        """A forecast for each past.
 
-    def _new_question(self) -> Question:
+        Args:
+            pasts: What was read.
+            outputs: What the network gave for them.
+        """
+        logits = outputs["action"].cpu().double()
+        probabilities = (logits.softmax(dim=-1) if self.exclusive else logits.sigmoid()).numpy()
+        goals = outputs["goal"].softmax(-1).tolist() if "goal" in outputs else None
+        forecasts: list[Forecast] = []
+        for row, (past, own) in enumerate(zip(pasts, probabilities, strict=True)):
+            answers = self._target.answers(own[:, :-1])
+            answers["goal"] = goals and goals[row]
+            if "timing" in outputs and "next_action" in answers:
+                answers["starts_in"], answers["duration"] = (
+                    NextActionTiming.time(time, self.schema.usual_seconds, never=own[0, -1])
+                    for time in outputs["timing"][row].tolist()
+                )
+            forecasts.append(ScoredForecast(self.schema, past.now, **answers))
+        return forecasts
+
+    def _all_times(self, example: Example, episode: EncodedEpisode) -> Floats:
+        return np.concatenate([self.seen_times(example.now, episode), self.later_times(example)])
+
+    def _new_target(self) -> WindowTarget:
         assert self.task
-        return question_of(self.task, len(self.schema.actions) + 1, LABELS in self.modalities)
+        return target_for(self.task, len(self.schema.actions) + 1, LABELS in self.modalities)
 
     def _set_up(self) -> None:
         """What follows from the settings and the fitted state, and so is not saved."""
-        self._question = self._new_question()
-        self._reader = Reader(self.schema, self.modalities, self.scales, self.spacing)
-        kinds: dict[str, Any] = {**self.objective_kinds, **SOFTENINGS}
-        self._objectives = choices.choose_objectives(
-            self.own_objectives, self.objectives, kinds, self.schema
-        )
-        slots = [math.ceil(round(offset / self.spacing, 6)) for offset in self._question.offsets]
-        self._slots = tuple(slots or range(1, self._question.count + 1))
+        self._target = self._new_target()
+        self._reader = InputReader(self.schema, self.modalities, self.scales, self.spacing)
+        kinds = {**self.objective_kinds, **AUGMENTATIONS}
+        self._objectives = choose_weights(self.own_objectives, self.objectives, kinds, self.schema)
+        slots = [math.ceil(round(offset / self.spacing, 6)) for offset in self._target.offsets]
+        self._slots = tuple(slots or range(1, self._target.count + 1))
         limits.STEPS.check(max(self._slots), f"With a step of {self.spacing:g} s")

@@ -7,14 +7,24 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nextact.models.neural.fusion import Fusion
 from nextact.models.neural.training import Batch, Losses
-from nextact.models.neural.windows.architecture import Anticipation, Architecture, Layout, Lesson
-from nextact.models.neural.windows.fusion import Fusion
+from nextact.models.neural.windows.architecture import (
+    Anticipation,
+    Architecture,
+    Layout,
+    TrainingBatch,
+)
 from nextact.models.neural.windows.objectives import Objective
 
 
 class WindowNetwork(nn.Module):
-    """`objectives` gives each one's class and weight, by name."""
+    """The network of every window method.
+
+    Args:
+        architecture: Makes one branch, from a layout with that branch's features.
+        objectives: Each one's class and weight, by name.
+    """
 
     def __init__(
         self,
@@ -53,50 +63,50 @@ class WindowNetwork(nn.Module):
         ]
         if len(answers) == 1:
             return answers[0]
-        shares = self.fusion.weigh(
+        weights = self.fusion.weigh(
             torch.stack([anticipation.states[:, -1] for anticipation in anticipations], dim=1),
             torch.stack([there.any(dim=1) for there in present], dim=1),
         )
         return {
-            name: torch.einsum("bm,mb...->b...", shares, torch.stack([a[name] for a in answers]))
+            name: torch.einsum("bm,mb...->b...", weights, torch.stack([a[name] for a in answers]))
             for name in answers[0]
         }
 
     def losses(self, batch: Batch, pretraining: bool) -> Losses:
         """Every loss, averaged over the branches."""
-        lessons = self._lessons(batch, pretraining)
+        batches = self._branch_batches(batch, pretraining)
         anticipations, terms = [], []
-        for branch, heads, lesson in zip(self.branches, self.objectives, lessons, strict=True):
-            anticipation, own = branch.learn(lesson)
+        for branch, heads, own in zip(self.branches, self.objectives, batches, strict=True):
+            anticipation, losses = branch.learn(own)
             if not pretraining:
                 for name, head in heads.items():
-                    own[name] = self.weights[name] * head.loss(head(anticipation), lesson)
+                    losses[name] = self.weights[name] * head.loss(head(anticipation), own)
             anticipations.append(Anticipation(*(part.detach() for part in anticipation)))
-            terms.append(own)
+            terms.append(losses)
         losses = {name: torch.stack([own[name] for own in terms]).mean() for name in terms[0]}
         if len(terms) > 1 and not pretraining:
             # Each branch learns to answer alone, and only the weights learn from the mixture.
-            fused = self.combine(anticipations, [lesson.seen[1] for lesson in lessons])
-            losses["fusion"] = lessons[0].action_loss(fused["action"])
+            fused = self.combine(anticipations, [own.seen[1] for own in batches])
+            losses["fusion"] = batches[0].action_loss(fused["action"])
         return losses
 
-    def judge(self, batch: Batch) -> Losses:
+    def validation_losses(self, batch: Batch) -> Losses:
         """The losses of the answers alone, made as they are in a forecast."""
-        lessons = self._lessons(batch, pretraining=False)
-        anticipations = [b(*lesson.seen) for b, lesson in zip(self.branches, lessons, strict=True)]
-        answers = self.combine(anticipations, [lesson.seen[1] for lesson in lessons])
-        heads, lesson = self.objectives[0], lessons[0]
-        others = {name: heads[name].loss(answers[name], lesson) for name in self.answering}
-        return {"action": lesson.action_loss(answers["action"])} | others
+        batches = self._branch_batches(batch, pretraining=False)
+        anticipations = [b(*own.seen) for b, own in zip(self.branches, batches, strict=True)]
+        answers = self.combine(anticipations, [own.seen[1] for own in batches])
+        heads, own = self.objectives[0], batches[0]
+        others = {name: heads[name].loss(answers[name], own) for name in self.answering}
+        return {"action": own.action_loss(answers["action"])} | others
 
-    def _lessons(self, batch: Batch, pretraining: bool) -> list[Lesson]:
+    def _branch_batches(self, batch: Batch, pretraining: bool) -> list[TrainingBatch]:
         rows, present = batch["rows"], batch["present"]
         parts = torch.split(rows, self.fusion.widths, dim=-1)
-        lessons = []
-        for group, (tokens, there) in zip(
-            self.fusion.groups, self.fusion(rows, present), strict=True
-        ):
+        batches = []
+        inputs = self.fusion(rows, present)
+        for group, (tokens, there) in zip(self.fusion.groups, inputs, strict=True):
             features = torch.cat([parts[m] for m in group], dim=-1)
             known = torch.cat([present[..., m, None].expand_as(parts[m]) for m in group], dim=-1)
-            lessons.append(Lesson(self.layout, batch, tokens, there, features, known, pretraining))
-        return lessons
+            own = TrainingBatch(self.layout, batch, tokens, there, features, known, pretraining)
+            batches.append(own)
+        return batches

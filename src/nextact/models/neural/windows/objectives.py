@@ -1,4 +1,4 @@
-"""Losses that can be added to any architecture. Each has its own head."""
+"""Auxiliary losses that can be added to any architecture."""
 
 import math
 from abc import ABC, abstractmethod
@@ -12,32 +12,65 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nextact.forecasts import Time
-from nextact.models.neural.windows.architecture import Anticipation, Layout, Lesson, average, sum_by
+from nextact.models.neural.losses import masked_mean
+from nextact.models.neural.windows.architecture import Anticipation, Layout, TrainingBatch, sum_by
 from nextact.timeline import Schema
-from nextact.utils.arrays import Floats
 
 
-class Objective(nn.Module, ABC):
-    # Whether its head also answers a question, and so helps to choose the best epoch.
+class Weighted:
+    """What the setting `objectives` can name with a weight: an objective or an augmentation.
+
+    Attributes:
+        default_weight: The weight if none is given.
+        max_weight: The largest that makes sense.
+    """
+
+    default_weight, max_weight = 1.0, math.inf
+
+    @staticmethod
+    def lacks(schema: Schema) -> str | None:
+        """What it needs and the data does not have, in words that follow "needs"; else None.
+
+        Args:
+            schema: That of the training data.
+        """
+        return None
+
+
+class Objective(Weighted, nn.Module, ABC):
+    """An auxiliary loss that joins any architecture. A subclass gives `loss`, and often a head.
+
+    Args:
+        layout: The sizes to build for, which are kept as `self.layout`.
+
+    Attributes:
+        answers: Whether its head also answers a question, and so helps to choose the best epoch.
+        default_weight: The weight if the setting `objectives` gives none.
+        max_weight: The largest that the setting may give.
+    """
+
     answers: ClassVar[bool] = False
-    # The weight if none is given, and the largest that makes sense.
-    usual, most = 1.0, math.inf
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.layout = layout
 
-    @staticmethod
-    def lacks(schema: Schema) -> str | None:
-        """What it needs and this data does not have."""
-        return None
-
     def forward(self, anticipation: Anticipation) -> Tensor:
-        """What its head predicts."""
+        """What its head predicts. With no head, that is the architecture's own logits.
+
+        Args:
+            anticipation: What the architecture gave.
+        """
         return anticipation.logits
 
     @abstractmethod
-    def loss(self, predicted: Tensor, lesson: Lesson) -> Tensor: ...
+    def loss(self, predicted: Tensor, batch: TrainingBatch) -> Tensor:
+        """A scalar, before its weight.
+
+        Args:
+            predicted: What `forward` gave.
+            batch: The windows that it was predicted from, with their targets.
+        """
 
 
 class FeatureForecasting(Objective):
@@ -50,12 +83,11 @@ class FeatureForecasting(Objective):
     def forward(self, anticipation: Anticipation) -> Tensor:
         return self.head.forward(anticipation.codes)
 
-    def loss(self, predicted: Tensor, lesson: Lesson) -> Tensor:
-        steps = [lesson.layout.seen - 1 + slot for slot in lesson.layout.slots]
-        return lesson.errors(predicted, steps).mean()
+    def loss(self, predicted: Tensor, batch: TrainingBatch) -> Tensor:
+        return batch.errors(predicted).mean()
 
 
-class Recognition(Objective):
+class StepRecognition(Objective):
     """The state at each step seen says what was under way then."""
 
     def __init__(self, layout: Layout) -> None:
@@ -65,11 +97,11 @@ class Recognition(Objective):
     def forward(self, anticipation: Anticipation) -> Tensor:
         return self.head.forward(anticipation.states)
 
-    def loss(self, predicted: Tensor, lesson: Lesson) -> Tensor:
-        return lesson.label_loss(predicted, first=self.layout.seen - predicted.shape[1])
+    def loss(self, predicted: Tensor, batch: TrainingBatch) -> Tensor:
+        return batch.label_loss(predicted, first=self.layout.seen - predicted.shape[1])
 
 
-class Goal(Objective):
+class GoalPrediction(Objective):
     """The latest state says what the episode is for, which also answers `goal()`."""
 
     answers = True
@@ -85,12 +117,13 @@ class Goal(Objective):
     def forward(self, anticipation: Anticipation) -> Tensor:
         return self.head.forward(anticipation.states[:, -1])
 
-    def loss(self, predicted: Tensor, lesson: Lesson) -> Tensor:
-        goals = lesson.batch["goals"]
-        return average(F.cross_entropy(predicted, goals.clamp(min=0), reduction="none"), goals >= 0)
+    def loss(self, predicted: Tensor, batch: TrainingBatch) -> Tensor:
+        goals = batch["goals"]
+        errors = F.cross_entropy(predicted, goals.clamp(min=0), reduction="none")
+        return masked_mean(errors, goals >= 0)
 
 
-class Marginals(Objective):
+class PartMarginals(Objective):
     """Cross-entropy on the summed probability of the true verb, noun or other part.
 
     Furnari, Battiato and Farinella, ECCV Workshops 2018.
@@ -107,13 +140,13 @@ class Marginals(Objective):
     def lacks(schema: Schema) -> str | None:
         return None if schema.actions.parts else "actions with parts, such as a verb and a noun"
 
-    def loss(self, predicted: Tensor, lesson: Lesson) -> Tensor:
-        chances, targets = predicted.float().softmax(dim=-1), lesson.batch["targets"]
-        logs = sum_by(chances, self.values, self.size).clamp(min=1e-30).log()
+    def loss(self, predicted: Tensor, batch: TrainingBatch) -> Tensor:
+        probabilities, targets = predicted.float().softmax(dim=-1), batch["targets"]
+        logs = sum_by(probabilities, self.values, self.size).clamp(min=1e-30).log()
         return -(sum_by(targets, self.values, self.size) * logs).sum() / targets.sum().clamp(min=1)
 
 
-class Timing(Objective):
+class NextActionTiming(Objective):
     """Log-normal times until the next action and of it, which `next_action()` then gives."""
 
     answers = True
@@ -131,14 +164,15 @@ class Timing(Objective):
         means, spreads = self.head(anticipation.codes[:, 0]).float().chunk(2, dim=-1)
         return torch.stack([means, 0.05 + F.softplus(spreads + 1)], dim=-1)
 
-    def loss(self, predicted: Tensor, lesson: Lesson) -> Tensor:
-        seconds = lesson.batch["timing"]
+    def loss(self, predicted: Tensor, batch: TrainingBatch) -> Tensor:
+        seconds = batch["timing"]
         means, spreads = predicted.unbind(dim=-1)
         logs = (seconds / self.layout.schema.usual_seconds).clamp(min=self.SHORTEST).log()
-        return average(((logs - means) / spreads).square() / 2 + spreads.log(), seconds >= 0)
+        return masked_mean(((logs - means) / spreads).square() / 2 + spreads.log(), seconds >= 0)
 
     @classmethod
-    def time(cls, mean_and_spread: Floats, usual: float, never: float) -> Time:
+    def time(cls, mean_and_spread: list[float], usual: float, never: float) -> Time:
+        """One predicted time, given the `usual` seconds and the probability of `never`."""
         mean, spread = mean_and_spread
         seconds = usual * np.exp(mean + spread * cls.QUANTILES)
         weights = np.full(len(seconds), max(1 - never, 0) / len(seconds))
@@ -147,8 +181,8 @@ class Timing(Objective):
 
 OBJECTIVES: Mapping[str, type[Objective]] = {
     "features": FeatureForecasting,
-    "recognition": Recognition,
-    "goal": Goal,
-    "parts": Marginals,
-    "timing": Timing,
+    "recognition": StepRecognition,
+    "goal": GoalPrediction,
+    "parts": PartMarginals,
+    "timing": NextActionTiming,
 }

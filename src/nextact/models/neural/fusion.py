@@ -8,13 +8,23 @@ from torch import Tensor, nn
 from nextact.models.neural.blocks import Encoder, learned, mlp
 
 # In this share of training windows one modality is hidden, so that a missing one is no surprise.
-HIDDEN_SHARE = 0.2
+MODALITY_DROPOUT = 0.2
 
 
 class Fusion(nn.Module):
     """Maps each modality to the network's width, and joins them for one or more branches.
 
-    `groups` lists the modalities that each branch reads.
+    A subclass overrides `join`, and for several branches also sets `groups` and may override
+    `weigh`. In shapes, B is the batch, T the steps, M the modalities, D their joined width and W
+    the network's.
+
+    Args:
+        widths: That of each modality's rows.
+        width: W.
+        dropout: Its probability on the joined tokens.
+
+    Attributes:
+        groups: For each branch, the numbers of the modalities that it reads.
     """
 
     def __init__(self, widths: Sequence[int], width: int, dropout: float) -> None:
@@ -26,9 +36,14 @@ class Fusion(nn.Module):
         self.groups = [list(range(len(widths)))]
 
     def forward(self, rows: Tensor, present: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """(B, T, D) rows to each branch's (B, T, W) tokens, and where it has any, (B, T)."""
+        """Each branch's (B, T, W) tokens, and where it has any, (B, T).
+
+        Args:
+            rows: (B, T, D), the modalities side by side.
+            present: (B, T, M), false where one is missing.
+        """
         if self.training and len(self.groups[0]) > 1:
-            present = _hide_one(present)
+            present = _drop_modality(present)
         parts = zip(self.maps, torch.split(rows, self.widths, dim=-1), strict=True)
         tokens = torch.stack([linear(part) for linear, part in parts], dim=2)  # (B, T, M, W)
         tokens = torch.where(present[..., None], tokens, self.missing)
@@ -38,12 +53,22 @@ class Fusion(nn.Module):
         ]
 
     def join(self, tokens: Tensor, present: Tensor) -> list[Tensor]:
-        """(B, T, M, W) to (B, T, W) for each branch."""
+        """The (B, T, W) tokens of each branch.
+
+        Args:
+            tokens: (B, T, M, W), with a learned token in place of a missing modality.
+            present: (B, T, M), false where it is missing.
+        """
         return [tokens.sum(dim=2) / len(self.widths) ** 0.5]
 
     def weigh(self, states: Tensor, present: Tensor) -> Tensor:
-        """Each branch's share in the answer, from its last state, (B, branches, W)."""
-        return _shares(states.new_zeros(present.shape), present)
+        """(B, branches): each branch's weight in the answer.
+
+        Args:
+            states: (B, branches, W), the last state of each.
+            present: (B, branches), false for one that had nothing to read.
+        """
+        return _masked_softmax(states.new_zeros(present.shape), present)
 
 
 class Concatenation(Fusion):
@@ -58,8 +83,8 @@ class Gate(Fusion):
         self.gate = nn.Linear(len(widths) * width, len(widths))
 
     def join(self, tokens: Tensor, present: Tensor) -> list[Tensor]:
-        shares = _shares(self.gate(tokens.flatten(2)), present)
-        return [(shares[..., None] * tokens).sum(dim=2)]
+        weights = _masked_softmax(self.gate(tokens.flatten(2)), present)
+        return [(weights[..., None] * tokens).sum(dim=2)]
 
 
 class SelfAttention(Fusion):
@@ -99,7 +124,7 @@ class ModalityAttention(Late):
         self.scores = mlp(joined, joined // 4 + 1, joined // 8 + 1, len(widths), dropout=dropout)
 
     def weigh(self, states: Tensor, present: Tensor) -> Tensor:
-        return _shares(self.scores((states * present[..., None]).flatten(1)), present)
+        return _masked_softmax(self.scores((states * present[..., None]).flatten(1)), present)
 
 
 FUSIONS: Mapping[str, type[Fusion]] = {
@@ -111,14 +136,14 @@ FUSIONS: Mapping[str, type[Fusion]] = {
 }
 
 
-def _shares(scores: Tensor, present: Tensor) -> Tensor:
+def _masked_softmax(scores: Tensor, present: Tensor) -> Tensor:
     """A softmax over those that are present, or over all if none is."""
     counted = present | ~present.any(dim=-1, keepdim=True)
     return scores.float().masked_fill(~counted, -torch.inf).softmax(dim=-1)
 
 
-def _hide_one(present: Tensor) -> Tensor:
+def _drop_modality(present: Tensor) -> Tensor:
     windows, _, modalities = present.shape
-    drawn = torch.rand(windows, 1, 1, device=present.device) * modalities / HIDDEN_SHARE
+    drawn = torch.rand(windows, 1, 1, device=present.device) * modalities / MODALITY_DROPOUT
     left = present & (drawn.long() != torch.arange(modalities, device=present.device))
     return torch.where(left.flatten(1).any(dim=1)[:, None, None], left, present)

@@ -1,4 +1,4 @@
-"""Objectives that add no loss, but soften the batch that every loss sees."""
+"""Data augmentation and label smoothing: the `objectives` that change a batch and add no loss."""
 
 import re
 from abc import ABC, abstractmethod
@@ -9,38 +9,35 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from nextact.models.neural.inputs import transition_pairs
 from nextact.models.neural.training import Batch
-from nextact.timeline import Dataset, Schema
+from nextact.models.neural.windows.objectives import PartMarginals, Weighted
+from nextact.timeline import Dataset
 
 
-class Softening(ABC):
-    """`amount`, from 0 to 1, is how far it goes."""
+class Augmentation(Weighted, ABC):
+    """Changes each training batch. Its weight, `amount`, from 0 to 1, is how far it goes."""
 
-    usual, most = 0.5, 1.0
+    default_weight, max_weight = 0.5, 1.0
 
     def __init__(self, data: Dataset, amount: float) -> None:
         self.amount = amount
-
-    @staticmethod
-    def lacks(schema: Schema) -> str | None:
-        """What it needs and this data does not have."""
-        return None
 
     @abstractmethod
     def __call__(self, batch: Batch) -> Batch: ...
 
 
-class UniformSmoothing(Softening):
-    """Moves this share of each target to all classes alike."""
+class UniformSmoothing(Augmentation):
+    """Label smoothing: moves this share of each target to all classes alike."""
 
-    usual = 0.1
+    default_weight = 0.1
 
     def __call__(self, batch: Batch) -> Batch:
         targets = batch["targets"]
         return batch | {"targets": targets.lerp(targets.mean(dim=-1, keepdim=True), self.amount)}
 
 
-class PriorSmoothing(Softening):
+class PriorSmoothing(Augmentation):
     """Moves this share of each target to related actions, after Camporese et al., ICPR 2020."""
 
     def __init__(self, data: Dataset, amount: float) -> None:
@@ -64,14 +61,10 @@ class PriorSmoothing(Softening):
 class PartSmoothing(PriorSmoothing):
     """Related actions share a verb, a noun or another part."""
 
-    @staticmethod
-    def lacks(schema: Schema) -> str | None:
-        return None if schema.actions.parts else "actions with parts, such as a verb and a noun"
+    lacks = staticmethod(PartMarginals.lacks)
 
     def related(self, data: Dataset) -> Any:
-        return _in_common(
-            enumerate(row) for row in zip(*data.vocabulary.parts.values(), strict=True)
-        )
+        return _in_common(map(enumerate, zip(*data.vocabulary.parts.values(), strict=True)))
 
 
 class NameSmoothing(PriorSmoothing):
@@ -85,16 +78,14 @@ class OrderSmoothing(PriorSmoothing):
     """Related actions are those that came just before it in training."""
 
     def related(self, data: Dataset) -> Any:
-        actions = data.vocabulary
-        orders = [actions.encode(e.segments.actions) for e in data.values() if e.segments]
-        pairs = np.hstack([[order[1:], order[:-1]] for order in orders])
-        return sparse.coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(actions),) * 2)
+        before, after = transition_pairs(data)
+        return sparse.coo_array((np.ones(len(after)), (after, before)), (len(data.vocabulary),) * 2)
 
 
-class Mixup(Softening):
+class Mixup(Augmentation):
     """Blends each window, and its labels, with another by a share drawn from Beta(amount)."""
 
-    usual = 0.1
+    default_weight = 0.1
 
     def __call__(self, batch: Batch) -> Batch:
         rows = batch["rows"]
@@ -105,7 +96,7 @@ class Mixup(Softening):
         return batch | {name: batch[name].lerp(batch[name].roll(1, 0), share) for name in blended}
 
 
-class Blend(Softening):
+class Blend(Augmentation):
     """Mixes up to this share of another window into each, and keeps its labels.
 
     It suits features from a network that was trained on these very episodes, which are much
@@ -118,7 +109,7 @@ class Blend(Softening):
         return batch | {"rows": rows.lerp(rows.roll(1, 0), share)}
 
 
-class ClipSwap(Softening):
+class ClipSwap(Augmentation):
     """Swaps this share of a window's actions for other rows of the same action in the batch.
 
     After TeSTra's MixClip. It keeps a network from knowing an episode by its look.
@@ -141,7 +132,7 @@ class ClipSwap(Softening):
 
 
 # In the order in which they are applied.
-SOFTENINGS: Mapping[str, type[Softening]] = {
+AUGMENTATIONS: Mapping[str, type[Augmentation]] = {
     "swap-clips": ClipSwap,
     "blend": Blend,
     "smooth-parts": PartSmoothing,
