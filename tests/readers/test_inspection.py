@@ -27,8 +27,8 @@ def test_each_finding_names_its_rows(saved):
     assert rows_of(inspection, "long") == [[13]]
     assert rows_of(inspection, "gap") == [[14]]
     assert inspection.actions["wash hands"] == (7, 1, 1, 94)
-    assert inspection.spreads["gaps"] == (6, 1, 1, 801)
-    assert inspection.spreads["overlaps"] == (2, 1, 1, 1)
+    assert inspection.durations["gaps"] == (6, 1, 1, 801)
+    assert inspection.durations["overlaps"] == (2, 1, 1, 1)
 
 
 def test_the_command(saved, cli):
@@ -59,10 +59,16 @@ def videos(tmp_path):
     return folder
 
 
-def test_labels_against_videos(saved, videos):
+def test_labels_against_videos(saved, videos, cli):
     path = saved("video,start,end,action\na.mp4,0,2,x\na.mp4,2,3,x\nlost,0,1,x\nbroken,0,1,x\n")
-    inspection = inspect(path, videos=videos)
-    assert rows_of(inspection, "past the end") == [[3]]
-    assert rows_of(inspection, "no video") == [[4]]
-    assert rows_of(inspection, "bad video") == [[5]]
-    assert str(inspection.findings[-1]) == f"no labels: {videos / 'spare.mp4'} has no labels."
+    findings = json.loads(cli("inspect", path, "--videos", videos, "--json").out)["findings"]
+    rows = {found["kind"]: [at["row"] for at in found["rows"]] for found in findings}
+    assert rows == {"past the end": [3], "no video": [4], "bad video": [5], "no labels": []}
+    printed = cli("inspect", path, "--videos", videos).out
+    assert printed.endswith(f"no labels: {videos / 'spare.mp4'} has no labels.\n")
+
+
+def test_a_long_report_says_where_the_rest_is(saved, cli):
+    path = saved("start,end,action\n" + "".join(f"{i},{i + 1},step {i}\n" for i in range(45)))
+    assert "and 5 more, which to_dict() lists" in str(inspect(path))
+    assert "rare: 35 more, which --json lists." in cli("inspect", path).out

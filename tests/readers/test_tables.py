@@ -1,5 +1,7 @@
+import ast
 import datetime as dt
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -10,6 +12,8 @@ import pytest
 
 import nextact
 from nextact import InputError, limits
+from nextact.errors import naming_flags
+from nextact.readers.text_files import read_text
 
 CLEAN = "episode,start,end,action\na,0,12.5,wash\na,12.5,75,café\nb,1,3600,007\n"
 ROWS = [("a", 0.0, 12.5, "wash"), ("a", 12.5, 75.0, "café"), ("b", 1.0, 3600.0, "007")]
@@ -94,7 +98,7 @@ def test_windows_encodings(segments, name, encoding):
 @pytest.mark.parametrize(("name", "encoding"), [("мыть руки", "cp1251"), ("切洋葱", "gbk")])
 def test_another_code_page_is_asked_for(segments, name, encoding):
     table = f"start,end,action\n0,1,{name}\n".encode(encoding)
-    with pytest.raises(InputError, match=r"steps\.csv is neither Unicode.*--encoding"):
+    with pytest.raises(InputError, match=r"steps\.csv is neither Unicode.*encoding="):
         segments(table)
     assert segments(table, encoding=encoding) == {"steps": [(name, 0, 1)]}
 
@@ -145,7 +149,7 @@ def test_spreadsheet_cells(tmp_path):
 def test_minutes_and_seconds_that_a_spreadsheet_took_for_hours(tmp_path, segments):
     rows = [HEADER, ["a", dt.time(0, 10), dt.timedelta(hours=25, minutes=30), "wash"]]
     path = workbook(tmp_path / "a.xlsx", log=rows)
-    with pytest.raises(InputError, match=r"whole minutes.*--unit min.*--unit s"):
+    with pytest.raises(InputError, match=r"whole minutes.*unit='min'.*unit='s'"):
         nextact.read(path)
     assert listed(nextact.read(path, unit="s")) == {"a": [("wash", 10, 1530)]}
     assert listed(nextact.read(path, unit="min")) == {"a": [("wash", 600, 91_800)]}
@@ -300,8 +304,50 @@ def test_columns_by_name_or_number(segments):
     ],
 )
 def test_a_fault_names_file_row_and_remedy(saved, table, message):
-    with pytest.raises(InputError, match=rf"steps\.csv.*{message}"):
+    with naming_flags(), pytest.raises(InputError, match=rf"steps\.csv.*{message}"):
         nextact.read(saved(table))
+    with pytest.raises(InputError) as in_python:
+        nextact.read(saved(table))
+    assert not re.search(r" --\w", str(in_python.value))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "start_frame,end_frame,action\n0,9,a",
+        'start,end,action\n0,"1,234",a',
+        "time,action\n01/02/2024,a\n02/02/2024,b",
+        "time,action\n45352.375,a\n45352.37604166667,b",
+        "start,end,Was\n0,1,a",
+        "start,Ende,action\n0,4,x\n6,7,y",
+        "step,description,start,end\n1,wash,0,4",
+        "episode,start,action,goal\na,0,x,tea\na,1,y,soup",
+    ],
+)
+def test_a_remedy_can_be_typed_into_python(saved, table):
+    with pytest.raises(InputError) as error:
+        nextact.read(saved(table))
+    keyword, value = re.search(r"(\w+)=(\{.*?\}|'\w+'|\d+)", str(error.value)).groups()
+    assert nextact.read(saved(table), **{keyword: ast.literal_eval(value)})
+
+
+def test_messages_name_the_keyword_or_the_flag(saved, cli):
+    path = saved("tier,subject,start,action\na,ann,0,x\na,ann,1,y\nb,bob,0,x\n")
+    with pytest.raises(InputError, match=r"^columns= takes \{role: header\}.*'bogus'"):
+        nextact.read(path, columns={"bogus": "x"})
+    assert "--columns takes role=header" in cli("inspect", path, "--columns", "bogus=x").err
+    notes = nextact.read(path).notes
+    assert [note.split()[-1] for note in notes] == ["until_next=False.", "tier=.", "subject=."]
+    notes = json.loads(cli("inspect", path, "--json").out)["notes"]
+    assert [note.split()[-1] for note in notes] == ["--instants.", "--tier.", "--subject."]
+
+
+def test_an_encoding_is_offered_only_where_it_can_be_given(saved):
+    path = saved("start,end,action\n0,1,café\n".encode("cp1252"))
+    with pytest.warns(UserWarning, match="encoding='cp1250'"):
+        nextact.read(path)
+    with pytest.warns(UserWarning, match=r"Western European text\. Save it as UTF-8\.$"):
+        read_text(path)
 
 
 def test_a_short_row_that_starts_with_a_hash_is_data(segments):

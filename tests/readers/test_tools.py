@@ -177,7 +177,7 @@ def test_label_studio_exports(segments):
     minimal = [{"id": 1, "video": video, "steps": steps, "annotator": 1, "annotation_id": 1}]
     for export in map(json.dumps, (full, minimal)):
         assert segments(export, "a.json", fps=10) == {"take 1": [("wash", 0, 1), ("cut", 1, None)]}
-        with pytest.raises(InputError, match=r"frameRate.*--fps"):
+        with pytest.raises(InputError, match=r"frameRate.*fps="):
             segments(export, "a.json")
 
 

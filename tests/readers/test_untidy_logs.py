@@ -139,7 +139,7 @@ def test_one_id_in_two_files(saved):
 def test_a_label_for_each_frame(segments, text):
     right = [("SIL", 0, 1), ("cut", 1, 1.5), ("SIL", 1.5, 2)]
     assert segments(text, "p1.txt", fps=2) == {"p1": right}
-    with pytest.raises(InputError, match="--fps"):
+    with pytest.raises(InputError, match="fps=30"):
         segments(text, "p1.txt")
 
 

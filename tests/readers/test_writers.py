@@ -59,7 +59,8 @@ def test_segments_read_back_the_same(tmp_path_factory, suffix, segments):
 def test_a_dataset_reads_back_the_same(tmp_path_factory, episodes):
     path = tmp_path_factory.getbasetemp() / "all.csv"
     write_segments(path, Dataset(episodes))
-    assert [vars(e) for e in nextact.read(path).values()] == [vars(e) for e in episodes]
+    right = [vars(episode) | {"recording": episode.id} for episode in episodes]
+    assert [vars(episode) for episode in nextact.read(path).values()] == right
 
 
 def test_labels_stay_text(tmp_path):

@@ -1,3 +1,5 @@
+"""`nextact inspect`."""
+
 from pathlib import Path
 
 from nextact.cli.options import ReadOptions
@@ -20,7 +22,11 @@ def run(
         videos: A folder of videos to check the labels against.
         json: Print one JSON object, with every action and every row of each finding.
     """
-    inspection = inspect(data, videos=videos, **vars(reading.settings()))
+    inspection = inspect(data, **vars(reading.settings()))
+    if videos is not None:
+        from nextact.video.label_checks import video_findings
+
+        inspection.findings.extend(video_findings(inspection.episodes, videos, reading.fps))
     if json:
         print_json(inspection.to_dict())
     else:

@@ -1,117 +1,89 @@
-"""Telling the formats of label files apart."""
+"""The formats of label files, and the tables that a source holds in any of them."""
 
-import re
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, Protocol
 
-import numpy as np
-
-from nextact.errors import InputError, unknown
-from nextact.readers.columns import roles
-from nextact.readers.columns.to_log import read_table
-from nextact.readers.frames import frame_log
-from nextact.readers.log import Log
+from nextact.readers.discovery import label_files
 from nextact.readers.settings import ReadSettings
-from nextact.readers.tables import loaders
-from nextact.readers.tables.loaders import Score, Table
-from nextact.readers.text_files import parse_json, read_text
-from nextact.readers.tools import audacity, boris, elan, label_studio, subtitles, via
+from nextact.readers.tables import delimited, records, workbooks
+from nextact.readers.tables.loaders import Table
+from nextact.readers.text_files import HeaderScore, InputFile
+from nextact.readers.tools import audacity, boris, elan, frame_labels, label_studio, subtitles, via
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_SEVERAL_OBJECTS = re.compile(r"\s*+\{[^\r\n]*\}[ \t]*+[\r\n]\s*+\S")
-_JSON_LINES = (".jsonl", ".ndjson")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *_WORKBOOKS, ".parquet", *_JSON_LINES)
-SUFFIXES = (*TABLE_SUFFIXES, ".eaf", ".boris", ".json", ".vtt", ".srt")
+ANY = "*"
+_JSON = (".json", ".boris", ".jsonl", ".ndjson")
 
 
-def read_file(path: Path, settings: ReadSettings) -> list[Log]:
-    suffix, source = path.suffix.lower(), str(path)
-    score = partial(roles.likeness, chosen=settings.columns)
-    if suffix == ".eaf":
-        return [elan.read_eaf(path)]
-    if suffix == ".parquet":
-        return [_table_log(loaders.parquet_table(path), settings)]
-    if suffix in _WORKBOOKS:
-        sheets = _chosen_sheets(path, tables_in(path, settings, score), settings)
-        return [_table_log(table, settings) for table in sheets]
-    text = read_text(path, settings.encoding)
-    if not text or text.isspace():
-        raise InputError(f"{path} is empty. Give a header and one row for each action.")
-    if text.startswith(("<?xml", "<annotations>")):
-        raise InputError(
-            f"{path} is XML, of which only ELAN's .eaf files can be read. "
-            "Export a table with the columns episode, start, end and action."
-        )
-    if suffix in (".json", ".boris", *_JSON_LINES):
-        return [_json_log(text, source, settings)]
-    if suffix in (".vtt", ".srt") or text.startswith("WEBVTT"):
-        return [subtitles.read_cues(text, source)]
-    if via.is_export(text):
-        return [via.read_export(text, source)]
-    for tool in (elan, boris, audacity):
-        if not settings.columns and (log := tool.read_headerless(text, source, settings)):
-            return [log]
-    if (
-        suffix in (".txt", "")
-        and not settings.columns
-        and (log := frame_log(text, source, settings))
-    ):
-        return [log]
-    return [_table_log(loaders.text_table(text, source, score), settings)]
+class Format(NamedTuple):
+    """One kind of file.
+
+    Attributes:
+        read: Gives a file's tables, or none if the file turns out to be of another kind.
+        suffixes: Of the files to try it on. A folder is searched for these, but not for `ANY`.
+        general: Whether it may hold any table, such as a sensor's, and not only labels.
+        headerless: Whether it is known only by its first row, so that naming columns rules it out.
+    """
+
+    read: Callable[[InputFile], list[Table]]
+    suffixes: tuple[str, ...]
+    general: bool = False
+    headerless: bool = False
 
 
-def tables_in(path: Path, settings: ReadSettings, score: Score) -> list[Table]:
-    suffix = path.suffix.lower()
-    if suffix in _WORKBOOKS:
-        from nextact.readers.tables.workbooks import sheet_tables
-
-        return sheet_tables(path, score)
-    if suffix == ".parquet":
-        return [loaders.parquet_table(path)]
-    text = read_text(path, settings.encoding)
-    if suffix in _JSON_LINES:
-        return [loaders.json_lines_table(text, str(path))]
-    return [loaders.text_table(text, str(path), score)]
-
-
-def _chosen_sheets(path: Path, tables: list[Table], settings: ReadSettings) -> list[Table]:
-    """Where several sheets hold labels, each lends its name to rows that have no episode."""
-    logs = [table for table in tables if roles.names_a_log(table.header, settings.columns)]
-    if settings.sheet is None:
-        chosen = logs or tables[:1]
-        if others := [repr(table.sheet) for table in tables if table not in chosen]:
-            chosen[0].notes.append(f"{path}: no labels were found in {', '.join(others)}.")
-    elif not (chosen := [table for table in tables if table.sheet == settings.sheet]):
-        known = [str(table.sheet) for table in tables]
-        raise InputError(f"{path}: {unknown('sheet', settings.sheet, known)}")
-    if len(logs) > 1:
-        return chosen
-    return [replace(table, source=str(path), sheet=None) for table in chosen]
+# The first that gives a table is the file's format.
+FORMATS = (
+    Format(elan.read_document, (".eaf",)),
+    Format(records.read_parquet, (".parquet",), general=True),
+    Format(workbooks.read_sheets, (".xlsx", ".xlsm", ".xls", ".ods"), general=True),
+    Format(delimited.refuse_empty_or_xml, (ANY,)),
+    Format(boris.read_project, _JSON),
+    Format(via.read_project, _JSON),
+    Format(label_studio.read_export, _JSON),
+    Format(records.read_json, _JSON),
+    Format(records.read_json_lines, (".jsonl", ".ndjson"), general=True),
+    Format(records.read_json_lines, (".json", ".boris")),
+    Format(subtitles.read_cues, (*subtitles.SUFFIXES, ANY)),
+    Format(via.read_export, (ANY,)),
+    Format(elan.read_headerless, (ANY,), headerless=True),
+    Format(boris.read_headerless, (ANY,), headerless=True),
+    Format(audacity.read_labels, (ANY,), headerless=True),
+    Format(frame_labels.read_labels, (".txt", ""), headerless=True),
+    Format(delimited.read_table, (".csv", ".tsv", ".txt", ANY), general=True),
+)
+SUFFIXES = {suffix for row in FORMATS for suffix in row.suffixes} - {ANY, ""}
+TABLE_SUFFIXES = {suffix for row in FORMATS if row.general for suffix in row.suffixes} - {ANY}
 
 
-def _table_log(table: Table, settings: ReadSettings) -> Log:
-    if elan.has_tier_columns(table, settings):
-        table = elan.one_row_an_annotation(table)
-    return (boris.read_export if boris.is_export(table) else read_table)(table, settings)
+class Headers(Protocol):
+    """What the header of a table of labels looks like, which a later stage knows."""
+
+    def score(self, row: Sequence[str]) -> int:
+        """How many of a row's cells are known names of columns."""
+
+    def suffices(self, header: Sequence[str]) -> bool:
+        """Whether a table with this header holds labels."""
 
 
-def _json_log(text: str, source: str, settings: ReadSettings) -> Log:
-    if _SEVERAL_OBJECTS.match(text):
-        return read_table(loaders.json_lines_table(text, source), settings)
-    document: Any = parse_json(text, source)
-    if boris.is_project(document):
-        return boris.read_project(document, source)
-    if via.is_project(document):
-        return via.read_project(document, source)
-    if label_studio.is_export(document):
-        return label_studio.read_export(document, source, settings)
-    if isinstance(document, list) or source.lower().endswith(_JSON_LINES):
-        records = document if isinstance(document, list) else [document]
-        rows = np.arange(1, len(records) + 1)
-        return read_table(loaders.records_table(records, source, rows), settings)
-    raise InputError(
-        f"{source} is not from Label Studio, VIA 3 or BORIS. Give a list with one object for each "
-        "action, with the keys episode, start, end and action."
-    )
+def read_tables(source: object, settings: ReadSettings, headers: Headers) -> Iterator[Table]:
+    """The tables of labels in a data frame, a file, a folder or a list, one at a time."""
+    if hasattr(source, "columns"):
+        yield records.data_frame_table(source)
+        return
+    formats = [row for row in FORMATS if not (row.headerless and settings.columns)]
+    for path in label_files(source, SUFFIXES):
+        tables = _read(InputFile(path, settings, headers.score), formats)
+        for table in workbooks.chosen_sheets(tables, path, settings.sheet, headers.suffices):
+            # These two also export CSV and workbooks, in a layout of their own.
+            exported = path.suffix.lower() not in _JSON
+            yield boris.tidied(elan.tidied(table, settings), settings) if exported else table
+
+
+def tables_in(path: Path, settings: ReadSettings, score: HeaderScore) -> list[Table]:
+    """The tables of a file in a general format, whatever they hold."""
+    return _read(InputFile(path, settings, score), [row for row in FORMATS if row.general])
+
+
+def _read(file: InputFile, formats: Sequence[Format]) -> list[Table]:
+    readings = (row.read(file) for row in formats if {file.suffix, ANY} & {*row.suffixes})
+    return next(filter(None, readings))

@@ -3,7 +3,7 @@
 import re
 
 from nextact.errors import InputError
-from nextact.readers.columns.times import clock_seconds
+from nextact.readers.tables.cells import clock_seconds
 from nextact.timeline import Segment
 
 _TIME = r"\d[\d:.]*+|\.\d++"
@@ -12,6 +12,7 @@ _ENTRY = re.compile(
     (?P<dash> \s*+ [-\N{{EN DASH}}] \s*+ (?: (?P<end>{_TIME}) s? )? )? \s*+ (?: [,;] | \Z )""",
     re.VERBOSE,
 )
+_QUOTED = re.compile(r"""\A(['"])(.+)\1\Z""")
 _EXAMPLE = 'Write each action with its times, as in "wash 0-40, cut 40-".'
 
 
@@ -20,24 +21,16 @@ def parse_history(text: str) -> list[Segment]:
     segments, position, text = [], 0, text.strip()
     while position < len(text):
         entry = _ENTRY.match(text, position)
-        if entry is None or not _one_entry(entry["action"]):
+        # A comma in a name could as well hide an entry without times, unless the name is quoted.
+        if entry is None or re.search("[,;]", _QUOTED.sub("", entry["action"])):
             raise InputError(f"Cannot read the history from {text[position:]!r} on. {_EXAMPLE}")
         segments.append(_segment(entry))
         position = entry.end()
     return segments
 
 
-def _one_entry(action: str) -> bool:
-    """A comma in a name could as well hide an entry without times, unless the name is quoted."""
-    return _quoted(action) or not re.search("[,;]", action)
-
-
-def _quoted(action: str) -> bool:
-    return len(action) > 2 and action[0] == action[-1] and action[0] in "'\""
-
-
 def _segment(entry: re.Match[str]) -> Segment:
-    action = entry["action"][1:-1] if _quoted(entry["action"]) else entry["action"]
+    action = _QUOTED.sub(r"\2", entry["action"])
     try:
         start = clock_seconds(entry["start"])
         end = clock_seconds(entry["end"]) if entry["end"] else None if entry["dash"] else start

@@ -2,26 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextact.readers import checks
-from nextact.readers.checks import Finding
-from nextact.readers.episodes import Episodes
-from nextact.readers.log import grouped
-from nextact.readers.pipeline import Source, read_episodes
+from nextact.errors import by_interface
+from nextact.readers.checks import Finding, LabelChecks
+from nextact.readers.episodes import EpisodeRows
+from nextact.readers.pipeline import LabelSource, read_episodes
 from nextact.readers.settings import ReadSettings
 from nextact.timeline import Dataset
-from nextact.utils.arrays import Floats, Ints
-from nextact.utils.files import PathLike
+from nextact.utils.arrays import Floats
 from nextact.utils.text import printable, span, table_text
 
 _SHOWN_ACTIONS, _SHOWN_FINDINGS = 40, 10
 
 
-class Spread(NamedTuple):
+class DurationSummary(NamedTuple):
     """How many lengths of time there are, and their least, median and greatest in seconds."""
 
     number: int
@@ -29,38 +26,35 @@ class Spread(NamedTuple):
     median: float | None = None
     most: float | None = None
 
-    @classmethod
-    def of(cls, seconds: Floats) -> "Spread":
-        if not len(seconds):
-            return cls(0)
-        return cls(len(seconds), *np.round(np.percentile(seconds, (0, 50, 100)), 6).tolist())
-
-    def cells(self) -> list[object]:
-        return [f"{self.number:,}", *("" if time is None else span(time) for time in self[1:])]
-
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """Prints as a report. `spreads` covers episodes, segments, gaps and overlaps."""
+    """What was read, and what looks wrong. It prints as a report.
+
+    Attributes:
+        data: The dataset, as `nextact.read` gives it.
+        durations: Of the "episodes", "segments", "gaps" and "overlaps".
+        actions: The durations of each action, the commonest first.
+        findings: What looks wrong, each with its files and rows.
+        episodes: The rows behind `data`, for further checks.
+    """
 
     data: Dataset
-    spreads: dict[str, Spread]
-    actions: dict[str, Spread]
+    durations: dict[str, DurationSummary]
+    actions: dict[str, DurationSummary]
     findings: list[Finding]
+    episodes: EpisodeRows
 
     def to_dict(self) -> dict[str, Any]:
+        """The whole report as plain values, ready for JSON."""
         return {
-            **{name: spread._asdict() for name, spread in self.spreads.items()},
-            "actions": {name: spread._asdict() for name, spread in self.actions.items()},
+            **{name: summary._asdict() for name, summary in self.durations.items()},
+            "actions": {name: summary._asdict() for name, summary in self.actions.items()},
             **{f"{role}s": self._distinct(role) for role in ("goal", "group")},
             "notes": list(self.data.notes),
             "findings": [
-                {
-                    "kind": finding.kind,
-                    "message": finding.message,
-                    "rows": [{"file": file, "row": row} for file, row in finding.rows],
-                }
-                for finding in self.findings
+                {"kind": kind, "message": message, "rows": [{"file": f, "row": r} for f, r in rows]}
+                for kind, message, rows in self.findings
             ],
         }
 
@@ -72,8 +66,8 @@ class Inspection:
         }
         blocks = [
             ", ".join(f"{n:,} {kind}{'s' * (n != 1)}" for kind, n in counts.items() if n),
-            _spread_table("", self.spreads, len(self.spreads)),
-            _spread_table("action", self.actions, _SHOWN_ACTIONS),
+            _summary_table("", self.durations, len(self.durations)),
+            _summary_table("action", self.actions, _SHOWN_ACTIONS),
             "\n".join(f"note: {printable(note)}" for note in self.data.notes),
             "\n".join(self._finding_lines()) or "Nothing looks wrong.",
         ]
@@ -87,56 +81,59 @@ class Inspection:
             alike = [finding for finding in self.findings if finding.kind == kind]
             yield from (printable(finding) for finding in alike[:_SHOWN_FINDINGS])
             if len(alike) > _SHOWN_FINDINGS:
-                yield f"{kind}: {len(alike) - _SHOWN_FINDINGS:,} more, which --json lists."
+                yield f"{kind}: {_rest(len(alike) - _SHOWN_FINDINGS)}."
 
 
-def inspect(source: Source, *, videos: PathLike | None = None, **options: Any) -> Inspection:
-    """Read as `nextact.read` does with these `options`, and check the labels against `videos`."""
-    settings = ReadSettings(**options)
-    episodes = read_episodes(source, settings)
-    data, log = episodes.dataset(), episodes.log
-    order = episodes.in_order()
-    actions = {name: order[rows] for name, rows in grouped(log.action[order]).items()}
-    actions = dict(sorted(actions.items(), key=lambda item: (-len(item[1]), item[0])))
-    ended = np.where(np.isinf(episodes.log.end), np.nan, episodes.log.end)
-    seconds = ended - episodes.log.start
-    gaps = _gaps_before(episodes, order)
+def inspect(source: LabelSource, **options: Any) -> Inspection:
+    r"""Read labels, summarise them, and look for typos, repeats and mistyped times.
 
-    def durations(rows: Ints) -> Spread:
-        """A running segment is counted, but has no duration yet."""
-        return Spread.of(seconds[rows][~np.isnan(seconds[rows])])._replace(number=len(rows))
+    Args:
+        source: Whatever `nextact.read` takes.
+        **options: The keywords of `nextact.read`, such as `columns` and `fps`.
 
-    spreads = {
-        "episodes": Spread.of(np.array([episode.duration for episode in data.values()])),
-        "segments": durations(order),
-        "gaps": Spread.of(gaps[gaps > 0]),
-        "overlaps": Spread.of(np.fmin(-gaps, seconds[order])[gaps < 0]),
+    Returns:
+        A report to print, whose `to_dict()` holds every action and every row of each finding.
+
+    Raises:
+        InputError: If the source cannot be read at all.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("steps.csv").write_text("start,end,action\n0,4,wash\n4,9,wash\n9,11,Wash")
+        >>> inspection = inspect("steps.csv")
+        >>> inspection.durations["segments"]
+        DurationSummary(number=3, least=2.0, median=4.0, most=5.0)
+        >>> print(inspection.findings[0])
+        spelling: 'Wash' differs from 'wash' only by case or spacing. (steps.csv, row 4)
+    """
+    episodes = read_episodes(source, ReadSettings(**options))
+    data, checks = episodes.dataset(), LabelChecks(episodes)
+    seconds, gaps = checks.seconds[episodes.order], checks.gaps
+    durations = {
+        "episodes": _summary(np.array([episode.duration for episode in data.values()])),
+        "segments": _summary(seconds),
+        "gaps": _summary(gaps[gaps > 0]),
+        "overlaps": _summary(np.fmin(-gaps, seconds)[gaps < 0]),
     }
-    found = [
-        *checks.spellings(log, actions),
-        *checks.rare_actions(log, actions),
-        *checks.duplicates(episodes, order),
-        *checks.overlaps(log, order, gaps),
-        *checks.outliers(log, order, gaps, seconds, actions),
-        *checks.past_stated_end(episodes),
+    actions = {name: _summary(checks.seconds[rows]) for name, rows in checks.actions.items()}
+    return Inspection(data, durations, actions, checks.findings(), episodes)
+
+
+def _summary(seconds: Floats) -> DurationSummary:
+    """A running segment is counted, but has no duration yet."""
+    known = seconds[~np.isnan(seconds)]
+    times = np.round(np.percentile(known, (0, 50, 100)), 6).tolist() if len(known) else []
+    return DurationSummary(len(seconds), *times)
+
+
+def _summary_table(title: str, summaries: dict[str, DurationSummary], most: int) -> str:
+    rows: list[list[object]] = [
+        [name[:60], f"{number:,}", *("" if time is None else span(time) for time in times)]
+        for name, (number, *times) in list(summaries.items())[:most]
     ]
-    if videos is not None:
-        found += checks.against_videos(episodes, Path(videos), settings.fps)
-    return Inspection(data, spreads, {name: durations(of) for name, of in actions.items()}, found)
-
-
-def _gaps_before(episodes: Episodes, order: Ints) -> Floats:
-    """From the latest end so far to each start: negative for an overlap, NaN for a first."""
-    gaps, reach, current = [], 0.0, -1
-    columns = (episodes.number, episodes.log.start, episodes.log.end)
-    for episode, start, end in zip(*(column[order].tolist() for column in columns), strict=True):
-        gaps.append(start - reach if episode == current else np.nan)
-        reach, current = max(reach, end) if episode == current else end, episode
-    # A running action overlaps all that follows it, by an amount that is not known yet.
-    return np.round(np.where(np.isinf(gaps), np.nan, gaps), 6)
-
-
-def _spread_table(title: str, spreads: dict[str, Spread], most: int) -> str:
-    rows = [[name[:60], *spread.cells()] for name, spread in list(spreads.items())[:most]]
     table = table_text([title, "count", "shortest", "median", "longest"], rows, numeric_from=1)
-    return table + f"\nand {len(spreads) - most:,} more, which --json lists" * (len(spreads) > most)
+    return table + f"\nand {_rest(len(summaries) - most)}" * (len(summaries) > most)
+
+
+def _rest(count: int) -> str:
+    return f"{count:,} more, which {by_interface(python='to_dict()', command='--json')} lists"

@@ -1,42 +1,46 @@
-"""Labelled rows as every reader yields them, each still knowing where it came from."""
+"""The `Log`: labelled rows in columns, each still knowing the file and row that it came from."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
 from nextact import limits
 from nextact.errors import InputError
-from nextact.readers.tables.cells import clean_name
 from nextact.utils.arrays import Array, Bools, Floats, Ints
 
 LATEST = 1e12  # Seconds: past the year 9999, and still exact to the millisecond.
 
 
-class Entry(NamedTuple):
-    """One row of a log. An `end` of infinity marks an action that is still running."""
+class MissingEnd(IntEnum):
+    """Why a row has no end. What that means is settled once all files are read."""
 
-    row: int
-    recording: str
-    action: str
-    start: float
-    end: float
-    subject: str = ""
-    tier: str = ""
-    length: float = math.nan
+    BLANK = 1  # Others in its table have one.
+    START = 2  # Its table lists only starts.
+    MOMENT = 3  # Its table lists only times.
 
 
 @dataclass(frozen=True)
 class Log:
     """Columns of equal length. A name that is not given is empty, and a time NaN.
 
-    `length` is that of the row's recording. A row without an action only declares its recording.
-    Where `dated`, times count from 1970, until they are counted from their recording's `origin`.
-    `endless` says why a row has no end yet, as `ends.Endless` does.
+    Attributes:
+        source: The file, or the sheet, that a row is from.
+        row: Its number there.
+        recording: The recording that it belongs to. A row with no `action` only declares one.
+        start: In seconds. Where `dated`, times count from 1970 until they have an `origin`.
+        end: Infinity for an action that is still running.
+        length: Of the row's recording.
+        origin: The Unix time of the recording's zero.
+        utc_offset: In seconds, where the start was written with one.
+        complete: False where the row says that its recording stopped early.
+        missing_end: A `MissingEnd`, or zero.
+        notes: The choices that were made in reading it.
     """
 
     source: Array
@@ -53,62 +57,61 @@ class Log:
     end: Floats
     length: Floats
     origin: Floats
+    utc_offset: Floats
     complete: Bools
     dated: Bools
-    endless: Ints
-    notes: list[str] = field(default_factory=list)
+    missing_end: Ints
+    notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, source: str, row: Any, notes: Iterable[str] = (), **columns: Any) -> Log:
+    def of(cls, notes: tuple[str, ...], **given: Any) -> Log:
         """Build from columns or single values, and check the times."""
-        limits.ROWS.check(len(row), source)
-        given = {"source": source, "row": row, **columns}
-        log = cls(
-            **{
-                name: np.broadcast_to(np.asarray(given.get(name, blank), dtype=kind), len(row))
-                for name, (kind, blank) in _COLUMNS.items()
-            },
-            notes=list(notes),
-        )
-        log.check_times()
-        return log
-
-    @classmethod
-    def of_entries(cls, source: str, entries: Sequence[Entry], notes: Iterable[str] = ()) -> Log:
-        columns = {name: [entry[i] for entry in entries] for i, name in enumerate(Entry._fields)}
-        for name in ("recording", "action", "subject", "tier"):
-            columns[name] = [clean_name(str(text)) for text in columns[name]]
-        return cls.of(source, notes=notes, **columns)
+        limits.ROWS.check(count := len(given["row"]), given["source"])
+        columns: dict[str, Any] = {
+            name: np.broadcast_to(np.asarray(given.get(name, blank), dtype=kind), count)
+            for name, (kind, blank) in _COLUMNS.items()
+        }
+        return cls(**columns, notes=notes).checked()
 
     @classmethod
     def joined(cls, logs: Sequence[Log]) -> Log:
+        """The rows and notes of several logs, one after another."""
         if len(logs) == 1:
             return logs[0]
         limits.ROWS.check(sum(map(len, logs)), "The files together")
         columns = {n: np.concatenate([getattr(log, n) for log in logs]) for n in _COLUMNS}
-        return cls(**columns, notes=[note for log in logs for note in log.notes])
+        return cls(**columns, notes=tuple(note for log in logs for note in log.notes))
 
     def where(self, kept: Array) -> Log:
+        """The rows that a mask, or a list of positions, picks."""
         return replace(self, **{name: getattr(self, name)[kept] for name in _COLUMNS})
 
-    def place(self, position: int | np.integer[Any]) -> str:
-        return f"{self.source[position]}, row {self.row[position]}"
+    def episodes(self) -> Ints:
+        """The number of each row's episode: there is one for each subject of each recording."""
+        return factorise(self.recording, self.subject)
 
     def rows_at(self, positions: Ints) -> list[tuple[str, int]]:
+        """The file and row number of each position."""
         return list(zip(self.source[positions].tolist(), self.row[positions].tolist(), strict=True))
 
     def places(self, positions: Ints, most: int = 8) -> str:
+        """The files and rows of these positions, for a message."""
         return listed_rows(self.rows_at(positions), most)
 
-    def remark(self, rows: Bools, text: str) -> None:
-        """Note how these rows were handled, if there are any."""
-        if rows.any():
-            self.notes.append(f"{self.places(np.flatnonzero(rows), 3)}: {text}.")
+    def with_note(self, note: str) -> Log:
+        """The same rows, with one more note."""
+        return replace(self, notes=(*self.notes, note))
+
+    def with_note_on(self, rows: Bools, text: str) -> Log:
+        """With a note of how these rows were handled, if there are any."""
+        places = self.places(np.flatnonzero(rows), 3)
+        return self.with_note(f"{places}: {text}.") if places else self
 
     def __len__(self) -> int:
         return len(self.row)
 
-    def check_times(self) -> None:
+    def checked(self) -> Log:
+        """This log, or an error that names the rows whose times are impossible."""
         blank = self.action == ""
         latest = np.where(np.isinf(self.end), self.start, self.end)
         for wrong, fault in (
@@ -120,16 +123,15 @@ class Log:
             ((self.length < 0) | (self.length > LATEST), "is in a recording of impossible length"),
         ):
             if (positions := np.flatnonzero(wrong)).size:
-                raise InputError(
-                    f"{self.places(positions)}: {self.action[positions[0]]!r} {fault}. "
-                    "Correct the times."
-                )
+                place, action = self.places(positions), self.action[positions[0]]
+                raise InputError(f"{place}: {action!r} {fault}. Correct the times.")
+        return self
 
 
 _COLUMNS: dict[str, tuple[type, object]] = {
     **{column.name: (object, "") for column in fields(Log) if column.name != "notes"},
-    **dict.fromkeys(("start", "end", "length", "origin"), (float, math.nan)),
-    **dict.fromkeys(("row", "endless"), (int, 0)),
+    **dict.fromkeys(("start", "end", "length", "origin", "utc_offset"), (float, math.nan)),
+    **dict.fromkeys(("row", "missing_end"), (int, 0)),
     "complete": (bool, True),
     "dated": (bool, False),
 }
@@ -144,7 +146,7 @@ def listed_rows(rows: Sequence[tuple[str, int]], most: int = 8) -> str:
     return "; ".join(shown) + f" and {len(rows) - most:,} more" * (len(rows) > most)
 
 
-def numbered(*columns: Array) -> Ints:
+def factorise(*columns: Array) -> Ints:
     """A number for each distinct combination of values, counting up in order of appearance."""
     # A column that was not given is one value, broadcast.
     varying = [column for column in columns if any(column.strides)] or columns[:1]
@@ -154,17 +156,35 @@ def numbered(*columns: Array) -> Ints:
 
 
 def _combined(columns: Sequence[Array]) -> Ints:
-    first, rest = numbered(columns[0]), numbered(*columns[1:])
+    first, rest = factorise(columns[0]), factorise(*columns[1:])
     return first * (int(rest.max(initial=0)) + 1) + rest
 
 
-def firsts(numbers: Ints) -> Ints:
-    """The position at which each of `numbered`'s numbers first appears."""
+def first_rows(numbers: Ints) -> Ints:
+    """The position at which each of `factorise`'s numbers first appears."""
     return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
 
 
 def grouped(column: Array) -> dict[Any, Ints]:
     """The positions of each distinct value."""
-    numbers = numbered(column)
+    numbers = factorise(column)
     parts = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers)))
-    return dict(zip(column[firsts(numbers)].tolist(), parts, strict=False))
+    return dict(zip(column[first_rows(numbers)].tolist(), parts, strict=False))
+
+
+def next_starts(start: Floats, episode: Ints) -> Floats:
+    """For each row, the earliest later start in its episode; NaN if there is none."""
+    order = np.lexsort((start, episode))
+    starts, episodes = np.append(start[order], np.nan), np.append(episode[order], -1)
+    changes = np.flatnonzero((starts[1:] != starts[:-1]) | (episodes[1:] != episodes[:-1])) + 1
+    later = changes[changes.searchsorted(np.arange(len(order)), side="right")]
+    following = np.empty(len(order))
+    following[order] = np.where(episodes[later] == episodes[:-1], starts[later], np.nan)
+    return following
+
+
+def largest_each(values: Floats, number: Ints, count: int) -> Floats:
+    """The largest value for each of `count` numbers; NaN for one that has none."""
+    largest = np.full(count, np.nan)
+    np.fmax.at(largest, number, values)
+    return largest

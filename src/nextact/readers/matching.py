@@ -7,7 +7,8 @@ from pathlib import Path
 from nextact.errors import InputError
 from nextact.readers.tables.cells import clean_name
 
-PERSON_MARK = "#"
+SUBJECT_MARK = "#"  # Between the recording and the subject in an id.
+_MEDIA_SUFFIX = re.compile(r"\.(?:3gp|avi|flv|m4v|mkv|mov|mp4|mpe?g|mts|ogv|wav|webm|wmv)$", re.I)
 
 
 def match_files(ids: Iterable[str], paths: Iterable[Path]) -> dict[str, Path]:
@@ -33,14 +34,11 @@ def match_files(ids: Iterable[str], paths: Iterable[Path]) -> dict[str, Path]:
 
 def recording_names(episode_id: str) -> Iterator[str]:
     """What the recording of `clip.mp4#ann` may be called, the likeliest first."""
-    for name in (episode_id, episode_id.rpartition(PERSON_MARK)[0]):
+    for name in (episode_id, episode_id.rpartition(SUBJECT_MARK)[0]):
         if name:
             yield name
             if _MEDIA_SUFFIX.search(name):
                 yield media_stem(name)
-
-
-_MEDIA_SUFFIX = re.compile(r"\.(?:3gp|avi|flv|m4v|mkv|mov|mp4|mpe?g|mts|ogv|wav|webm|wmv)$", re.I)
 
 
 def media_stem(location: str) -> str:

@@ -1,27 +1,32 @@
-"""`nextact.read`: find the files, tell their formats apart, and build the dataset."""
+"""`nextact.read`: the stages of reading labels, joined up."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nextact.errors import InputError
 from nextact.readers import formats
-from nextact.readers.columns import roles
-from nextact.readers.columns.to_log import read_table
-from nextact.readers.episodes import Episodes
-from nextact.readers.log import Log
+from nextact.readers.columns.roles import LabelHeaders
+from nextact.readers.columns.to_log import table_log
+from nextact.readers.episodes import EpisodeRows
+from nextact.readers.merging import merge_logs
 from nextact.readers.settings import DateOrder, Decimal, ReadSettings, Unit
-from nextact.readers.tables import loaders
 from nextact.timeline import Dataset
 from nextact.utils.files import PathLike
-from nextact.utils.progress import progress
 
-Source = PathLike | Sequence[PathLike] | Any
+LabelSource = PathLike | Sequence[PathLike] | Any
+
+
+def read_episodes(source: LabelSource, settings: ReadSettings) -> EpisodeRows:
+    """Run every stage. The result gives the dataset, and still knows each row's file and number."""
+    tables = formats.read_tables(source, settings, LabelHeaders(settings.columns))
+    logs = [table_log(table, settings) for table in tables]
+    if not any(map(len, logs)):
+        raise InputError(f"{source} holds no labels. Give a file with at least one action.")
+    return EpisodeRows(merge_logs(logs, settings))
 
 
 def read(
-    source: Source,
+    source: LabelSource,
     *,
     columns: Mapping[str, str] | None = None,
     fps: float | None = None,
@@ -34,59 +39,58 @@ def read(
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> Dataset:
-    """Read labels from a file, several files, a folder, or a pandas or polars frame.
+    r"""Read labels from a file, several files, a folder, or a pandas or polars frame.
+
+    The plain table has a row for each action, under the headers episode, start, end and action.
+    Other usual names for them, and the files of annotation tools, are recognised. Most files need
+    no option: where one can be read in two ways, the error names the option that settles it.
 
     Args:
-        source: A table, an annotation tool's file, or per-frame labels.
-        columns: The header, or number from 1, of any role: `{"action": "Task"}`. An empty
-            header leaves the role out.
+        source: A table (CSV, TSV, workbook, Parquet, JSON), a file from ELAN, BORIS, Label Studio,
+            VIA or Audacity, subtitles, or one label for each frame; a list or a folder of these;
+            or a data frame.
+        columns: The header, or the number from 1 as text, of any role:
+            `{"action": "Task", "start": "2"}`. An empty header leaves the role out. The roles are
+            episode, start, end, duration, action, verb, noun, goal, group, subject, tier, phase,
+            date, end_date, episode_duration and episode_complete.
         fps: The frame rate, where times count frames.
-        unit: What plain numbers count, where their header does not say.
-        decimal: The decimal mark, for numbers such as `1,234`.
-        date_order: The order of day and month, for dates such as `01/02/2024`.
+        unit: What plain numbers count, where their header does not say: "ms", "s", "min", "h" or
+            "days". The default is seconds.
+        decimal: The decimal mark, "point" or "comma", for numbers such as `1,234`.
+        date_order: The order of day and month, "dmy" or "mdy", for dates such as `01/02/2024`.
         until_next: Whether an action with no end lasts until the next starts, or is an instant.
             By default the table's headers and other rows say.
         tier: The tiers to read; all by default.
         subject: The people to read; all by default.
         sheet: The sheet of a workbook; by default, each one that holds labels.
-        encoding: For text that does not show its own, as in `cp1250`.
+        encoding: For text that is neither Unicode nor Western European, as in "cp1250".
+
+    Returns:
+        An episode for each subject of each recording, with times in seconds. The dataset's `notes`
+        list every choice that reading made.
+
+    Raises:
+        InputError: If the source cannot be read as labels. It names the file, row and remedy.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("steps.csv").write_text("video,start,end,Was\na,0,0:40,wash\na,0:40,1:30,cut")
+        >>> data = read("steps.csv", columns={"action": "Was"})
+        >>> data["a"].segments[1]
+        Segment(action='cut', start=40.0, end=90.0)
+
+        The people in one recording are an episode each, and share its clock:
+
+        >>> _ = Path("meeting.csv").write_text(
+        ...     "subject,time,action\n"
+        ...     "A,2024-03-01T09:00:00+01:00,ask\n"
+        ...     "B,2024-03-01T09:00:20+01:00,reply\n"
+        ... )
+        >>> past = read("meeting.csv")["meeting#B"].until(30)
+        >>> str(past.clock), list(past.others)
+        ('2024-03-01 09:00:30+01:00', ['A'])
     """
     settings = ReadSettings(
         columns or {}, fps, unit, decimal, date_order, until_next, tier, subject, sheet, encoding
     )
     return read_episodes(source, settings).dataset()
-
-
-def read_episodes(source: Source, settings: ReadSettings) -> Episodes:
-    """The rows of a source, dealt into episodes but still knowing their files and rows."""
-    roles.check_roles(settings.columns)
-    if hasattr(source, "columns"):
-        logs = [read_table(loaders.frame_table(source), settings)]
-    elif isinstance(source, str | os.PathLike):
-        logs = list(_read_path(Path(source), settings))
-    elif isinstance(source, Iterable):
-        logs = [log for path in source for log in _read_path(Path(path), settings)]
-    else:
-        raise InputError(f"Cannot read a {type(source).__name__}. Give a path or a data frame.")
-    if not any(map(len, logs)):
-        raise InputError(f"{source} holds no labels. Give a file with at least one action.")
-    return Episodes(Log.joined(logs), settings)
-
-
-def _read_path(path: Path, settings: ReadSettings) -> Iterator[Log]:
-    if not path.exists():
-        raise InputError(f"There is no file or folder {path}. Check the name.")
-    if not path.is_dir():
-        yield from formats.read_file(path, settings)
-        return
-    folder = path / "groundTruth" if (path / "groundTruth").is_dir() else path
-    files = sorted(filter(_holds_labels, folder.iterdir()))
-    if not files:
-        raise InputError(f"{folder} holds no file of labels ({', '.join(formats.SUFFIXES)}).")
-    for file in progress(files, "Reading labels"):
-        yield from formats.read_file(file, settings)
-
-
-def _holds_labels(path: Path) -> bool:
-    hidden = path.name.startswith((".", "~$")) or path.stem.lower() in ("readme", "mapping")
-    return path.suffix.lower() in formats.SUFFIXES and not hidden and path.is_file()

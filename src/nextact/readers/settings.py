@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from nextact.errors import InputError, unknown
+from nextact.errors import InputError, option, unknown
 
 Unit = Literal["ms", "s", "min", "h", "days"]
 DateOrder = Literal["dmy", "mdy"]
@@ -29,17 +29,20 @@ class ReadSettings:
 
     def __post_init__(self) -> None:
         if self.fps is not None:
-            check_rate(self.fps, "--fps")
+            check_rate(self.fps, option("fps"))
         for name, kind in (("unit", Unit), ("decimal", Decimal), ("date_order", DateOrder)):
             if getattr(self, name) not in (None, *get_args(kind)):
                 raise unknown(name, getattr(self, name), get_args(kind))
 
     def needed_fps(self, source: object, reason: str) -> float:
+        """The frame rate, or an error that says for what `reason` the `source` needs one."""
         if self.fps is None:
-            raise InputError(f"{source} {reason}. Give the frame rate with --fps, as in --fps 30.")
+            remedy = f"Give the frame rate with {option('fps')}, as in {option('fps', 30)}."
+            raise InputError(f"{source} {reason}. {remedy}")
         return self.fps
 
 
-def check_rate(rate: float, option: str) -> None:
+def check_rate(rate: float, name: str) -> None:
+    """Refuse a rate that is not above zero. The error calls it `name`."""
     if not (math.isfinite(rate) and rate > 0):
-        raise InputError(f"{option} is {rate}. Give a number above zero.")
+        raise InputError(f"{name} is {rate}. Give a number above zero.")

@@ -3,13 +3,15 @@
 import json
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nextact.errors import InputError, NextactError, NextactWarning
+from nextact.errors import InputError, NextactError, NextactWarning, option
 from nextact.limits import Limit
+from nextact.readers.settings import ReadSettings
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -18,19 +20,55 @@ FILE_BYTES = Limit(2**30, "bytes in a file of labels")
 HUGE = 1e30
 
 _OF_UNEXPECTED_SHAPE = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
+_SEVERAL_OBJECTS = re.compile(r"\s*+\{[^\r\n]*\}[ \t]*+[\r\n]\s*+\S")
+
+HeaderScore = Callable[[Sequence[str]], int]
+
+
+class InputFile:
+    """What the reader of a format is handed. It is decoded once, when a reader first asks.
+
+    `header_score` says how much a row looks like the header that is sought.
+    """
+
+    def __init__(self, path: Path, settings: ReadSettings, header_score: HeaderScore) -> None:
+        self.path, self.source, self.suffix = path, str(path), path.suffix.lower()
+        self.settings, self.header_score = settings, header_score
+
+    @cached_property
+    def text(self) -> str:
+        """The whole file, decoded."""
+        return read_text(self.path, self.settings)
+
+    @property
+    def is_json_lines(self) -> bool:
+        """Whether more follows a first line that is a JSON object."""
+        return bool(_SEVERAL_OBJECTS.match(self.text))
+
+    @cached_property
+    def json(self) -> Any:
+        """The file's one JSON document; None if it has one on each line."""
+        return None if self.is_json_lines else parse_json(self.text, self.source)
 
 
 def read_bytes(path: Path) -> bytes:
+    """A file's content, unless it is over the limit."""
     FILE_BYTES.check(path.stat().st_size, path)
     return path.read_bytes()
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """UTF-8, UTF-16 or Windows-1252, unless another encoding is named."""
+def read_text(path: Path, settings: ReadSettings | None = None) -> str:
+    """UTF-8, UTF-16 or Windows-1252, unless `settings` names another encoding.
+
+    Messages offer that option only where there are `settings` to give it in.
+    """
     from ftfy import guess_bytes
 
-    data = read_bytes(path)
-    remedy = "Save it as UTF-8, or name its encoding with --encoding."
+    data, encoding = read_bytes(path), settings.encoding if settings else None
+    remedy = hint = "Save it as UTF-8."
+    if settings:
+        remedy = f"Save it as UTF-8, or name its encoding with {option('encoding')}."
+        hint = f"If names look wrong, give its encoding, as in {option('encoding', 'cp1250')}."
     try:
         text, used = (data.decode(encoding), encoding) if encoding else guess_bytes(data)
     except (UnicodeError, LookupError) as error:
@@ -41,16 +79,13 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         # Western European words never have three accented letters in a row.
         if re.search(rb"[\x80-\xff]{3}", data):
             raise InputError(f"{path} is neither Unicode nor Western European text. {remedy}")
-        warnings.warn(
-            f"{path} is not Unicode, and was read as Western European text. If names look "
-            "wrong, give its encoding, as in --encoding cp1250.",
-            NextactWarning,
-            stacklevel=2,
-        )
+        warning = f"{path} is not Unicode, and was read as Western European text. {hint}"
+        warnings.warn(warning, NextactWarning, stacklevel=2)
     return text.removeprefix("\ufeff")
 
 
 def parse_json(text: str, where: object, **options: Any) -> Any:
+    """`json.loads` with these `options`, whose errors name `where` the text is from."""
     try:
         return json.loads(text, **options)
     except RecursionError:
@@ -60,7 +95,7 @@ def parse_json(text: str, where: object, **options: Any) -> Any:
 
 
 def parse_xml(document: bytes | str, where: object) -> "Element":
-    """Entities are refused, since they can expand without bound or name other files."""
+    """The root element. Entities are refused, as they can expand without bound or name files."""
     from defusedxml import DefusedXmlException, ElementTree
 
     try:

@@ -2,6 +2,7 @@
 
 import csv
 import html
+import io
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,29 +13,42 @@ from nextact.readers.tools import elan, subtitles
 from nextact.timeline import Episode, Segment
 from nextact.utils.files import PathLike, check_writable, replacing
 
-Episodes = Mapping[str, Episode | Iterable[Segment]]
+_NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
+
+Labels = Mapping[str, Episode | Iterable[Segment]]
 
 
-def write_segments(path: PathLike, episodes: Episodes, *, media: PathLike | None = None) -> None:
-    """Write a dataset, or `{episode id: segments}`, in the format that the suffix names.
+def write_segments(path: PathLike, episodes: Labels, *, media: PathLike | None = None) -> None:
+    """Write labels in the format that the suffix names, so that `nextact.read` reads them back.
 
-    A table (.csv, .tsv) holds any number of episodes; .vtt and .eaf hold one. `media` is the video
-    that ELAN opens beside the segments. The file is replaced only once it is whole.
+    Args:
+        path: A table (.csv, .tsv), which holds any number of episodes with their goals, groups and
+            lengths; or WebVTT (.vtt) or ELAN (.eaf), which hold one episode's segments to the
+            millisecond. A file that is there is replaced only once the new one is whole.
+        episodes: A dataset, or `{episode id: segments}`.
+        media: The video that ELAN opens beside the segments.
+
+    Raises:
+        InputError: For another suffix, a missing folder, or several episodes where one fits.
+
+    Examples:
+        >>> write_segments("steps.csv", {"take-1": [("wash", 0, 40), ("cut", 40, None)]})
+        >>> print(Path("steps.csv").read_text(), end="")
+        episode,start,end,action
+        take-1,0,40,wash
+        take-1,40,running,cut
     """
     path = check_output(path)
     listed = [e if isinstance(e, Episode) else Episode(name, e) for name, e in episodes.items()]
-    suffix = path.suffix.lower()
-    if suffix in (".vtt", ".eaf") and len(listed) != 1:
-        raise InputError(
-            f"{path} can hold one episode, not {len(listed)}. Choose one, or write a .csv file."
-        )
+    if (suffix := path.suffix.lower()) in (".csv", ".tsv"):
+        content = _table(listed, "," if suffix == ".csv" else "\t")
+    elif len(listed) == 1:
+        content = _webvtt(listed[0]) if suffix == ".vtt" else _eaf(listed[0], media)
+    else:
+        remedy = "Choose one, or write a .csv file."
+        raise InputError(f"{path} can hold one episode, not {len(listed)}. {remedy}")
     with replacing(path) as scratch:
-        if suffix == ".vtt":
-            scratch.write_text(_webvtt(listed[0]), encoding="utf-8", newline="\n")
-        elif suffix == ".eaf":
-            _write_eaf(scratch, listed[0], None if media is None else Path(media))
-        else:
-            _write_table(scratch, listed, "," if suffix == ".csv" else "\t")
+        scratch.write_text(content, encoding="utf-8", newline="")
 
 
 def check_output(path: PathLike) -> Path:
@@ -62,25 +76,19 @@ _OPTIONAL: dict[str, Callable[[Episode], str]] = {
 }
 
 
-def _write_table(path: Path, episodes: Sequence[Episode], delimiter: str) -> None:
+def _table(episodes: Sequence[Episode], delimiter: str) -> str:
     optional = {name: cell for name, cell in _OPTIONAL.items() if any(map(cell, episodes))}
+    table = csv.writer(file := io.StringIO(), delimiter=delimiter)
+    table.writerow(["episode", "start", "end", "action", *optional])
+    for episode in episodes:
+        name, rest = escape_cell(episode.id), [cell(episode) for cell in optional.values()]
+        rows = [
+            (_seconds(start), "running" if end is None else _seconds(end), escape_cell(action))
+            for action, start, end in episode.segments or ()
+        ]
+        table.writerows([name, *row, *rest] for row in rows or [("", "", "")])
     # Excel takes a file for UTF-8 only by its mark, which plain ASCII is better without.
-    names = (
-        name
-        for e in episodes
-        for name in (e.id, e.goal, e.group, *(s.action for s in e.segments or ()))
-    )
-    encoding = "utf-8" if all(str(name).isascii() for name in names) else "utf-8-sig"
-    with path.open("w", encoding=encoding, newline="") as file:
-        table = csv.writer(file, delimiter=delimiter)
-        table.writerow(["episode", "start", "end", "action", *optional])
-        for episode in episodes:
-            name, rest = escape_cell(episode.id), [cell(episode) for cell in optional.values()]
-            rows = [
-                (_seconds(start), "running" if end is None else _seconds(end), escape_cell(action))
-                for action, start, end in episode.segments or ()
-            ]
-            table.writerows([name, *row, *rest] for row in rows or [("", "", "")])
+    return text if (text := file.getvalue()).isascii() else f"\ufeff{text}"
 
 
 def _seconds(time: float) -> str:
@@ -111,11 +119,11 @@ def _timestamp(milliseconds: int) -> str:
     return f"{minutes // 60:02}:{minutes % 60:02}:{rest / 1000:06.3f}"
 
 
-def _write_eaf(path: Path, episode: Episode, media: Path | None) -> None:
+def _eaf(episode: Episode, media: PathLike | None) -> str:
     """ELAN allows no overlap within a tier, so actions that overlap go to further tiers."""
     import mimetypes
     from datetime import UTC, datetime
-    from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+    from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
     about = {
         "AUTHOR": "",
@@ -128,8 +136,8 @@ def _write_eaf(path: Path, episode: Episode, media: Path | None) -> None:
     document = Element("ANNOTATION_DOCUMENT", about)
     header = SubElement(document, "HEADER", MEDIA_FILE="", TIME_UNITS="milliseconds")
     if media:
-        kind = mimetypes.guess_type(media)[0] or "video/*"
-        SubElement(header, "MEDIA_DESCRIPTOR", MEDIA_URL=media.resolve().as_uri(), MIME_TYPE=kind)
+        url, kind = Path(media).resolve().as_uri(), mimetypes.guess_type(media)[0] or "video/*"
+        SubElement(header, "MEDIA_DESCRIPTOR", MEDIA_URL=url, MIME_TYPE=kind)
     slots = SubElement(document, "TIME_ORDER")
     marked: dict[str, list[str]] = {elan.RUNNING: [], elan.INSTANTS: []}
     busy_until: dict[Element, int] = {}
@@ -148,18 +156,12 @@ def _write_eaf(path: Path, episode: Episode, media: Path | None) -> None:
             link[f"TIME_SLOT_REF{side}"] = slot = f"ts{len(slots) + 1}"
             SubElement(slots, "TIME_SLOT", TIME_SLOT_ID=slot, TIME_VALUE=str(time))
         annotation = SubElement(SubElement(tier, "ANNOTATION"), "ALIGNABLE_ANNOTATION", link)
-        SubElement(annotation, "ANNOTATION_VALUE").text = _NOT_XML.sub(_spelled_out, segment.action)
+        text = _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], segment.action)
+        SubElement(annotation, "ANNOTATION_VALUE").text = text
     slots[:] = sorted(slots, key=lambda slot: int(slot.attrib["TIME_VALUE"]))
     for name, keys in marked.items():
         if keys:
             SubElement(header, "PROPERTY", NAME=name).text = " ".join(keys)
     SubElement(document, "LINGUISTIC_TYPE", LINGUISTIC_TYPE_ID="action", TIME_ALIGNABLE="true")
     indent(document)
-    ElementTree(document).write(path, encoding="UTF-8", xml_declaration=True)
-
-
-_NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
-
-
-def _spelled_out(character: re.Match[str]) -> str:
-    return ascii(character[0])[1:-1]
+    return str(tostring(document, encoding="UTF-8", xml_declaration=True).decode())

@@ -1,1 +1,1 @@
-"""From a table to a log: which column plays which role, and what its values mean."""
+"""From a `Table` to a `Log`: which column plays which role, and what its values mean."""

@@ -1,54 +1,45 @@
 """Which column of a table plays which role."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
-from nextact.errors import InputError, unknown
+from nextact.errors import InputError, by_interface, option, unknown
 from nextact.readers.columns.times import UNIT_WORDS
+from nextact.readers.tables.cells import header_key
+from nextact.readers.tables.loaders import Table
 
-# For each role, the names that it goes by, in tiers. A higher tier hides those below it.
+# The names that each role goes by. Those before a semicolon are preferred to those after it.
 ROLES = {
-    "episode": (
-        "episode",
-        "case, case concept, video, recording, observation, clip, take, trial, trace",
-        "session, file, filename, media, run, cycle",
-    ),
-    "start": (
-        "start, begin, beginning, onset, started, starts, first frame",
-        "from, time, timestamp, datetime, t, frame",
-        "date",
-    ),
-    "end": (
-        "end, stop, offset, finish, ended, stopped, finished, ends, completed, last frame",
-        "to, until, complete time, complete timestamp",
-    ),
-    "duration": ("duration, dur", "length"),
-    "action": (
-        "action",
-        "label, activity, step, behavior, behaviour, concept",
-        "event, task, operation, class, annotation, state",
-        "name, narration, description, text, sentence, category",
-    ),
-    "verb": ("verb",),
-    "noun": ("noun", "object"),
-    "goal": ("goal", "recipe, outcome"),
-    "group": ("group",),
-    "subject": ("subject", "person, participant, actor"),
-    "tier": ("tier",),
-    "phase": ("lifecycle transition, lifecycle, transition, behavior type", "status, event type"),
-    "date": ("date, start date",),
-    "end_date": ("end date, stop date",),
-    "episode_duration": ("episode duration, video duration, video length",),
-    "episode_complete": ("episode complete",),
+    "episode": "episode; case, case concept, video, recording, observation, clip, take, trial, "
+    "trace; session, file, filename, media, run, cycle",
+    "start": "start, begin, beginning, onset, started, starts, first frame; "
+    "from, time, timestamp, datetime, t, frame; date",
+    "end": "end, stop, offset, finish, ended, stopped, finished, ends, completed, last frame; "
+    "to, until, complete time, complete timestamp",
+    "duration": "duration, dur; length",
+    "action": "action; label, activity, step, behavior, behaviour, concept; "
+    "event, task, operation, class, annotation, state; "
+    "name, narration, description, text, sentence, category",
+    "verb": "verb",
+    "noun": "noun; object",
+    "goal": "goal; recipe, outcome",
+    "group": "group",
+    "subject": "subject; person, participant, actor",
+    "tier": "tier",
+    "phase": "lifecycle transition, lifecycle, transition, behavior type; status, event type",
+    "date": "date, start date",
+    "end_date": "end date, stop date",
+    "episode_duration": "episode duration, video duration, video length",
+    "episode_complete": "episode complete",
 }
 TIME_ROLES = ("start", "end", "duration", "episode_duration")
 
-_TIERS = {
-    role: {
-        name.replace(" ", ""): rank for rank, tier in enumerate(tiers) for name in tier.split(",")
-    }
-    for role, tiers in ROLES.items()
+Roles = Mapping[str, int]  # The column of each role.
+
+_PRIORITIES = {
+    role: {header_key(n): i for i, alike in enumerate(names.split(";")) for n in alike.split(",")}
+    for role, names in ROLES.items()
 }
 _TIME_WORDS = {"time", "timestamp", "date", "datetime", "at", "in", "t", "ts", "utc", "timecode"}
 _FORMAT_WORDS = {"hh", "mm", "ss", "fff", "ff", "pal", "ntsc", "elapsed"}
@@ -64,6 +55,7 @@ def words_of(header: str) -> list[str]:
 
 
 def unit_of(header: str) -> str | None:
+    """The unit that a header states, if any."""
     if re.search(r"\w:\w|ss\.m", header):  # A format such as min:sec or ss.msec.
         return None
     return next((UNIT_WORDS[word] for word in words_of(header) if word in UNIT_WORDS), None)
@@ -72,7 +64,7 @@ def unit_of(header: str) -> str | None:
 @lru_cache(maxsize=4096)
 def _rank(header: str, role: str) -> tuple[int, ...] | None:
     """How well a header names a role; lower is better. Names beat numbers, and seconds frames."""
-    words, tiers = words_of(header), _TIERS[role]
+    words, priorities = words_of(header), _PRIORITIES[role]
     extra = _TIME_WORDS | _FORMAT_WORDS | set(UNIT_WORDS) if role in TIME_ROLES else _NAME_WORDS
     unadorned = [word for word in words if word not in extra and word not in _NUMBER_WORDS]
     unmeasured = [w for w in words if w not in UNIT_WORDS and w not in _FORMAT_WORDS]
@@ -80,18 +72,16 @@ def _rank(header: str, role: str) -> tuple[int, ...] | None:
     if role in TIME_ROLES:
         spellings += [unmeasured, words[:1] if not unadorned else []]
     for looseness, spelling in enumerate(spellings):
-        if (tier := tiers.get("".join(spelling))) is not None:
+        if (priority := priorities.get("".join(spelling))) is not None:
             numbered = role == "action" and not _NUMBER_WORDS.isdisjoint(words)
             last_resort = unit_of(header) == "frames" or ("date" in words and "time" not in words)
-            return numbered, tier, last_resort, looseness > 0 and role not in TIME_ROLES
+            return numbered, priority, last_resort, looseness > 0 and role not in TIME_ROLES
     return None
 
 
-def candidates(header: Sequence[str], role: str, taken: Iterable[int] = ()) -> list[int]:
-    """The columns that name a role best."""
-    ranks = {i: rank for i, name in enumerate(header) if (rank := _rank(name, role)) is not None}
-    for column in taken:
-        ranks.pop(column, None)
+def candidates(header: Sequence[str], role: str, taken: Collection[int] = ()) -> list[int]:
+    """The columns that name a role best, among those that are not `taken`."""
+    ranks = {i: _rank(header[i], role) or () for i in columns_for(header, role) if i not in taken}
     best = min(ranks.values(), default=None)
     return [column for column, rank in ranks.items() if rank == best]
 
@@ -106,14 +96,33 @@ def is_own_name(header: str, role: str) -> bool:
     return (_rank(header, role) or (0, 1))[1] == 0
 
 
-def likeness(header: Sequence[str], chosen: Mapping[str, str]) -> int:
-    """How much a row looks like a header: its columns that have a role."""
-    named = {_key(name) for name in chosen.values() if name and not name.isdigit()}
-    return sum(
-        _has_role(cell) or bool(named and _key(cell) in named)
-        for cell in header
-        if 0 < len(cell) < 80
-    )
+class LabelHeaders:
+    """Recognises the header of a table of labels, given the user's `chosen` columns by role."""
+
+    def __init__(self, chosen: Mapping[str, str]) -> None:
+        for role in chosen:
+            if role not in ROLES:
+                takes = by_interface(python="{role: header}", command="role=header")
+                example = by_interface(python="{'action': 'Task'}", command="action=Task")
+                hint = unknown("role", role, ROLES)
+                raise InputError(f"{option('columns')} takes {takes}, as in {example}. {hint}")
+        self._chosen = chosen
+        self._named = {header_key(name) for name in chosen.values() if name and not name.isdigit()}
+
+    def score(self, row: Sequence[str]) -> int:
+        """How many of a row's cells name a role, or a chosen column."""
+        named, cells = self._named, (cell for cell in row if 0 < len(cell) < 80)
+        return sum(_has_role(cell) or bool(named and header_key(cell) in named) for cell in cells)
+
+    def suffices(self, header: Sequence[str]) -> bool:
+        """Whether a header has a start, and an action or a verb."""
+
+        def has(role: str) -> bool:
+            name = self._chosen.get(role, "")
+            listed = name and header_key(name) in map(header_key, header)
+            return bool(name.isdigit() or listed or candidates(header, role))
+
+        return has("start") and (has("action") or has("verb"))
 
 
 @lru_cache(maxsize=4096)
@@ -122,21 +131,9 @@ def _has_role(cell: str) -> bool:
     return not _DIGIT.search(cell) and any(_rank(cell, role) for role in ROLES)
 
 
-def names_a_log(header: Sequence[str], chosen: Mapping[str, str]) -> bool:
-    """Whether a header has a start, and an action or a verb."""
-
-    def has(role: str) -> bool:
-        name = chosen.get(role, "")
-        return bool(
-            name.isdigit() or (name and _key(name) in map(_key, header)) or candidates(header, role)
-        )
-
-    return has("start") and (has("action") or has("verb"))
-
-
-def assign_roles(header: Sequence[str], chosen: Mapping[str, str], source: str) -> dict[str, int]:
+def assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, int]:
     """Each role's column. `chosen` holds the user's choices; an empty one leaves a role out."""
-    roles = {role: column_named(header, name, source) for role, name in chosen.items() if name}
+    header, roles = table.header, {role: table.find(name) for role, name in chosen.items() if name}
     for role in ROLES:
         if role in chosen:
             continue
@@ -148,20 +145,31 @@ def assign_roles(header: Sequence[str], chosen: Mapping[str, str], source: str) 
         # One time in several formats is no dilemma.
         if len(found) > 1 and not (role in TIME_ROLES and _differ_in_format(header, found)):
             first, second = (header[column] for column in found[:2])
+            by_name, by_number = choice(role, "NAME"), choice(role, found[1] + 1, again=True)
             raise InputError(
-                f"{source}: both {first!r} and {second!r} could be the {role}. "
-                f"Choose with --columns {role}=NAME, or by number, as in {role}={found[1] + 1}."
+                f"{table.source}: both {first!r} and {second!r} could be the {role}. "
+                f"Choose with {by_name}, or by number, as in {by_number}."
             )
         if found:
             roles[role] = found[0]
+    for role, alternative in (("start", "start"), ("action", "verb")):
+        if role not in roles and alternative not in roles:
+            listed = ", ".join(repr(name[:40]) for name in header[:30])
+            seen = f"its header is {listed}" if any(header) else "it has no header"
+            raise InputError(
+                f"{table.source} has no {role} column: {seen}. Name the columns episode, start, "
+                f"end and action, or give each one's name or number, as in {choice(role, 2)}."
+            )
     return roles
 
 
-def check_roles(chosen: Iterable[str]) -> None:
-    for role in chosen:
-        if role not in ROLES:
-            hint = unknown("role", role, ROLES)
-            raise InputError(f"--columns takes role=header, as in action=Task. {hint}")
+def choice(role: str, column: object = "", *, again: bool = False) -> str:
+    """How the user gives a role its column, or leaves it out, for a message.
+
+    With `again`, the command line's flag is not repeated.
+    """
+    whole = option("columns", {role: str(column)})
+    return by_interface(python=whole, command=f"{role}={column}") if again else whole
 
 
 def _differ_in_format(header: Sequence[str], columns: Sequence[int]) -> bool:
@@ -171,19 +179,3 @@ def _differ_in_format(header: Sequence[str], columns: Sequence[int]) -> bool:
 
 def _has_verb_and_noun(header: Sequence[str], chosen: Mapping[str, str]) -> bool:
     return all(chosen.get(part, candidates(header, part)) for part in ("verb", "noun"))
-
-
-def column_named(header: Sequence[str], name: str, source: str) -> int:
-    """The column that a user named, or numbered from 1."""
-    keys = [_key(cell) for cell in header]
-    if name in header:
-        return header.index(name)
-    if re.fullmatch(r"\d{1,5}", name) and 1 <= int(name) <= len(header):
-        return int(name) - 1
-    if _key(name) and _key(name) in keys:
-        return keys.index(_key(name))
-    raise InputError(f"{source}: {unknown('column', name, header)}")
-
-
-def _key(header: str) -> str:
-    return "".join(filter(str.isalnum, header.casefold()))

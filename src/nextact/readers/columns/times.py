@@ -3,17 +3,19 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextact.errors import InputError
+from nextact.errors import InputError, option
 from nextact.readers.settings import Decimal, ReadSettings
-from nextact.readers.tables.cells import Cells, cell_text
+from nextact.readers.tables.cells import Cells, cell_text, clock_seconds
+from nextact.readers.tables.loaders import Table
 from nextact.readers.text_files import HUGE, finite
 from nextact.utils.arrays import Floats
 
@@ -44,7 +46,6 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _MONTH = rf"({'|'.join(_MONTHS)})[a-z]*\.?"
 _NAMED_MONTH = re.compile(rf"(?:(\d\d?)\.?[- ]{_MONTH}|{_MONTH} (\d\d?)),?[- ](\d{{4}}|\d\d)\b")
 _DATE = re.compile(r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?:,? (.+))?")
-_CLOCK = re.compile(r"(?:(\d{1,9}):)?(\d{1,9}):([0-5]?\d(?:[.,]\d+)?)(?: ?([ap])\.?m\.?)?")
 _TIMECODE = re.compile(r"(\d+:\d\d:\d\d):(\d\d)")
 _DAYS = re.compile(r"(\d{1,9}) days?,? (.+)")
 _WITH_UNIT = re.compile(r"([-+]?[\d.,]+) ?([a-z]+)")
@@ -56,21 +57,6 @@ _NUMBER = {
     "comma": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:[.' ]\d{3})+|\d*)(?:,\d*)?(?:e[-+]?\d+)?"),
 }
 _AS_PYTHON = {"point": str.maketrans("", "", ",' "), "comma": str.maketrans(",", ".", ".' ")}
-
-
-def clock_seconds(text: str) -> float:
-    """`75.5`, `1:15.5`, `0:01:15.5` or `1:15 pm`. Raises ValueError for anything else."""
-    if ":" not in text:
-        return finite(text)
-    clock = _CLOCK.fullmatch(text)
-    if clock is None or (clock[1] and int(clock[2]) >= 60):
-        raise ValueError(f"{text!r} is not a time")
-    hours, minutes, seconds = int(clock[1] or 0), int(clock[2]), float(clock[3].replace(",", "."))
-    if clock[4]:
-        if not clock[1]:
-            hours, minutes, seconds = minutes, int(seconds), 0.0
-        hours = hours % 12 + 12 * (clock[4] == "p")
-    return round(hours * 3600 + minutes * 60 + seconds, 9)
 
 
 def counts_hours(header: str, settings: ReadSettings) -> bool:
@@ -87,53 +73,54 @@ class Column(NamedTuple):
     expected: str = "a time. Write seconds, mm:ss, hh:mm:ss or a timestamp"
 
 
-class Times(NamedTuple):
-    """NaN marks a blank, and infinity the word "running".
+Columns = Mapping[str, Column]
 
-    `kind` is "number", "frames", "clock", or "date", for which the seconds count from 1970.
+
+@dataclass
+class Times:
+    """A column of times, which unpacks as `seconds, kind`.
+
+    Attributes:
+        seconds: NaN marks a blank, and infinity the word "running".
+        kind: "number", "frames", "clock", or "date", for which the seconds count from 1970.
+        utc_offsets: In seconds, for each timestamp that states one; otherwise NaN.
     """
 
     seconds: Floats
     kind: str
+    utc_offsets: Floats | float = math.nan
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.seconds, self.kind))
 
 
 class _Ambiguous(NamedTuple):
-    """The values of a cell by convention, and the option that picks one."""
+    """The values of a cell by convention, and the keyword of the option that picks one."""
 
-    option: str
+    keyword: str
     values: Mapping[str, float]
 
 
-def read_times(
-    columns: Mapping[str, Column],
-    settings: ReadSettings,
-    place: Callable[[int], str],
-    *,
-    semicolons: bool = False,
-) -> dict[str, Times]:
-    """Read a table's columns together, since they share their conventions.
-
-    `place` names the file and row of a position in the columns.
-    """
+def read_times(table: Table, columns: Columns, settings: ReadSettings) -> dict[str, Times]:
+    """Read some of a table's columns together, since they share their conventions."""
+    semicolons = table.delimiter == ";"
     if not settings.decimal:
         settings = replace(settings, decimal=_evident_decimal(columns, semicolons))
-    readers = {role: _ColumnReader(column, settings, place) for role, column in columns.items()}
-    for reader in readers.values():
-        reader.read()
+    readers = {role: _ColumnReader(column, settings, table) for role, column in columns.items()}
     shown = {convention for reader in readers.values() for convention in reader.conventions}
     if semicolons and "point" not in shown:
         shown.add("comma")
     return {role: reader.settled(shown) for role, reader in readers.items()}
 
 
-def _evident_decimal(columns: Mapping[str, Column], semicolons: bool) -> Decimal | None:
+def _evident_decimal(columns: Columns, semicolons: bool) -> Decimal | None:
     text = "".join(_all_text(column.cells) for column in columns.values())
     if semicolons and "," not in text and _have_thousands_points(columns):
         return "comma"
     return "point" if "," not in text else "comma" if semicolons and "." not in text else None
 
 
-def _have_thousands_points(columns: Mapping[str, Column]) -> bool:
+def _have_thousands_points(columns: Columns) -> bool:
     """Whatever writes 1.250 for a second and a quarter would not write 980 without decimals."""
     cells = [cell for column in columns.values() for cell in column.cells if cell]
     return (
@@ -150,35 +137,39 @@ def _all_text(cells: Cells) -> str:
         return "".join(cell for cell in cells if isinstance(cell, str))
 
 
-@dataclass
 class _ColumnReader:
-    column: Column
-    settings: ReadSettings
-    place: Callable[[int], str]
-    conventions: set[str] = field(default_factory=set)
-    kinds: set[str] = field(default_factory=set)
-    doubts: dict[int, _Ambiguous] = field(default_factory=dict)
+    """Reads what each cell settles by itself, and keeps the ambiguous ones for `settled`."""
 
-    def __post_init__(self) -> None:
-        self.unit = (
-            self.column.unit or self.settings.unit or ("frames" if self.settings.fps else "s")
-        )
-        self.hours_first = counts_hours(self.column.header, self.settings)
-
-    def read(self) -> None:
-        if not self.column.unit and (dates := _compact_column(self.column)):
-            self.column = self.column._replace(cells=dates)
+    def __init__(self, column: Column, settings: ReadSettings, table: Table) -> None:
+        if not column.unit and (dates := _compact_column(column)):
+            column = column._replace(cells=dates)
+        self.column, self.settings, self.place = column, settings, table.place
+        self.unit = column.unit or settings.unit or ("frames" if settings.fps else "s")
+        self.hours_first = counts_hours(column.header, settings)
+        self.conventions: set[str] = set()
+        self.kinds: set[str] = set()
+        self.ambiguous: dict[int, _Ambiguous] = {}
+        self.utc_offsets: Any = math.nan
         if (numbers := self._plain_numbers()) is not None:
             self.kinds.add("number")
             self.seconds = self._to_seconds(numbers, self.unit)
-            return
-        if (moments := _iso_column(self.column.cells)) is not None:
+        elif moments := _iso_column(column.cells):
             self.kinds.add("date")
             self.conventions.add("known day")
-            self.seconds = moments
-            return
-        self.seconds = np.empty(len(self.column.cells))
+            self.seconds = np.fromiter(map(_unix, moments), float)
+            if any(moment.tzinfo for moment in moments):
+                offsets = map(datetime.utcoffset, moments)
+                self.utc_offsets = np.fromiter(map(_offset_seconds, offsets), float)
+        else:
+            self._read_each()
+
+    def _read_each(self) -> None:
+        self.seconds, self.utc_offsets = np.full((2, len(self.column.cells)), np.nan)
         for position, cell in enumerate(self.column.cells):
+            if isinstance(cell, str) and len(cell) >= 10 and cell[4] == cell[7] == "-":
+                cell = _iso(cell) or cell
+            if isinstance(cell, datetime) and cell.tzinfo:
+                self.utc_offsets[position] = _offset_seconds(cell.utcoffset())
             try:
                 value = self._text(cell) if isinstance(cell, str) else self._typed(cell)
             except InputError:
@@ -188,23 +179,24 @@ class _ColumnReader:
             if len(self.kinds) > 1 and "date" in self.kinds:
                 raise self._error(position, "mixes dates with other times. Use one kind throughout")
             if isinstance(value, _Ambiguous):
-                self.doubts[position] = value
+                self.ambiguous[position] = value
             else:
                 self.seconds[position] = value
 
     def settled(self, shown: set[str]) -> Times:
         """Read each ambiguous cell by the one convention that the table's other cells show."""
-        days = {self.column.cells[position].split()[0] for position in self.doubts}
-        for position, (option, values) in self.doubts.items():
+        days = {self.column.cells[position].split()[0] for position in self.ambiguous}
+        for position, (keyword, values) in self.ambiguous.items():
             fitting = [name for name in values if name in shown]
-            if option == "date-order" and len(days) == 1 and "known day" not in shown:
+            if keyword == "date_order" and len(days) == 1 and "known day" not in shown:
                 fitting = ["dmy"]  # Within one day, both orders give the same times.
             if len(fitting) != 1:
-                choices = " or ".join(f"--{option} {name}" for name in values)
+                choices = " or ".join(option(keyword, name) for name in values)
                 raise self._error(position, f"can be read in two ways. Settle it with {choices}")
             self.seconds[position] = values[fitting[0]]
         counted = "frames" if self.unit == "frames" and self.kinds else "number"
-        return Times(self.seconds, max(self.kinds & {"date", "clock"}, default=counted))
+        kind = max(self.kinds & {"date", "clock"}, default=counted)
+        return Times(self.seconds, kind, self.utc_offsets)
 
     def _plain_numbers(self) -> Floats | None:
         """The usual column, in one pass."""
@@ -239,8 +231,6 @@ class _ColumnReader:
         return finite(self._to_seconds(float(cell), self.unit))
 
     def _text(self, cell: str) -> float | _Ambiguous:
-        if len(cell) >= 10 and cell[4] == cell[7] == "-" and (moment := _iso(cell)):
-            return self._typed(moment)
         text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
         text = " ".join(text.lower().split())
         if text in _WORDS:
@@ -284,15 +274,15 @@ class _ColumnReader:
         midnights = _midnights(first, second, third, order)
         if len(set(midnights.values())) == 1:
             self.conventions.add("known day")
-        return self._one_of("date-order", {o: at + since_midnight for o, at in midnights.items()})
+        return self._one_of("date_order", {o: at + since_midnight for o, at in midnights.items()})
 
-    def _one_of(self, option: str, values: Mapping[str, float]) -> float | _Ambiguous:
+    def _one_of(self, keyword: str, values: Mapping[str, float]) -> float | _Ambiguous:
         distinct = set(values.values())
         if len(values) == 1:
             self.conventions.update(values)
         if not distinct:
             raise ValueError("no convention fits")
-        return distinct.pop() if len(distinct) == 1 else _Ambiguous(option, values)
+        return distinct.pop() if len(distinct) == 1 else _Ambiguous(keyword, values)
 
     def _error(self, position: int, fault: str) -> InputError:
         cell = str(self.column.cells[position])[:60]
@@ -311,24 +301,24 @@ def _compact_column(column: Column) -> Cells | None:
     moments: list[datetime | None] = []
     for cell in map(cell_text, column.cells):
         match = _COMPACT.fullmatch(cell)
-        if match and (match[2] or "date" in column.header.lower()):
-            if not (moment := _iso(f"{match[1]}T{match[2] or '00'}")):
-                return None
-            moments.append(moment)
-        elif cell:
+        dated = match and (match[2] or "date" in column.header.lower())
+        moments.append(_iso(f"{cell[:8]}T{cell[8:] or '00'}") if dated else None)
+        if cell and not moments[-1]:
             return None
-        else:
-            moments.append(None)
     return moments
 
 
-def _iso_column(cells: Cells) -> Floats | None:
-    """A column of nothing but ISO timestamps, in one pass."""
+def _iso_column(cells: Cells) -> list[datetime]:
+    """A column of nothing but ISO timestamps, in one pass; empty for any other."""
     try:
-        moments = map(_unix, map(datetime.fromisoformat, cells))
-        return np.fromiter(moments, float) if cells and cells[0][4:5] == "-" else None
+        return list(map(datetime.fromisoformat, cells)) if cells[0][4:5] == "-" else []
     except (TypeError, ValueError, LookupError):
-        return None
+        return []
+
+
+@lru_cache(maxsize=4096)
+def _offset_seconds(offset: timedelta | None) -> float:
+    return math.nan if offset is None else offset.total_seconds()
 
 
 def _iso(text: str) -> datetime | None:
@@ -352,8 +342,6 @@ def _midnights(first: str, second: str, third: str, order: str | None) -> dict[s
         readings, order = {"ymd": (int(first), int(second), int(third))}, None
     midnights = {}
     for name in [order] if order else readings:
-        try:
+        with suppress(ValueError):
             midnights[name] = _unix(datetime(*readings[name]))
-        except ValueError:
-            continue
     return midnights

@@ -7,10 +7,10 @@ from datetime import time, timedelta
 
 import numpy as np
 
-from nextact.errors import InputError
-from nextact.readers.columns.roles import TIME_ROLES, unit_of
-from nextact.readers.columns.times import DAY, Column, Times, counts_hours, read_times
-from nextact.readers.log import numbered
+from nextact.errors import InputError, option
+from nextact.readers.columns.roles import TIME_ROLES, Roles, choice, unit_of
+from nextact.readers.columns.times import DAY, Column, Columns, Times, counts_hours, read_times
+from nextact.readers.log import factorise
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import Cells, cell_text
 from nextact.readers.tables.loaders import Table
@@ -26,10 +26,7 @@ _RESAVED = re.compile(r"(?P<short>\d\d?:\d\d)|(?P<long>(?:2[4-9]|[3-9]\d|\d{3}):
 
 
 def table_times(
-    table: Table,
-    roles: Mapping[str, int],
-    settings: ReadSettings,
-    others: Mapping[str, Column] | None = None,
+    table: Table, roles: Roles, settings: ReadSettings, others: Columns | None = None
 ) -> dict[str, Times]:
     """The columns of `roles` that hold times, and `others` that share their conventions."""
     columns = {
@@ -41,32 +38,29 @@ def table_times(
     edges = [role for role in ("start", "end") if role in columns]
     shared = None if settings.unit else next(filter(None, (columns[r].unit for r in edges)), None)
     columns |= {role: columns[role]._replace(unit=columns[role].unit or shared) for role in edges}
-    semicolons = table.delimiter == ";"
-    times = read_times({**columns, **(others or {})}, settings, table.place, semicolons=semicolons)
+    times = read_times(table, {**columns, **(others or {})}, settings)
     unstated = [role for role, column in columns.items() if not (column.unit or settings.unit)]
-    if any(_splits_frames(times[role], settings) for role in unstated):
+    if any(_has_fractional_frames(times[role], settings) for role in unstated):
         return table_times(table, roles, replace(settings, unit="s"), others)
     unclear = shared not in (None, "s", "frames") and "duration" in unstated
     if unclear and times["duration"].kind == "number":
         raise InputError(
             f"{table.source}: {columns['duration'].header!r} does not say what it counts. "
-            "Add the unit to its header, or give it with --unit."
+            f"Add the unit to its header, or give it with {option('unit')}."
         )
 
-    start, kind = times["start"]
+    start, kind = times["start"].seconds, times["start"].kind
     given = start[np.isfinite(start)]
     if kind == "clock" and not counts_hours(columns["start"].header, settings):
-        times |= _as_typed(table, columns, times, settings)
+        times |= _hours_as_minutes(table, columns, times, settings)
     if kind != "number" or not given.size:
         return times
-    if (
-        "start" in unstated
-        and _are_serial_dates(given)
-        and not np.allclose(given, given.round(3), 0)
-    ):
+    serial = _are_serial_dates(given) and not np.allclose(given, given.round(3), 0)
+    if serial and "start" in unstated:
+        days, plain = option("unit", "days"), option("unit", "s")
         raise InputError(
             f"{table.source}: {given[0]} looks like a spreadsheet's number for a date. "
-            "Give --unit days if it is, or --unit s if it counts seconds."
+            f"Give {days} if it is, or {plain} if it counts seconds."
         )
     for role in times.keys() & {"start", "end"}:
         seconds = times[role].seconds
@@ -77,9 +71,7 @@ def table_times(
     return times
 
 
-def on_their_days(
-    table: Table, roles: Mapping[str, int], settings: ReadSettings
-) -> dict[str, Times]:
+def on_their_days(table: Table, roles: Roles, settings: ReadSettings) -> dict[str, Times]:
     """Times of day, completed by the columns of dates.
 
     An end that has no date of its own, and is before its start, is a day later.
@@ -94,10 +86,9 @@ def on_their_days(
     if times["date"].kind != "date":
         raise InputError(
             f"{table.source}: an episode has several values of {dates['date'].header!r}, which "
-            "are not dates. Write dates, or leave the column out with --columns date=."
+            f"are not dates. Write dates, or leave the column out with {choice('date')}."
         )
-    start = times["start"].seconds
-    day = _midnight(times["date"].seconds)
+    start, day = times["start"].seconds, _midnight(times["date"].seconds)
     completed = {"start": Times(day + start, "date")}
     if "end" in times:
         end = times["end"].seconds
@@ -109,37 +100,34 @@ def on_their_days(
     return completed
 
 
-def are_times_of_day(table: Table, start: int, times: Times, settings: ReadSettings) -> bool:
+def are_times_of_day(table: Table, roles: Roles, start: Floats, settings: ReadSettings) -> bool:
     """Whether the starts beside a column of dates are on the wall's clock."""
-    cells = [cell for cell in map(cell_text, table.column(start)) if cell]
-    earliest, latest = np.nanmin(times.seconds), np.nanmax(times.seconds)
+    cells = [cell for cell in map(cell_text, table.column(roles["start"])) if cell]
+    earliest, latest = np.nanmin(start), np.nanmax(start)
     short = all(re.fullmatch(r"\d\d?:\d\d", cell) for cell in cells)
     if short and not settings.unit and _DAWN <= earliest * 60 <= latest * 60 < DAY:
+        hours, minutes = option("unit", "min"), option("unit", "s")
         raise InputError(
             f"{table.source}: beside its dates, a time such as 9:15 can be read in two ways. "
-            "Give --unit min for hours and minutes, or --unit s for minutes and seconds."
+            f"Give {hours} for hours and minutes, or {minutes} for minutes and seconds."
         )
     return bool(_DAWN <= earliest <= latest < DAY) and settings.unit != "s"
 
 
 def check_clock(
-    table: Table,
-    roles: Mapping[str, int],
-    times: Mapping[str, Times],
-    recording: Array,
-    settings: ReadSettings,
+    table: Table, roles: Roles, start: Floats, recording: Array, settings: ReadSettings
 ) -> None:
     """Refuse clock times that a spreadsheet may have misread, or that pass midnight."""
-    start, edges = times["start"].seconds, times.keys() & {"start", "end"}
-    cells = (cell for role in edges for cell in table.column(roles[role]))
+    cells = (cell for role in roles.keys() & {"start", "end"} for cell in table.column(roles[role]))
     hours = counts_hours(table.header[roles["start"]], settings)
-    open_to_doubt = table.in_workbook and not (settings.unit or hours) and np.nanmin(start) < _DAWN
-    if open_to_doubt and _are_whole_minutes(cells):
+    ambiguous = table.in_workbook and not (settings.unit or hours) and np.nanmin(start) < _DAWN
+    if ambiguous and _are_whole_minutes(cells):
         raise InputError(
-            f"{table.source}: its times are whole minutes, and a spreadsheet takes 1:30 for "
-            "an hour and a half. If that is meant, give --unit min; for 90 seconds, --unit s."
+            f"{table.source}: its times are whole minutes, and a spreadsheet takes 1:30 for an "
+            f"hour and a half. If that is meant, give {option('unit', 'min')}; for 90 seconds, "
+            f"{option('unit', 's')}."
         )
-    steps = np.where(np.diff(numbered(recording)) == 0, np.diff(start), np.nan)
+    steps = np.where(np.diff(factorise(recording)) == 0, np.diff(start), np.nan)
     back = steps < -DAY / 2
     in_order = back.sum() == (steps < 0).sum() and (steps > 0).any()
     if back.any() and in_order and np.nanmax(start) < DAY:
@@ -149,8 +137,8 @@ def check_clock(
         )
 
 
-def _as_typed(
-    table: Table, columns: Mapping[str, Column], times: Mapping[str, Times], settings: ReadSettings
+def _hours_as_minutes(
+    table: Table, columns: Columns, times: Mapping[str, Times], settings: ReadSettings
 ) -> dict[str, Times]:
     """Undo a spreadsheet's taking mm:ss for hours and minutes.
 
@@ -181,11 +169,10 @@ def _are_resaved(cells: Cells) -> bool:
 
 
 def _midnight(moments: Floats) -> Floats:
-    midnights: Floats = np.where(np.isinf(moments), np.nan, moments) // DAY * DAY
-    return midnights
+    return np.asarray(np.where(np.isinf(moments), np.nan, moments) // DAY * DAY)
 
 
-def _splits_frames(times: Times, settings: ReadSettings) -> bool:
+def _has_fractional_frames(times: Times, settings: ReadSettings) -> bool:
     """Frames are whole, so numbers with decimals are seconds even beside a frame rate."""
     if times.kind != "frames":
         return False
@@ -195,6 +182,5 @@ def _splits_frames(times: Times, settings: ReadSettings) -> bool:
 
 def _are_serial_dates(days: Floats) -> bool:
     """Whether these are whole seconds of this century."""
-    if not (days.min() >= _SERIAL_FROM and days.max() < _SERIAL_UNTIL):
-        return False
-    return np.allclose(days * DAY, (days * DAY).round(), rtol=0, atol=0.05)
+    in_range = bool(days.min() >= _SERIAL_FROM and days.max() < _SERIAL_UNTIL)
+    return in_range and np.allclose(days * DAY, (days * DAY).round(), rtol=0, atol=0.05)

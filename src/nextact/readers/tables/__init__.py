@@ -1,1 +1,1 @@
-"""From a file to a table: rows of cells, whether from delimited text, a workbook or a frame."""
+"""From a file in a general format, or a data frame, to a `Table`: named columns of cells."""

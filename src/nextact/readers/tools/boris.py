@@ -2,22 +2,18 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from nextact.readers.columns.roles import column_named
-from nextact.readers.columns.to_log import read_table
-from nextact.readers.log import Entry, Log
 from nextact.readers.settings import ReadSettings
-from nextact.readers.tables import loaders
-from nextact.readers.tables.cells import Cells, cell_text
-from nextact.readers.tables.loaders import Table
-from nextact.readers.text_files import expecting
+from nextact.readers.tables.cells import cell_text
+from nextact.readers.tables.delimited import first_tabbed_row, tabbed_rows
+from nextact.readers.tables.loaders import Entry, Table, body_table, entries_table
+from nextact.readers.text_files import InputFile, expecting
 
 _NO_SUBJECT = "No focal subject"
+_MEDIA_DURATION = "Media duration (s)"
 _SIGNS = ("Behavior type", "Behavioral category", "Media file path")
 _COLUMNS = {
     "episode": ("Observation id",),
@@ -35,34 +31,30 @@ _LAST_COLUMNS = [
 ]
 
 
-def is_export(table: Table) -> bool:
-    names = {name.capitalize() for name in table.header}
-    return {"Subject", "Behavior"} <= names and not names.isdisjoint(_SIGNS)
+def tidied(table: Table, settings: ReadSettings) -> Table:
+    """A BORIS export with its columns named by role, or any other table as it is.
 
-
-def read_export(table: Table, settings: ReadSettings) -> Log:
-    """Only BORIS's own columns are read, since the user's variables may have any name."""
-    table = replace(table, header=[name.capitalize() for name in table.header])
-    columns: dict[str, Cells] = {}
-    for role, names in _COLUMNS.items():
-        if name := next((name for name in names if name in table.header), None):
-            columns[role] = table.named(name)
-    for role, name in settings.columns.items():
-        columns.pop(role, None)
-        if name:
-            columns[role] = table.column(column_named(table.header, name, table.source))
+    Only BORIS's own columns are kept, since the user's variables may have any name.
+    """
+    header = [name.capitalize() for name in table.header]
+    if not {"Subject", "Behavior"} <= set(header) or set(header).isdisjoint(_SIGNS):
+        return table
+    table = replace(table, header=header)
+    usual = {role: names for role, names in _COLUMNS.items() if role not in settings.columns}
+    found = {role: next((n for n in names if n in header), "") for role, names in usual.items()}
+    found |= settings.columns
+    columns = {role: table.column(table.find(name)) for role, name in found.items() if name}
     if "subject" in columns:
         columns["subject"] = ["" if cell == _NO_SUBJECT else cell for cell in columns["subject"]]
-    if "episode_duration" not in columns and "Media duration (s)" in table.header:
-        columns["episode_duration"] = list(map(_total, table.named("Media duration (s)")))
+    if "episode_duration" not in columns and _MEDIA_DURATION in header:
+        columns["episode_duration"] = list(map(_total, table.column(table.find(_MEDIA_DURATION))))
     preamble = {row[0]: row[1] for row in table.above if len(row) > 1}
     if "episode" not in columns and "Observation id" in preamble:
         columns["episode"] = [preamble["Observation id"]] * len(table.rows)
-    own = replace(table, header=list(columns), column=list(columns.values()).__getitem__)
-    named = {role: role for role in columns}
-    log = read_table(own, replace(settings, columns=named, fps=None))
+    table = replace(table, header=list(columns), column=list(columns.values()).__getitem__)
+    overrides = {"columns": {role: role for role in columns}, "fps": None}
     # A live observation has no length, which BORIS writes as zero.
-    return replace(log, length=np.where(log.length > 0, log.length, np.nan))
+    return replace(table, overrides=overrides, unknown_length=0)
 
 
 def _total(lengths: object) -> float | None:
@@ -73,34 +65,30 @@ def _total(lengths: object) -> float | None:
         return None
 
 
-def read_headerless(text: str, source: str, settings: ReadSettings) -> Log | None:
-    """An aggregated export without its header; None if the text is not one."""
-    first = loaders.first_tabbed_row(text)
+def read_headerless(file: InputFile) -> list[Table]:
+    """An aggregated export that lacks its header, with that header."""
+    first = first_tabbed_row(file.text)
     kind = max((i for i, cell in enumerate(first[:-3]) if cell in ("STATE", "POINT")), default=0)
     variables = kind - _LAST_COLUMNS.index("Behavior type") - 4
     if variables < 1:
-        return None
+        return []
     header = ["Observation id", "", "", "Total length", *[""] * variables, *_LAST_COLUMNS]
     if not re.fullmatch(r"[\d.]+", first[3]):
         header[3] = ""
-    table = loaders.body_table(header, loaders.tabbed_rows(text, source), source)
-    return read_export(table, settings)
+    return [body_table(header, tabbed_rows(file.text, file.source), file.source)]
 
 
-def is_project(document: Any) -> bool:
-    return isinstance(document, dict) and {"observations", "behaviors_conf"} <= document.keys()
-
-
-def read_project(project: Mapping[str, Any], source: str) -> Log:
-    """Rows count each observation's events."""
-    with expecting("a BORIS project", source):
+def read_project(file: InputFile) -> list[Table]:
+    """A project. Rows count each observation's events."""
+    project = file.json
+    if not (isinstance(project, dict) and {"observations", "behaviors_conf"} <= project.keys()):
+        return []
+    entries: list[Entry] = []
+    with expecting("a BORIS project", file.source):
         states = {b["code"] for b in project["behaviors_conf"].values() if "State" in b["type"]}
-        entries = [
-            entry
-            for name, observation in project["observations"].items()
-            for entry in _events(name, observation["events"], states)
-        ]
-        return Log.of_entries(source, entries)
+        for name, observation in project["observations"].items():
+            entries += _events(name, observation["events"], states)
+    return [entries_table(file.source, entries)]
 
 
 def _events(name: str, events: list[list[Any]], states: set[str]) -> Iterator[Entry]:
@@ -116,4 +104,4 @@ def _events(name: str, events: list[list[Any]], states: set[str]) -> Iterator[En
             begun[subject, action, modifiers] = Entry(row, name, action, time, math.inf, subject)
     yield from begun.values()
     if not events:
-        yield Entry(1, name, "", math.nan, math.nan)
+        yield Entry(1, name)

@@ -3,61 +3,57 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import PurePath
 from typing import Any
+from urllib.parse import unquote
 
 from nextact.errors import InputError
-from nextact.readers.log import Entry, Log
 from nextact.readers.matching import media_stem
-from nextact.readers.settings import ReadSettings, check_rate
-from nextact.readers.text_files import expecting, finite, parse_xml
+from nextact.readers.settings import check_rate
+from nextact.readers.tables.loaders import Entry, Table, entries_table
+from nextact.readers.text_files import InputFile, expecting, finite, parse_xml
 
 _UPLOAD_PREFIX = re.compile(r"(?<=/upload/)(\d+/)[0-9a-f]{8}-")
+_COUNTS_FRAMES = "counts frames, at its project's frameRate"
+# The keys of a task in a webhook's payload, a full export and a minimal one.
+_LAYOUTS = ({"annotation", "task"}, {"annotations", "data"}, {"annotation_id", "annotator"})
 
 Record = Mapping[str, Any]
 
 
-def is_export(document: Any) -> bool:
-    first = document[0] if isinstance(document, list) and document else document
-    return isinstance(first, dict) and (
-        {"annotation", "task"} <= first.keys()
-        or {"annotations", "data"} <= first.keys()
-        or {"annotation_id", "annotator"} <= first.keys()
-    )
-
-
-def read_export(document: Any, source: str, settings: ReadSettings) -> Log:
+def read_export(file: InputFile) -> list[Table]:
     """A full or minimal export, or a webhook's payload. Rows count the regions."""
+    source, tasks = file.source, file.json if isinstance(file.json, list) else [file.json]
+    if not (tasks and isinstance(tasks[0], dict) and any(k <= tasks[0].keys() for k in _LAYOUTS)):
+        return []
     entries: list[Entry] = []
     with expecting("a Label Studio export", source):
-        tasks = document if isinstance(document, list) else [document]
-        fps = settings.fps or _configured_fps(tasks[0], source)
-        versions: dict[tuple[Any, str], list[Record]] = {}
-        for task in tasks:
-            data, annotations = _contents(task)
-            key = task.get("id"), _recording(data, source)
-            versions.setdefault(key, []).extend(
-                a for a in annotations if not a.get("was_cancelled")
-            )
-        if len({name for _, name in versions}) < len(versions):
-            versions = {(key, f"{name}-{key}"): of for (key, name), of in versions.items()}
-        for (_, recording), annotations in versions.items():
+        fps = file.settings.fps or _configured_fps(tasks[0], source)
+        recordings = _annotations_by_recording(tasks, file.path.stem)
+        for recording, annotations in recordings:
             if annotations:
                 chosen = max(reversed(annotations), key=_precedence)
-                regions = list(_regions(chosen["result"], fps, source, settings))
+                regions = list(_regions(chosen["result"], fps, file))
                 for action, start, end, tier in regions or [("", math.nan, math.nan, "")]:
-                    entries.append(
-                        Entry(len(entries) + 1, recording, action, start, end, tier=tier)
-                    )
+                    entries.append(Entry(len(entries) + 1, recording, action, start, end, "", tier))
     if not any(entry.action for entry in entries):
         raise InputError(f"{source} has no timeline labels. Label with TimelineLabels, and export.")
-    counts = [len(annotations) for annotations in versions.values()]
-    notes = [f"{source}: {counts.count(0)} tasks without an annotation are left out."] * (
-        0 in counts
-    )
+    counts, notes = [len(annotations) for _, annotations in recordings], []
+    if 0 in counts:
+        notes.append(f"{source}: {counts.count(0)} tasks without an annotation are left out.")
     if max(counts) > 1:
         notes.append(f"{source}: of a task's annotations, the ground truth or newest is read.")
-    return Log.of_entries(source, entries, notes)
+    return [entries_table(source, entries, *notes)]
+
+
+def _annotations_by_recording(tasks: list[Record], stem: str) -> list[tuple[str, list[Record]]]:
+    """A recording is named by its media, or else `stem`, and by its task too if names recur."""
+    found: dict[tuple[Any, str], list[Record]] = {}
+    for task in tasks:
+        data, annotations = _contents(task)
+        kept = found.setdefault((task.get("id"), _recording(data, stem)), [])
+        kept += (annotation for annotation in annotations if not annotation.get("was_cancelled"))
+    recur = len({name for _, name in found}) < len(found)
+    return [(f"{name}-{key}" if recur else name, kept) for (key, name), kept in found.items()]
 
 
 def _contents(task: Record) -> tuple[Record, list[Record]]:
@@ -80,14 +76,12 @@ def _precedence(annotation: Record) -> tuple[bool, str]:
     return bool(annotation.get("ground_truth")), annotation.get("updated_at") or ""
 
 
-def _recording(data: Record, source: str) -> str:
+def _recording(data: Record, stem: str) -> str:
     locations = (data.get(key) for key in ("video", "video_url", "audio", "url"))
     by_suffix = (v for v in data.values() if isinstance(v, str) and re.search(r"\.mp4|\.webm", v))
     location = next(filter(None, locations), None) or next(by_suffix, None)
     if location is None:
-        return PurePath(source).stem
-    from urllib.parse import unquote
-
+        return stem
     location = _UPLOAD_PREFIX.sub(r"\1", unquote(location))
     return media_stem(location.partition("?d=")[2] or location.partition("?")[0])
 
@@ -104,12 +98,12 @@ def _configured_fps(task: Record, source: str) -> float | None:
 
 
 def _regions(
-    results: list[Record], fps: float | None, source: str, settings: ReadSettings
+    results: list[Record], fps: float | None, file: InputFile
 ) -> Iterator[tuple[str, float, float, str]]:
     for result in results:
         value, tier = result.get("value", {}), result.get("from_name", "")
         for action in value.get("timelinelabels", ()):
-            rate = fps or settings.needed_fps(source, "counts frames, at its project's frameRate")
+            rate = fps or file.settings.needed_fps(file.source, _COUNTS_FRAMES)
             for frames in value["ranges"]:
                 # Frames count from 1, and the last is included.
                 first, last = finite(frames["start"]), frames.get("end")

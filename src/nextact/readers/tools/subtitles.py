@@ -5,12 +5,13 @@ import math
 import re
 from collections.abc import Iterator
 from itertools import pairwise
-from pathlib import PurePath
 
 from nextact.errors import InputError
-from nextact.readers.columns.times import clock_seconds
-from nextact.readers.log import Entry, Log
+from nextact.readers.tables.cells import clock_seconds
+from nextact.readers.tables.loaders import Entry, Table, entries_table
+from nextact.readers.text_files import InputFile
 
+SUFFIXES = (".vtt", ".srt")
 RUNNING = "running"  # Ends the identifier of a cue whose action has not ended.
 
 _TIME = r"\d+:\d[\d:.,]*"
@@ -19,9 +20,12 @@ _VOICE = re.compile(r"<v(?:\.[^\s<>]*)? ([^<>]*)>")
 _TAG = re.compile(r"</?(?:[cibuv]|lang|ruby|rt|font)(?:[. ][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}", re.I)
 
 
-def read_cues(text: str, source: str) -> Log:
-    recording, webvtt, entries = PurePath(source).stem, text.startswith("WEBVTT"), []
-    for row, identifier, timing, lines in _cues(text, source, webvtt):
+def read_cues(file: InputFile) -> list[Table]:
+    """Subtitles, known by their suffix or by WebVTT's first line."""
+    if not ((webvtt := file.text.startswith("WEBVTT")) or file.suffix in SUFFIXES):
+        return []
+    source, recording, entries = file.source, file.path.stem, []
+    for row, identifier, timing, lines in _cues(file.text, source, webvtt):
         try:
             if not (times := _TIMING.fullmatch(timing)):
                 raise ValueError(timing)
@@ -36,7 +40,7 @@ def read_cues(text: str, source: str) -> Log:
         end = math.inf if re.fullmatch(rf"\d+ {RUNNING}", identifier) else end
         subject = html.unescape(voice[1]) if voice else ""
         entries.append(Entry(row, recording, action, start, end, subject))
-    return Log.of_entries(source, entries or [Entry(1, recording, "", math.nan, math.nan)])
+    return [entries_table(source, entries or [Entry(1, recording)])]
 
 
 def _cues(text: str, source: str, webvtt: bool) -> Iterator[tuple[int, str, str, list[str]]]:
@@ -52,8 +56,6 @@ def _cues(text: str, source: str, webvtt: bool) -> Iterator[tuple[int, str, str,
             raise InputError(f"{source}, row {after + 2} belongs to no cue. Give it times.")
         # A missing blank line leaves several cues in one block.
         for at, following in pairwise([*timings, len(block)]):
-            numbered = (
-                following < len(block) and following > at + 1 and block[following - 1].isdigit()
-            )
+            numbered = at + 1 < following < len(block) and block[following - 1].isdigit()
             identifier = block[at - 1] if at == 1 else ""
             yield after + 2 + at, identifier, block[at], block[at + 1 : following - numbered]
