@@ -12,6 +12,7 @@ from nextact.datasets import simulate
 from nextact.forecasts import NextActionForecast, Probabilities, Time
 from nextact.models import Tracker
 from nextact.testing import ContractError, check_forecaster
+from nextact.timeline.context import ContextSeries
 
 
 class Sound(Forecaster):
@@ -239,6 +240,24 @@ def test_checks_tasks_and_inputs_can_be_chosen():
     assert check_forecaster(PromisesFeatures, inputs=["labels"], data=simulate(5, seed=1), seed=2)
     with pytest.raises(InputError, match="Did you mean 'saving'"):
         check_forecaster(Sound, skip=["savin"])
+
+
+def test_a_rewritten_future_keeps_the_context_the_clock_and_the_others():
+    class ReadsSurroundings(Sound):
+        inputs = ("labels",)
+
+        def signal(self, past):
+            (other,) = past.others.values()
+            return past.context["load"] + past.clock.second + len(other.segments)
+
+    data, load = simulate(8), ContextSeries([0, 20, 60], [1.0, 2.0, 3.0])
+    pairs = data.with_episodes(
+        episode.replace(recording=str(n // 2), subject=str(n % 2), origin=n, context={"load": load})
+        for n, episode in enumerate(data.values())
+    )
+    # A tracker is fed only a subject's own actions and rows.
+    passed = check_forecaster(ReadsSurroundings, data=pairs, skip=["live", "tracker"])
+    assert "future (next-action, labels)" in passed
 
 
 def test_it_needs_neither_pytest_nor_torch():

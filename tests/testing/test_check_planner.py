@@ -12,7 +12,7 @@ class Sound(Planner):
 
     def fit(self, data, task=None):
         super().fit(data, task)
-        self.chance = np.array(0.1)
+        self.probability = np.array(0.1)
         return self
 
     def label(self, end):
@@ -21,7 +21,9 @@ class Sound(Planner):
         return end if isinstance(end, str) else max(end, key=end.get)
 
     def plan(self, first, last, steps, *, goal=None, k=5):
-        return [Plan((self.label(first),) * (steps - 1) + (self.label(last),), float(self.chance))]
+        return [
+            Plan((self.label(first),) * (steps - 1) + (self.label(last),), float(self.probability))
+        ]
 
 
 class LearnsFromTheBatch(Sound):
@@ -34,13 +36,13 @@ class IgnoresItsSeed(Sound):
     fits = itertools.count(2)
 
     def fit(self, data, task=None):
-        super().fit(data, task).chance = 1 / next(self.fits)
+        super().fit(data, task).probability = 1 / next(self.fits)
         return self
 
 
 class SavesRoughly(Sound):
     def state(self):
-        return {**super().state(), "chance": self.chance.astype(np.float32)}
+        return {**super().state(), "probability": self.probability.astype(np.float32)}
 
 
 class NeedsLabels(Sound):
@@ -63,7 +65,7 @@ class NeedsSeenOrder(Sound):
 
 class Drifts(Sound):
     def plan(self, first, last, steps, *, goal=None, k=5):
-        self.chance = self.chance / 2
+        self.probability = self.probability / 2
         return super().plan(first, last, steps)
 
 

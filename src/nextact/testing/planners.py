@@ -1,20 +1,20 @@
 """The checks that every planner passes."""
 
 from collections.abc import Collection
-from functools import partial
 from typing import Any, NamedTuple
 
 from nextact.errors import InputError
-from nextact.models import Plan, PlanEnd, Planner, create
+from nextact.models import Model, Plan, PlanEnd, Planner, create
+from nextact.models.factory import ModelLike
 from nextact.tasks import Task
-from nextact.testing.trial import Answers, Report, Trial, chosen, reloaded, require, require_same
-from nextact.timeline import Dataset, Episode, Segment
+from nextact.testing.checks import Answers, CheckResults, Checks, ModelUnderTest, chosen, require
+from nextact.timeline import Dataset
 
 STEPS, CANDIDATES = 4, 3
 
 
 def check_planner(
-    model: Any,
+    model: ModelLike,
     *,
     data: Dataset | None = None,
     inputs: Collection[str] | None = None,
@@ -22,108 +22,98 @@ def check_planner(
     tolerance: float = 1e-4,
     **settings: Any,
 ) -> list[str]:
-    """As `check_forecaster`, for plans between labels, distributions and observations."""
+    """Fit a planner for each input that it declares, and hold it to the contract.
+
+    The checks are "valid", "order", "batch", "seed", "saving", "unseen-ends" and "uncertain-ends".
+
+    Args:
+        model: A name, a class, an instance or a function, as for `nextact.fit`.
+        data: What to fit and ask on. By default, ten simulated episodes.
+        inputs: Only these of its inputs.
+        skip: Checks to leave out, such as "saving".
+        tolerance: How far a batched answer may be from a single one.
+        settings: For the model's constructor.
+
+    Returns:
+        The checks that passed, each with its input.
+
+    Raises:
+        ContractError: Some checks failed. It names them all.
+        InputError: The model does not plan, or the data is too small.
+
+    Examples:
+        >>> def hold(first, last, steps):
+        ...     return [first] * (steps - 1) + [last]
+        >>> check_planner(hold, skip=["uncertain-ends"])[:3]
+        ['valid (labels)', 'order (labels)', 'batch (labels)']
+    """
     made = create(model, **settings)
     if not isinstance(made, Planner):
         raise InputError(f"{made.name} does not plan. Use check_forecaster.")
-    report = Report(made.name, CHECKS, skip)
+    results = CheckResults(made.name, PlannerChecks.names, skip)
     for input in chosen("input", inputs, made.inputs):
-        trial = Trial.on(data, input, model, settings, tolerance)
-        with report.watching("valid", input):
-            case = Case(trial)
-            report.passed.append(f"valid ({input})")
-            for check, test in CHECKS.items():
-                report.run(check, input, partial(test, case))
-    return report.finish()
+        tested = ModelUnderTest(model, settings, data, input)
+        with results.recording("valid", input):
+            checks = PlannerChecks(tested, Task("planning", steps=STEPS), tolerance)
+            results.passed.append(f"valid ({input})")
+            results.run(checks, input)
+    return results.finish()
 
 
-class Query(NamedTuple):
+class PlanRequest(NamedTuple):
+    """The two ends of a plan, and its goal if that is told."""
+
     first: PlanEnd
     last: PlanEnd
     goal: str | None = None
 
 
-class Case:
-    """A fitted planner, a few queries, and its plain answers to them."""
+class PlannerChecks(Checks[PlanRequest]):
+    """Plans between labels, distributions and observations."""
 
-    def __init__(self, trial: Trial) -> None:
-        self.trial = trial
-        self.model: Planner = self.fit()
-        # Episodes that it was fitted on, so that every end and goal is one that it knows.
-        episode = max(trial.train.values(), key=lambda episode: len(episode.segments or ()))
-        segments = list(episode.segments or ())[:STEPS]
-        self.first, self.last = (self.end(episode, segments[index]) for index in (0, -1))
-        self.queries = [
-            Query(self.first, self.last),
-            Query(self.end(episode, segments[1]), self.last, episode.goal),
+    names = (*Checks.names, "unseen-ends", "uncertain-ends")
+
+    def choose_queries(self) -> list[PlanRequest]:
+        # An episode that it was fitted on, so that every end and goal is one that it knows.
+        episode = max(self.tested.train.values(), key=lambda episode: len(episode.segments or ()))
+        ends: list[PlanEnd] = [
+            action if self.tested.input == "labels" else episode.around(start)
+            for action, start, _ in list(episode.segments or ())[:STEPS]
         ]
-        self.expected = [self.ask(query) for query in self.queries]
+        return [PlanRequest(ends[0], ends[-1]), PlanRequest(ends[1], ends[-1], episode.goal)]
 
-    def fit(self) -> Any:
-        return self.trial.fit(Task("planning", steps=STEPS))
-
-    def end(self, episode: Episode, segment: Segment) -> PlanEnd:
-        return segment.action if self.trial.input == "labels" else episode.around(segment.start)
-
-    def ask(self, query: Query, model: Planner | None = None) -> Answers:
+    def ask(self, model: Model, query: PlanRequest, *, backwards: bool = False) -> Answers:
         first, last, goal = query
-        plans = (model or self.model).plan(first, last, STEPS, goal=goal, k=CANDIDATES)
-        return self.checked(query, plans)
+        return self._answers(query, model.plan(first, last, STEPS, goal=goal, k=CANDIDATES))
 
-    def checked(self, query: Query, plans: list[Plan]) -> Answers:
+    def ask_in_batch(self) -> list[Answers]:
+        last = self.queries[0].last
+        batch = [PlanRequest(last, last), *self.queries]
+        ends, goals = [query[:2] for query in batch], [query.goal for query in batch]
+        _, *found = self.model.plan_many(ends, STEPS, goals=goals, k=CANDIDATES)
+        return [self._answers(*pair) for pair in zip(self.queries, found, strict=True)]
+
+    def check_unseen_ends(self) -> None:
+        """Ends in an order that training never showed still give valid plans."""
+        first, last, _ = self.queries[0]
+        self.ask(self.model, PlanRequest(last, first))
+
+    def check_uncertain_ends(self) -> None:
+        """So do ends that are distributions over labels."""
+        first, last, _ = self.queries[0]
+        if isinstance(first, str) and isinstance(last, str):
+            self.ask(self.model, PlanRequest({first: 0.8, last: 0.2}, {first: 0.1, last: 0.9}))
+
+    def _answers(self, query: PlanRequest, plans: list[Plan]) -> Answers:
         require(0 < len(plans) <= CANDIDATES, f"There are not from 1 to {CANDIDATES} plans.")
         require(len({tuple(plan.actions) for plan in plans}) == len(plans), "A plan is repeated.")
-        chances = [plan.probability for plan in plans]
-        require(min(chances) >= 0 and sum(chances) <= 1 + 1e-6, f"{chances} are not probabilities.")
-        require(chances == sorted(chances, reverse=True), "The likeliest plan is not first.")
+        values = [plan.probability for plan in plans]
+        require(min(values) >= 0 and sum(values) <= 1 + 1e-6, f"{values} are not probabilities.")
+        require(values == sorted(values, reverse=True), "The likeliest plan is not first.")
         for actions, _ in plans:
             require(len(actions) == STEPS, f"{actions} is not {STEPS} steps long.")
             known = all(action in self.model.schema.actions for action in actions)
             require(known, f"{actions} holds something that is not an action of the data.")
             for end, action in ((query.first, actions[0]), (query.last, actions[-1])):
                 require(not isinstance(end, str) or end == action, f"{actions} drops its {end!r}.")
-        return {"plan()": [repr(tuple(plan.actions)) for plan in plans] + chances}
-
-    def require_expected(self, model: Planner, when: str) -> None:
-        for query, expected in reversed(list(zip(self.queries, self.expected, strict=True))):
-            require_same(expected, self.ask(query, model), 0, when)
-
-
-def _order(case: Case) -> None:
-    case.require_expected(case.model, "when it is asked again, in another order")
-
-
-def _batch(case: Case) -> None:
-    batch = [Query(case.last, case.last), *case.queries]
-    ends, goals = [query[:2] for query in batch], [query.goal for query in batch]
-    _, *found = case.model.plan_many(ends, STEPS, goals=goals, k=CANDIDATES)
-    for query, expected, plans in zip(case.queries, case.expected, found, strict=True):
-        answers = case.checked(query, plans)
-        require_same(expected, answers, case.trial.tolerance, "among other queries")
-
-
-def _seed(case: Case) -> None:
-    case.require_expected(case.fit(), "when the model is fitted again with the same seed")
-
-
-def _saving(case: Case) -> None:
-    case.require_expected(reloaded(case.model), "when the model is saved and loaded")
-
-
-def _unseen_ends(case: Case) -> None:
-    case.ask(Query(case.last, case.first))
-
-
-def _uncertain_ends(case: Case) -> None:
-    if isinstance(case.first, str) and isinstance(case.last, str):
-        case.ask(Query({case.first: 0.8, case.last: 0.2}, {case.first: 0.1, case.last: 0.9}))
-
-
-CHECKS = {
-    "order": _order,
-    "batch": _batch,
-    "seed": _seed,
-    "saving": _saving,
-    "unseen-ends": _unseen_ends,
-    "uncertain-ends": _uncertain_ends,
-}
+        return {"plan()": [repr(tuple(plan.actions)) for plan in plans] + values}

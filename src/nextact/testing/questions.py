@@ -8,7 +8,7 @@ import numpy as np
 from nextact.errors import UnanswerableError
 from nextact.forecasts import Forecast, Probabilities, Time
 from nextact.tasks import Task
-from nextact.testing.trial import Answers, ContractError, require
+from nextact.testing.checks import Answers, ContractError, require
 from nextact.timeline import Segment
 
 INTERVAL, STEPS, CANDIDATES, HORIZON = 0.5, 4, 2, 15.0
@@ -32,7 +32,7 @@ FORMS: dict[str, dict[Task, tuple[str, ...]]] = {
 }
 
 
-def _chances(*answers: Probabilities) -> list[Any]:
+def _probabilities(*answers: Probabilities) -> list[Any]:
     values = np.concatenate([[*answer.array, answer.idle, answer.over] for answer in answers])
     require(((values >= 0) & (values <= 1 + 1e-6)).all(), "a probability is not from 0 to 1")
     return list(values.tolist())
@@ -41,7 +41,7 @@ def _chances(*answers: Probabilities) -> list[Any]:
 def _distribution(answer: Probabilities) -> list[Any]:
     total = answer.array.sum()
     require(abs(total - 1) < 1e-5, f"the probabilities sum to {total:g}, not 1")
-    return _chances(answer)
+    return _probabilities(answer)
 
 
 def _time(answer: Time | None) -> list[Any]:
@@ -94,13 +94,13 @@ def _require_known(forecast: Forecast, actions: Iterable[str]) -> None:
 QUESTIONS: dict[str, Callable[[Forecast], list[Any]]] = {
     "next_action()": _next_action,
     "starting_at()": lambda f: _distribution(f.starting_at(1.0)),
-    "at()": lambda f: _chances(f.at(1.0)),
-    "every()": lambda f: _chances(*f.every(INTERVAL, STEPS)),
+    "at()": lambda f: _probabilities(f.at(1.0)),
+    "every()": lambda f: _probabilities(*f.every(INTERVAL, STEPS)),
     "segments()": lambda f: _timelines(f, f.segments(HORIZON)),
     "sampled_segments()": lambda f: _timelines(f, *f.sampled_segments(HORIZON, CANDIDATES)),
     "sequences()": _sequences,
     "sentences()": _sentences,
-    "occurs()": lambda f: _chances(f.occurs()),
+    "occurs()": lambda f: _probabilities(f.occurs()),
     "time_until()": lambda f: _time(f.time_until(f.schema.actions.names[0])),
     "goal()": lambda f: _distribution(f.goal()),
     "final_action()": lambda f: _distribution(f.final_action()),
