@@ -84,12 +84,12 @@ def hour(options):
     (stream,) = episode.streams.values()
     session, encode, calls = Session(model), Encoder.encode, count()
 
-    def thrifty(encoder, clips):
+    def encode_or_reuse(encoder, clips):
         if next(calls) % options.encode_every == 0:
             return encode(encoder, clips)
         return stream.until(session.now % episode.duration).values[-1:]
 
-    Encoder.encode = thrifty
+    Encoder.encode = encode_or_reuse
     with tempfile.TemporaryDirectory() as folder:
         looped = Path(folder) / "looped.mkv"
         loop(options.video, looped, episode.duration, 60 * options.minutes)

@@ -10,14 +10,14 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import nextact
-from nextact import Dataset, Episode, Forecaster, Segment
+from nextact import Dataset, Episode, Model, Segment
 from nextact.datasets import simulate
 from nextact.datasets.simulator import COVER_FOR, OPTIONAL
 from nextact.explain import surprise_of, surprises
-from nextact.explain.surprise import just_before
+from nextact.explain.cuts import just_before
 
 
-def deciding_step(model: Forecaster, episodes: list[Episode]) -> None:
+def deciding_step(model: Model, episodes: list[Episode]) -> None:
     """The first step decides the cover, but says nothing of the product."""
     ranks: dict[str, Counter[int]] = {q: Counter() for q in ("occurs", "next_action", "goal")}
     began = time.process_time()
@@ -34,7 +34,7 @@ def deciding_step(model: Forecaster, episodes: list[Episode]) -> None:
     print(f"One explanation takes {1e3 * seconds:.0f} ms.")
 
 
-def skipped_step(model: Forecaster, episodes: list[Episode]) -> None:
+def skipped_step(model: Model, episodes: list[Episode]) -> None:
     """Each episode loses one step that is not optional, and the next takes its place in time."""
     random = np.random.default_rng(0)
     ordinary, early, named = [], [], 0

@@ -20,7 +20,7 @@ def model():
 
 
 @pytest.fixture(scope="module")
-def watcher():
+def sensor_model():
     """Fitted on the simulator's stream, and on a second one that is pure noise."""
     return nextact.fit(with_noise(simulate(12, features=True)))
 
@@ -37,7 +37,7 @@ def with_noise(data):
 
 
 class Adder(Forecaster):
-    """Each past action moves the chance of "pack fan" by its weight. It keeps what it sees."""
+    """Each past action moves the probability of "pack fan" by its weight. It keeps what it sees."""
 
     def fit(self, data, task=None):
         super().fit(data, task)
@@ -46,8 +46,8 @@ class Adder(Forecaster):
 
     def forecast(self, past, *, goal=None, ends_at=None):
         self.shown.append((past, ends_at))
-        chance = 0.5 + sum(WEIGHTS[segment.action] for segment in past.segments)
-        return ScoredForecast(self.schema, past.now, at={2.0: {"pack fan": chance}})
+        probability = 0.5 + sum(WEIGHTS[segment.action] for segment in past.segments)
+        return ScoredForecast(self.schema, past.now, at={2.0: {"pack fan": probability}})
 
 
 def past_of(actions):
@@ -126,17 +126,17 @@ def test_a_long_past_takes_a_bounded_number_of_forecasts():
     assert found.contributions[0][:2] == (pytest.approx(0.02), "4,990 earlier actions")
 
 
-def test_windows_of_streams_add_up_and_noise_counts_for_less(watcher):
+def test_windows_of_streams_add_up_and_noise_counts_for_less(sensor_model):
     data = with_noise(simulate(2, seed=1, features=True))
     past = data["unit-001"].replace(segments=None).until(30)
-    found = watcher.explain(past)
+    found = sensor_model.explain(past)
     nothing = Past(30, None, {name: stream[:0] for name, stream in past.streams.items()})
     assert found.baseline == pytest.approx(
-        watcher.forecast(nothing).next_action().action[found.answer]
+        sensor_model.forecast(nothing).next_action().action[found.answer]
     )
     windows = sorted((p.start, p.end) for p in found.contributions if p.stream == "noise")
     assert windows == [(0, 14), (14, 22), (22, 26), (26, 28), (28, 29), (29, 30)]
-    summed = influence(watcher, data, features=True, sample=4, depth=3)
+    summed = influence(sensor_model, data, features=True, sample=4, depth=3)
     assert summed.labels == ("up to 1 s ago", "up to 2 s ago", "up to 4 s ago", "earlier")
     # Even noise shows how long its stream has run, which hints at the first steps.
     assert summed.streams["sensors"] > 1.5 * summed.streams["noise"]
@@ -176,17 +176,17 @@ def test_predict_prints_the_reasons(model, cli, tmp_path):
     assert reasons["contributions"][0]["action"] == "take metal base"
 
 
-def test_a_past_with_labels_and_features_is_explained_by_what_the_model_reads(watcher):
-    class Gazer(Adder):
+def test_a_past_with_labels_and_features_is_explained_by_what_the_model_reads(sensor_model):
+    class ReadsRows(Adder):
         inputs = ("labels", "features")
 
         def forecast(self, past, *, goal=None, ends_at=None):
-            chance = len(past.streams["sensors"]) / 100
-            return ScoredForecast(self.schema, past.now, at={2.0: {"pack fan": chance}})
+            probability = len(past.streams["sensors"]) / 100
+            return ScoredForecast(self.schema, past.now, at={2.0: {"pack fan": probability}})
 
     data = with_noise(simulate(8, features=True))
     past = data["unit-001"].until(20)
-    assert all(part.action for part in watcher.explain(past).contributions)
-    for part in Gazer().fit(data).explain(past).contributions:
+    assert all(part.action for part in sensor_model.explain(past).contributions)
+    for part in ReadsRows().fit(data).explain(past).contributions:
         rows = 2 * (part.end - part.start) if part.stream == "sensors" else 0
         assert part.value == pytest.approx(rows / 100)

@@ -1,4 +1,6 @@
 import json
+import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -6,14 +8,17 @@ import time
 from contextlib import closing
 from itertools import islice
 
+import msgspec
 import pytest
 
 import nextact
 from nextact import InputError, NextactWarning
+from nextact.errors import naming_flags, option
 from nextact.explain import surprises
 from nextact.forecasts.summary import ranked, time_summary
-from nextact.live import Alert, Session, follow_events
-from nextact.live.steps import StepWatcher
+from nextact.live import Alert, Session, Tick, follow_events
+from nextact.live.session import StepDetector
+from nextact.live.tick import AlertRecord, SurpriseRecord
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -33,6 +38,11 @@ def saved(model, tmp_path_factory):
 @pytest.fixture(scope="module")
 def unit():
     return nextact.datasets.simulate(1, seed=1, features=True)["unit-001"].replace(goal=None)
+
+
+class FixedOffsets(nextact.Forecaster):
+    def forecast(self, past, *, goal=None, ends_at=None):
+        return nextact.ScoredForecast(self.schema, past.now, at={2.0: {"pack fan": 0.5}})
 
 
 def follow(model, *events, every=None, **settings):
@@ -90,8 +100,8 @@ def test_steps_are_noticed_in_rows(model, unit):
 
 def test_a_recognised_step_that_skips_another_is_flagged_once(model):
     steps = [("take metal base", 0, 5), ("fit socket", 5, 17), ("fit shade", 17, 26)]
-    episode, watcher = nextact.Episode("skip", steps), StepWatcher()
-    noticed = filter(None, (watcher.update(model.forecast(episode.until(t))) for t in range(26)))
+    episode, detector = nextact.Episode("skip", steps), StepDetector()
+    noticed = filter(None, (detector.update(model.forecast(episode.until(t))) for t in range(26)))
     assert [(s.action, s.skipped) for s in noticed] == [
         ("fit socket", ()),
         ("fit shade", ("wire switch",)),
@@ -200,9 +210,65 @@ def test_time_passes_while_no_line_comes(model):
 def test_what_cannot_run_is_refused_at_the_start(model, monkeypatch):
     with pytest.raises(InputError, match="Did you mean 'pack fan'"):
         Session(model, alerts=[Alert("pack fun", 5)])
+    with pytest.raises(InputError, match="does not forecast"):
+        Session(nextact.fit(nextact.datasets.simulate(2), lambda first, last, steps: []))
     monkeypatch.setattr(model, "needs_length", True, raising=False)
     with pytest.raises(InputError, match="length"):
         Session(model)
+
+
+def test_ticks_are_of_their_type_and_hold_exactly_its_keys(model, unit):
+    alerts = [Alert("wire switch", lead=8)]
+    skipping = [{"action": "take metal base", "start": 0}, {"action": "wire switch", "start": 5}]
+    fixed = nextact.fit(nextact.datasets.simulate(4), FixedOffsets)
+    ticks = [
+        *follow(model, *log_of(unit)[:3], every=2, alerts=alerts),
+        *follow(model, *skipping),
+        *follow(model, *rows_of(unit)[:60], alerts=alerts),
+        *follow(fixed, *skipping),
+    ]
+    for tick in ticks:
+        printed = json.loads(json.dumps(tick))
+        # Converting checks every type and drops any key that is not declared, at every depth.
+        assert msgspec.convert(printed, Tick) == printed == tick
+        assert tick.keys() == Tick.__required_keys__
+    assert any(tick["ahead"] for tick in ticks)
+    assert any(alert["fired"] for tick in ticks for alert in tick["alerts"])
+    assert any(tick["surprise"] and tick["surprise"]["skipped"] for tick in ticks)
+
+
+@pytest.mark.parametrize("kind", [Tick, AlertRecord, SurpriseRecord])
+def test_every_key_of_a_tick_is_documented(kind):
+    assert set(re.findall(r"(?m)^ +(\w+): ", kind.__doc__)) == kind.__required_keys__
+
+
+@pytest.mark.parametrize("events_of", [log_of, lambda episode: rows_of(episode)[:60]])
+def test_a_pickled_session_carries_on_as_the_original_does(model, unit, events_of):
+    lines = list(map(json.dumps, events_of(unit)))
+    half, session = len(lines) // 2, Session(model, alerts=[Alert("wire switch", lead=8)])
+    list(follow_events(session, lines[:half]))
+    copy = pickle.loads(pickle.dumps(session))
+    ticks = list(follow_events(session, lines[half:]))
+    assert list(follow_events(copy, lines[half:])) == ticks
+    assert any(tick["surprise"] for tick in ticks)
+
+
+def test_sessions_that_are_given_the_same_alert_each_fire_it(model):
+    alerts = [Alert("wire switch", lead=30)]
+    for _ in range(2):
+        ticks = follow(model, {"action": "fit motor", "start": 5}, alerts=alerts)
+        assert ticks[0]["alerts"][0]["fired"]
+
+
+def test_an_error_on_the_reading_thread_names_a_flag_on_the_command_line(model):
+    def lines():
+        yield "take metal base"
+        raise InputError(f"Give {option('fps')}.")
+
+    with pytest.raises(InputError, match="Give fps="):
+        list(follow_events(Session(model), lines()))
+    with naming_flags(), pytest.raises(InputError, match="Give --fps"):
+        list(follow_events(Session(model), lines()))
 
 
 def start_live(saved):

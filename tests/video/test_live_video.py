@@ -11,6 +11,7 @@ import pytest
 import nextact
 from nextact import InputError, NextactWarning
 from nextact.live import Alert, Session, follow_video, sources
+from nextact.live.render import describe
 from nextact.utils.devices import find_device
 from nextact.video.decoding import read_frames
 from nextact.video.encoder import Encoder
@@ -21,7 +22,7 @@ def replay(station, video, render=None, **settings):
 
 
 @pytest.fixture
-def take(studio, tmp_path):
+def video(studio, tmp_path):
     return studio.video(tmp_path / "new.mp4", studio.colours())
 
 
@@ -51,23 +52,23 @@ def camera(studio, tmp_path):
 
 
 @pytest.mark.skipif(find_device().type != "cpu", reason="a GPU rounds batches differently")
-def test_a_replay_gives_the_forecasts_of_predict(cli, station, take):
-    ran = cli("live", station, take)
+def test_a_replay_gives_the_forecasts_of_predict(cli, station, video):
+    ran = cli("live", station, video)
     ticks = [json.loads(line) for line in ran.out.splitlines()]
     assert [(t["time"], t["dropped"]) for t in ticks] == [(n / 4, 0) for n in range(25)]
     for at, colour in [(1.5, "red"), (3.25, "green"), (5, "blue")]:
         live = ticks[int(4 * at)]
-        batch = json.loads(cli("predict", station, take, "--at", at, "--json").out)
+        batch = json.loads(cli("predict", station, video, "--at", at, "--json").out)
         assert live["current"][0]["action"] == colour
         for key in ("time", "current", "idle", "next", "starts_in", "duration"):
             assert live[key] == batch[key]
 
 
-def test_replacing_every_frame_after_a_moment_changes_nothing_until_then(studio, station, take):
+def test_replacing_every_frame_after_a_moment_changes_nothing_until_then(studio, station, video):
     pictures = studio.colours()
     pictures[25:] = studio.noise(23)  # Frame 24 is at 3 s.
-    before = replay(station, take)
-    after = replay(station, studio.video(take.with_name("other.mp4"), pictures))
+    before = replay(station, video)
+    after = replay(station, studio.video(video.with_name("other.mp4"), pictures))
     assert after[:13] == before[:13]
     assert after[13:] != before[13:]
 
@@ -139,8 +140,8 @@ def test_a_mistyped_url_is_not_repeated(cli, station):
         assert (ran.status, "hunter" in ran.err) == (2, False)
 
 
-def test_the_forecast_is_drawn_over_every_frame(station, take, tmp_path):
-    replay(station, take, render=tmp_path / "out.mp4")
+def test_the_forecast_is_drawn_over_every_frame(station, video, tmp_path):
+    replay(station, video, render=tmp_path / "out.mp4")
     frames = list(read_frames(tmp_path / "out.mp4"))
     assert [frame.time for frame in frames] == [n / 8 for n in range(48)]
     green = frames[24].picture().astype(int)
@@ -149,24 +150,30 @@ def test_the_forecast_is_drawn_over_every_frame(station, take, tmp_path):
     assert np.median(green[:100, :200, 1]) < 130
 
 
-def test_an_interrupted_render_plays_and_a_failed_one_keeps_the_old_file(station, take, tmp_path):
+def test_an_interrupted_render_plays_and_a_failed_one_keeps_the_old_file(station, video, tmp_path):
     out = tmp_path / "out.mp4"
-    ticks = follow_video(Session(nextact.load(station)), take, render=out)
+    ticks = follow_video(Session(nextact.load(station)), video, render=out)
     assert len(list(islice(ticks, 5))) == 5
     with pytest.raises(KeyboardInterrupt):
         ticks.throw(KeyboardInterrupt)
-    take.write_bytes(b"not a video")
+    video.write_bytes(b"not a video")
     with pytest.raises(InputError, match="Cannot read"):
-        replay(station, take, render=out)
+        replay(station, video, render=out)
     assert len(list(read_frames(out))) == 8
 
 
-def test_the_source_is_not_rendered_over(station, take):
+def test_an_action_that_may_never_start_is_drawn_so():
+    session = Session(nextact.fit(nextact.datasets.simulate(3), model="markov"))
+    tick = session.tick(0) | {"starts_in": {"median": 4.0, "interval": [1.0, None], "never": 0.3}}
+    assert "in 4 s (1 s to never)" in [text for text, _, _ in describe(tick)]
+
+
+def test_the_source_is_not_rendered_over(station, video):
     with pytest.raises(InputError, match="replace an input"):
-        replay(station, take, render=take)
+        replay(station, video, render=video)
 
 
-def test_a_model_of_labels_cannot_take_video(take):
+def test_a_model_of_labels_cannot_take_video(video):
     model = nextact.fit(nextact.datasets.simulate(3), model="markov")
     with pytest.raises(InputError, match="--videos"):
-        next(follow_video(Session(model), take))
+        next(follow_video(Session(model), video))

@@ -3,8 +3,8 @@
 import math
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated
 
@@ -89,7 +89,13 @@ def run(
             encoder=encoder,
             device=device,
         )
-    with _signals(session), closing(ticks):
+    # SIGTERM ends the run as Ctrl-C does, so that a service's rendered video is finished too.
+    handlers: dict[int, Callable[..., None]] = {signal.SIGTERM: signal.default_int_handler}
+    if sys.platform != "win32":
+        handlers[signal.SIGUSR1] = lambda *_: session.ask_for_new_cycle()
+    with ExitStack() as stack, closing(ticks):
+        for number, handler in handlers.items():
+            stack.callback(signal.signal, number, signal.signal(number, handler))
         for tick in ticks:
             print_json(tick)
 
@@ -98,18 +104,3 @@ def _stdin() -> Iterator[str]:
     # Python aborts on exit if another thread is still reading sys.stdin itself.
     with open(sys.stdin.fileno(), encoding="utf-8-sig", errors="replace", closefd=False) as lines:
         yield from lines
-
-
-@contextmanager
-def _signals(session: Session) -> Iterator[None]:
-    """SIGTERM ends the run as Ctrl-C does, so that a service's rendered video is finished too."""
-    before = {signal.SIGTERM: signal.signal(signal.SIGTERM, signal.default_int_handler)}
-    if sys.platform != "win32":
-        before[signal.SIGUSR1] = signal.signal(
-            signal.SIGUSR1, lambda *_: session.ask_for_new_cycle()
-        )
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

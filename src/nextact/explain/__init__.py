@@ -1,17 +1,6 @@
 """Why a forecast is what it is, and how surprising each action was."""
 
-from nextact.explain.contributions import Contribution, Explanation, explain
-from nextact.explain.reach import Influence, influence
-from nextact.explain.surprise import Surprise, remarks, surprise_of, surprises
+import lazy_loader
 
-__all__ = [
-    "Contribution",
-    "Explanation",
-    "Influence",
-    "Surprise",
-    "explain",
-    "influence",
-    "remarks",
-    "surprise_of",
-    "surprises",
-]
+# The names are listed in __init__.pyi, and each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,26 +1,23 @@
 """What each past action, or each window of each stream, adds to one probability.
 
-The model is shown nothing, then the latest stretch of the past, then the one before as well, and
-so on. Each stretch is credited with the change that it brings, so the credits add up exactly.
+The model is shown nothing, then the latest action or window, then the one before as well, and
+so on. Each is credited with the change that it brings, so the credits add up exactly.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
-from nextact.explain.questions import Question, question_for
-from nextact.explain.stretches import (
-    action_stretches,
-    latest_actions,
-    latest_rows,
-    time_stretches,
-)
+from nextact.errors import UnanswerableError
+from nextact.explain.questions import ForecastQuestion, question_for
+from nextact.explain.truncation import latest_actions, latest_rows
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
-from nextact.models import Model
+from nextact.models import Forecaster, Model
 from nextact.tasks.defaults import round_number
-from nextact.timeline import Past
+from nextact.timeline import Past, Schema
 from nextact.utils.text import printable, span, table_text
 
 DEPTH = 128
@@ -28,14 +25,22 @@ SHOWN = 8
 BAR_WIDTH = 20
 
 # The probability that is being explained, given some past.
-Chance = Callable[[Past], float]
+ProbabilityGiven = Callable[[Past], float]
 
 
 class Contribution(NamedTuple):
-    """How far one stretch of the past, from `start` to `end`, raises the probability.
+    """How far one part of the past raises the probability that is explained.
 
-    It is one `action`, one window of a `stream`, or all that lies beyond the explanation's depth.
-    `back` counts stretches from the latest, which is 1.
+    The part is one action, one window of a stream, or all that lies beyond the explanation's depth.
+
+    Attributes:
+        value: The change in the probability when the part is added to all that came later.
+        label: The part in words.
+        start: Where it begins, in seconds on the episode's clock.
+        end: Where the next part begins, or now.
+        back: How far back it is. The latest part is 1.
+        action: Its action, if it is just one.
+        stream: Its stream, if it is a window.
     """
 
     value: float
@@ -49,18 +54,25 @@ class Contribution(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
-    """`baseline`, from an empty past, and the `contributions` add up to `probability`.
+    """What in a past speaks for or against one answer. Printed, it is a short table.
 
-    The contributions are ranked by size, whatever their sign.
+    Attributes:
+        question: The `name` of the forecast's method that was asked, and its `seconds`, if any.
+        answer: The action or goal whose probability is explained.
+        probability: Its probability, given the whole past.
+        baseline: Its probability, given an empty past.
+        contributions: The parts of the past, ranked by size whatever their sign. With `baseline`,
+            their values add up to `probability`.
     """
 
-    question: Question
+    question: ForecastQuestion
     answer: str
     probability: float
     baseline: float
     contributions: tuple[Contribution, ...]
 
     def to_dict(self) -> dict[str, Any]:
+        """The same as plain values, ready for JSON."""
         return {
             "question": self.question.name,
             "seconds": self.question.seconds,
@@ -99,7 +111,11 @@ def explain(
 ) -> Explanation:
     """Each past action's, or each window's and stream's, signed contribution to one answer.
 
+    It needs only forecasts, so it works for any model. `model.explain(past)` is the same.
+
     Args:
+        model: A fitted model that forecasts.
+        past: The past whose forecast is to be explained.
         question: "next_action", "goal", "final_action", "at", "starting_at" or "occurs". The
             default is the first of a model's answers, which for most is the next action.
         answer: The action or goal whose probability is explained; by default, the likeliest.
@@ -108,79 +124,100 @@ def explain(
         ends_at: When it is known to end, as in `forecast`.
         depth: So many actions or windows are told apart. All that is older counts as one.
         forecast: The model's forecast from all of `past`, if it is at hand.
+
+    Raises:
+        InputError: The question or the answer is unknown, or the model cannot take this past.
+        UnanswerableError: The model only plans, or does not answer this question.
+
+    Examples:
+        The base that was taken first decides which cover comes later.
+
+        >>> import nextact
+        >>> model = nextact.fit(nextact.datasets.simulate(20))
+        >>> past = nextact.Past(20.0, [("take metal base", 0, 5), ("fit socket", 5, 17)])
+        >>> reasons = explain(model, past, question="occurs", answer="screw on cover")
+        >>> reasons.contributions[0].action, reasons.contributions[0].value > 0
+        ('take metal base', True)
     """
-
-    def forecast_from(shown: Past) -> Forecast:
-        # A shorter past has its own clock, but as much time is left.
-        end = None if ends_at is None else shown.now + (ends_at - past.now)
-        return model.forecast_many([shown], goals=[goal], ends_at=[end])[0]
-
+    if not isinstance(model, Forecaster):
+        raise UnanswerableError(f"{model.name} only plans, so it has no forecast to explain.")
     check_count(depth, "depth")
     model.check(past, goal, ends_at)
     whole = forecast or model.forecast_many([past], goals=[goal], ends_at=[ends_at])[0]
     asked = question_for(whole, question, seconds)
-    chances = asked.ask(whole)
-    name = chances.top(1)[0][0] if answer is None else answer
-    chances.vocabulary.number(name, "goal" if asked.name == "goal" else "action")
+    answers = asked.ask(whole)
+    name = answers.top(1)[0][0] if answer is None else answer
+    answers.vocabulary.number(name, "goal" if asked.name == "goal" else "action")
 
-    def chance(shown: Past) -> float:
-        return (chances if shown is past else asked.ask(forecast_from(shown)))[name]
+    def probability(shown: Past) -> float:
+        if shown is past:
+            return answers[name]
+        # A shorter past has its own clock, but as much time is left.
+        end = None if ends_at is None else shown.now + (ends_at - past.now)
+        # One at a time: a batch's rounding would give credit to parts that are not read.
+        return asked.ask(model.forecast_many([shown], goals=[goal], ends_at=[end])[0])[name]
 
-    by_action = _reads_labels(chance, past, model)
-    parts = list(
-        _of_actions(chance, past, depth) if by_action else _of_windows(chance, past, depth, model)
-    )
-    baseline = chances[name] - sum(part.value for part in parts)
+    if _reads_labels(probability, past, model):
+        parts = list(_of_actions(probability, past, depth))
+    else:
+        parts = list(_of_windows(probability, past, depth, model.schema))
+    baseline = answers[name] - sum(part.value for part in parts)
     ranked = sorted(parts, key=lambda part: -abs(part.value))
-    return Explanation(asked, name, chances[name], max(baseline, 0.0), tuple(ranked))
+    return Explanation(asked, name, answers[name], max(baseline, 0.0), tuple(ranked))
 
 
-def _reads_labels(chance: Chance, past: Past, model: Model) -> bool:
+def _reads_labels(probability: ProbabilityGiven, past: Past, model: Model) -> bool:
     """Given both labels and features, a model may ignore the labels. Taking them away tells."""
     if past.segments is None or "labels" not in model.inputs:
         return False
     if "features" not in model.inputs or model.schema.streams.keys().isdisjoint(past.streams):
         return True
-    return any(chance(past.replace(segments=none)) != chance(past) for none in ((), None))
+    return any(probability(past.replace(segments=none)) != probability(past) for none in ((), None))
 
 
-def _of_actions(chance: Chance, past: Past, depth: int) -> Iterator[Contribution]:
+def _of_actions(probability: ProbabilityGiven, past: Past, depth: int) -> Iterator[Contribution]:
+    """One for each of the latest `depth` actions, and one for all that came before."""
     if not past.segments:
         return
-    before, count = chance(latest_actions(past, 0)), 0
-    for back, (start, end, actions) in enumerate(action_stretches(past, depth), 1):
-        count += actions
-        after = chance(past if count == len(past.segments) else latest_actions(past, count))
-        action = past.segments[-count].action if actions == 1 else None
-        label = f"{actions:,} earlier actions" if action is None else action
-        yield Contribution(after - before, label, start, end, back, action)
-        before = after
+    total, before, end = len(past.segments), probability(latest_actions(past, 0)), past.now
+    for back in range(1, min(total, depth + 1) + 1):
+        count = back if back <= depth else total
+        after = probability(past if count == total else latest_actions(past, count))
+        action, start, _ = past.segments[-count]
+        label = action if (alone := count == back) else f"{count - depth:,} earlier actions"
+        yield Contribution(after - before, label, start, end, back, action if alone else None)
+        before, end = after, start
 
 
-def _of_windows(chance: Chance, past: Past, depth: int, model: Model) -> Iterator[Contribution]:
-    specs = {name: spec for name, spec in model.schema.streams.items() if name in past.streams}
+def _of_windows(
+    probability: ProbabilityGiven, past: Past, depth: int, schema: Schema
+) -> Iterator[Contribution]:
+    """For each stream, at most `depth` windows that double in length going back; then the rest."""
+    names = [name for name in schema.streams if name in past.streams]
     # The first window is short beside an action, but holds a row of the slowest stream.
-    slowest = min(spec.rate for spec in specs.values())
-    first = round_number(max(model.schema.usual_seconds / 8, 2 / slowest))
+    slowest = min(schema.streams[name].rate for name in names)
+    first = round_number(max(schema.usual_seconds / 8, 2 / slowest))
+    edges = [past.now]
+    while len(edges) <= depth and (edge := past.now - first * 2 ** (len(edges) - 1)) > 0:
+        edges.append(edge)
 
     @cache
-    def chance_since(*times: float) -> float:
-        return chance(
-            latest_rows(past, dict(zip(specs, times, strict=True))) if any(times) else past
-        )
+    def given_rows_since(*times: float) -> float:
+        since = dict(zip(names, times, strict=True))
+        return probability(latest_rows(past, since) if any(times) else past)
 
-    for back, (start, end, _) in enumerate(time_stretches(past, first, depth), 1):
+    for back, (end, start) in enumerate(pairwise([*edges, 0.0]), 1):
         when = f"last {span(past.now - start)}"
         if end < past.now:
             when = f"{span(past.now - end)} to {span(past.now - start)} ago"
-        for place, name in enumerate(specs):
+        for place, name in enumerate(names):
             # A stream is added after those listed before it, and again after those listed later.
             value = 0.0
-            for others in (range(place), range(place + 1, len(specs))):
-                times = [start if other in others else end for other in range(len(specs))]
-                before = chance_since(*times)
+            for added in (range(place), range(place + 1, len(names))):
+                times = [start if other in added else end for other in range(len(names))]
+                before = given_rows_since(*times)
                 times[place] = start
-                value += (chance_since(*times) - before) / 2
+                value += (given_rows_since(*times) - before) / 2
             yield Contribution(value, f"{name}, {when}", start, end, back, stream=name)
 
 

@@ -5,24 +5,30 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nextact.errors import InputError
+from nextact.explain.cuts import forecast_cuts, just_before
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import if_answerable
-from nextact.models import Forecaster
-from nextact.timeline import Episode, Past
+from nextact.models import Model
+from nextact.timeline import Episode
 
 # At most this share of ordinary steps is flagged, if the model's probabilities are right.
 FLAG_BELOW = 0.05
 LONGEST_SKIP = 3
-JUST_BEFORE = 1e-6
 LEAST_PROBABILITY = 1e-9
 
 
 class Surprise(NamedTuple):
     """An action, against the forecast from just before it began.
 
-    `rarity` is the chance of any outcome that was no likelier than this one. Unlike `probability`,
-    it means the same with ten actions as with thousands, so it decides what is `flagged`.
-    `skipped` lists the steps that should have come first, if a flagged action was due after them.
+    Attributes:
+        action: What began.
+        probability: The probability that it would come next.
+        bits: Minus the base-2 logarithm of that, and at most about 30.
+        rarity: The probability of any outcome that was no likelier. Unlike `probability`, it means
+            the same with ten actions as with thousands.
+        flagged: Whether `rarity` is below the limit, which by default is 5%.
+        expected: The action that was likeliest.
+        skipped: The steps that should have come first, if a flagged action was due after them.
     """
 
     action: str
@@ -35,11 +41,17 @@ class Surprise(NamedTuple):
 
 
 def surprise_of(forecast: Forecast, action: str, flag_below: float = FLAG_BELOW) -> Surprise:
-    """`action` came next after `forecast` was made. One never seen in training had no chance."""
+    """How surprising one action was.
+
+    Args:
+        forecast: The forecast from just before it began.
+        action: What came next. One that was never seen in training had a probability of zero.
+        flag_below: The rarity under which it is flagged.
+    """
     answer = forecast.next_action().action
-    chances = answer.array * (1 - answer.over)
+    probabilities = answer.array * (1 - answer.over)
     probability = answer.get(action, 0.0) * (1 - answer.over)
-    rarity = float(chances[chances <= probability].sum())
+    rarity = float(probabilities[probabilities <= probability].sum())
     rarity += answer.over if answer.over <= probability else 0.0
     flagged = rarity < flag_below
     return Surprise(
@@ -53,22 +65,45 @@ def surprise_of(forecast: Forecast, action: str, flag_below: float = FLAG_BELOW)
     )
 
 
-def surprises(
-    model: Forecaster, episode: Episode, flag_below: float = FLAG_BELOW
-) -> list[Surprise]:
-    """One for each of the episode's segments, in order."""
+def surprises(model: Model, episode: Episode, flag_below: float = FLAG_BELOW) -> list[Surprise]:
+    """How surprising each action of an episode was, given all that came before it.
+
+    Args:
+        model: A fitted model that forecasts the next action. One that needs the episode's length
+            is told it.
+        episode: A labelled episode.
+        flag_below: The rarity under which an action is flagged. A calibrated model flags at most
+            this share of ordinary steps.
+
+    Returns:
+        One `Surprise` for each segment, in order.
+
+    Raises:
+        InputError: The episode has no labels.
+        UnanswerableError: The model only plans, or does not forecast the next action.
+
+    Examples:
+        >>> import nextact
+        >>> model = nextact.fit(nextact.datasets.simulate(40), "markov")
+        >>> steps = [("take metal base", 0, 5), ("fit socket", 5, 17), ("fit shade", 17, 26)]
+        >>> found = surprises(model, nextact.Episode("hasty", steps))
+        >>> remarks(found)
+        [None, None, 'skipped: wire switch']
+    """
     if episode.segments is None:
         raise InputError(f"Episode {episode.id!r} has no labels. Give one whose steps are known.")
-    return [
-        surprise_of(model.forecast(just_before(episode, start)), action, flag_below)
-        for action, start, _ in episode.segments
-    ]
+    pasts = (just_before(episode, start) for _, start, _ in episode.segments)
+    steps = zip(forecast_cuts(model, episode, pasts), episode.segments.actions, strict=True)
+    return [surprise_of(forecast, action, flag_below) for forecast, action in steps]
 
 
 def remarks(found: Sequence[Surprise]) -> list[str | None]:
     """For each of an episode's steps, what seems to have gone wrong; None if it is not flagged.
 
     A step that was passed over was skipped, unless it comes later: then it is out of order.
+
+    Args:
+        found: What `surprises` gave for one episode.
     """
     owed: set[str] = set()
     said: list[str | None] = []
@@ -86,13 +121,6 @@ def remarks(found: Sequence[Surprise]) -> list[str | None]:
             said.append(f"unexpected: {step.expected} was likeliest")
         owed = owed.union(step.skipped) - {step.action}
     return said
-
-
-def just_before(episode: Episode, start: float) -> Past:
-    """The past in which an action that starts at this time has not yet begun."""
-    if start >= JUST_BEFORE:
-        return episode.until(start - JUST_BEFORE)
-    return episode.until(0).replace(segments=None if episode.segments is None else ())
 
 
 def _steps_before(forecast: Forecast, action: str) -> tuple[str, ...]:

@@ -7,17 +7,28 @@ from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import if_answerable
 
-# An alert has faded below this share of its threshold. The margin keeps it from chattering.
-FADED = 0.5
+# An alert re-arms below this share of its threshold. The margin keeps it from chattering.
+REARM_SHARE = 0.5
+# An action counts as under way from this probability on.
 UNDER_WAY = 0.5
 
 
 @dataclass
 class Alert:
-    """Fires once when the chance that `action` starts within `lead` seconds reaches `threshold`.
+    """Fires once when an action is likely to start soon. Give it to a `Session`.
 
-    It re-arms when the action has happened or the chance has faded, and is silent while the
-    action is under way.
+    It is silent while the action is under way. It re-arms when the action has happened, or when
+    the probability has fallen below half the threshold.
+
+    Args:
+        action: The action to watch for.
+        lead: How many seconds ahead it looks.
+        threshold: It fires when the probability of a start within `lead` reaches this.
+
+    Examples:
+        >>> alert = Alert("fetch screws", lead=5, threshold=0.6)
+        >>> [alert.update(probability) for probability in (0.2, 0.7, 0.9, 0.1, 0.8)]
+        [False, True, False, False, True]
     """
 
     action: str
@@ -34,17 +45,17 @@ class Alert:
             )
 
     def read(self, forecast: Forecast) -> tuple[float, bool]:
-        """What `update` takes: the chance of a start in the lead, and whether it is under way."""
+        """For `update`: the probability of a start in the lead, and whether it is under way."""
         number = forecast.schema.actions.number(self.action)
         current = if_answerable(lambda: forecast.at(0))
         under_way = current is not None and bool(current.array[number] >= UNDER_WAY)
         return float(forecast.occurs(self.lead).array[number]), under_way
 
-    def update(self, chance: float, under_way: bool = False) -> bool:
+    def update(self, probability: float, under_way: bool = False) -> bool:
         """Take one tick, and say whether the alert fires on it."""
-        if under_way or chance < FADED * self.threshold:
+        if under_way or probability < REARM_SHARE * self.threshold:
             self.armed = True
-        elif self.armed and chance >= self.threshold:
+        elif self.armed and probability >= self.threshold:
             self.armed = False
             return True
         return False

@@ -3,7 +3,8 @@
 import math
 import threading
 import warnings
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
 from time import monotonic
 from typing import Annotated
 
@@ -11,10 +12,11 @@ import msgspec
 
 from nextact import limits
 from nextact.errors import InputError, NextactWarning
-from nextact.live.background import Background
-from nextact.live.session import Session, Tick
+from nextact.live.reader_thread import ReaderThread
+from nextact.live.session import Session
+from nextact.live.tick import Tick
 from nextact.readers.tables.cells import clean_name
-from nextact.timeline import Segment, Segments
+from nextact.timeline import Schema, Segment, Segments
 
 Seconds = Annotated[float, msgspec.Meta(ge=0)]
 # While no line comes, a tick this often shows time passing.
@@ -36,22 +38,37 @@ class Event(msgspec.Struct):
     reset: bool = False
 
     def times(self) -> list[float]:
+        """Those of its times that it gives."""
         return [time for time in (self.time, self.start, self.end) if time is not None]
 
 
 def follow_events(
     session: Session, lines: Iterable[str], *, every: float | None = None
 ) -> Generator[Tick, None, None]:
-    """A tick for each line, and one a second while none comes. A bad line is left out.
+    """Feed a session lines of text, and give a tick for each, and one a second while none comes.
 
-    A line's own time sets the clock, which runs on from there. With `every`, ticks come that often
-    between lines, however quickly those arrive, so that a log can be replayed.
+    A line's own time sets the clock, which runs on from there. A bad line is left out, with a
+    warning.
+
+    Args:
+        session: The session to feed.
+        lines: Each is an action's name, or JSON such as `{"action": "cut", "start": 40}`. They
+            are read on a thread of their own, so the source may block.
+        every: Seconds between ticks, also between lines that arrive at once, as a log's do.
+
+    Examples:
+        >>> import nextact
+        >>> session = Session(nextact.fit(nextact.datasets.simulate(20), "markov"))
+        >>> lines = ["take metal base", '{"action": "fit motor", "start": 5}']
+        >>> *_, tick = follow_events(session, lines)
+        >>> tick["time"], tick["next"][0]["action"]
+        (5.0, 'wire switch')
     """
     if every is not None and not 1e-3 <= every < math.inf:
         raise InputError(f"Cannot tick every {every} s. Give a time of 0.001 s or more.")
-    reader = Background(enumerate(lines, 1), threading.Event(), drop=False)
+    reader = ReaderThread(enumerate(lines, 1), threading.Event(), drop=False)
     zero, begun = monotonic(), False
-    try:
+    with closing(reader), suppress(EOFError):
         while True:
             taken = reader.take(every or IDLE_SECONDS)
             if taken is None:
@@ -62,27 +79,24 @@ def follow_events(
             if not (line := clean_name(line)):
                 continue
             try:
-                event = _parse(line, session)
+                event = parse_event(line, session.schema)
                 times = event.times() or [monotonic() - zero if begun else 0.0]
                 if not begun and min(times) > UNIX_TIME:
                     session.now = session.cycle_start = min(times)
                 if every:
                     yield from _ticks_before(session, min(times), every)
-                yield from _apply(event, session, max(times), every)
+                yield from apply_event(event, session, max(times), every)
             except InputError as error:
                 warnings.warn(f"Line {number} is left out. {error}", NextactWarning, stacklevel=2)
                 continue
             zero, begun = monotonic() - max(times), True
             yield session.tick(max(times))
-    except EOFError:
-        return
-    finally:
-        reader.close()
 
 
-def _parse(line: str, session: Session) -> Event:
+def parse_event(line: str, schema: Schema) -> Event:
+    """An action's name, or one JSON object, as an event."""
     if not line.startswith("{"):
-        session.schema.actions.number(line)
+        schema.actions.number(line)
         return Event(action=line)
     try:
         fields = msgspec.json.decode(line)
@@ -98,7 +112,8 @@ def _parse(line: str, session: Session) -> Event:
     return event
 
 
-def _apply(event: Event, session: Session, time: float, every: float | None) -> Iterable[Tick]:
+def apply_event(event: Event, session: Session, time: float, every: float | None) -> Iterator[Tick]:
+    """Give `session` an event at `time`, as this is iterated. With `every`, it ticks meanwhile."""
     action = None if event.action is None else clean_name(str(event.action))
     end = event.end
     start = time if event.start is None and end is None else event.start

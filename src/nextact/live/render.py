@@ -4,12 +4,13 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from nextact.errors import InputError, needs_extra
-from nextact.live.session import Tick
+from nextact.live.tick import Tick
 from nextact.utils.files import PathLike, check_writable, replacing
 from nextact.utils.text import printable, span
 from nextact.video.decoding import Frame
@@ -39,12 +40,12 @@ class Renderer:
             raise InputError(f"Cannot render to {path}. End its name with {', '.join(SUFFIXES)}.")
         self._lines: list[Line] = []
         self._notices: dict[str, float] = {}
-        self._panel: tuple[list[Line], Image.Image] | None = None
         self._files, self._lock = ExitStack(), threading.Lock()
         self._track: av.VideoStream | None = None
         self._written, self._closed = -1, False
 
     def show(self, tick: Tick) -> None:
+        """Draw this tick on the frames to come."""
         notices = [f"ALERT: {alert['action']}" for alert in tick["alerts"] if alert["fired"]]
         if tick["surprise"] and tick["surprise"]["flagged"]:
             notices.append(f"UNEXPECTED: {tick['surprise']['action']}")
@@ -74,9 +75,8 @@ class Renderer:
         track = self._track = self._track or self._open(*image.size)
         image = ImageOps.pad(image, (track.width, track.height), Image.Resampling.BILINEAR)
         if lines := self._lines:
-            if self._panel is None or self._panel[0] is not lines:
-                self._panel = lines, _panel(lines, *image.size)
-            image.paste(self._panel[1], mask=self._panel[1])
+            panel = _panel(tuple(lines), *image.size)
+            image.paste(panel, mask=panel)
         drawn = av.VideoFrame.from_image(image)  # type: ignore[no-untyped-call]
         self._written = drawn.pts = round(frame.time * 1000)
         drawn.time_base = MILLISECOND
@@ -97,33 +97,33 @@ class Renderer:
 def describe(tick: Tick) -> list[Line]:
     """A tick in a few short lines."""
 
-    def chance(prefix: str, entry: dict[str, Any], key: str = "action") -> Line:
-        share = entry["probability"]
-        return f"{prefix}{printable(entry[key])[:40]}  {share:.0%}", WHITE, share
+    def line(prefix: str, name: str, probability: float) -> Line:
+        return f"{prefix}{printable(name)[:40]}  {probability:.0%}", WHITE, probability
 
     state = "STALE" if tick["stale"] else "confident" if tick["confident"] else "unsure"
     lines = [(f"{tick['time']:.1f} s   {state}", ORANGE if tick["stale"] else GREY, 0.0)]
-    if tick["current"] is not None:
-        options = [*tick["current"][:1], {"action": "(no action)", "probability": tick["idle"]}]
-        lines.append(chance("Now: ", max(options, key=lambda entry: entry["probability"])))
+    if tick["idle"] is not None:
+        now = [line("Now: ", each["action"], each["probability"]) for each in tick["current"] or ()]
+        lines.append(max([*now, line("Now: ", "(no action)", tick["idle"])], key=itemgetter(2)))
     for rank, entry in enumerate((tick["next"] or [])[:3]):
-        lines.append(chance("or: " if rank else "Next: ", entry))
+        lines.append(line("or: " if rank else "Next: ", entry["action"], entry["probability"]))
     if tick["starts_in"] and tick["starts_in"]["median"] is not None:
-        low, high = map(span, tick["starts_in"]["interval"])
+        low, high = ("never" if end is None else span(end) for end in tick["starts_in"]["interval"])
         lines.append((f"in {span(tick['starts_in']['median'])} ({low} to {high})", GREY, 0.0))
-    return lines + [chance("Goal: ", entry, "goal") for entry in (tick["goal"] or [])[:1]]
+    return lines + [line("Goal: ", g["goal"], g["probability"]) for g in (tick["goal"] or [])[:1]]
 
 
-def _panel(lines: list[Line], width: int, height: int) -> Image.Image:
+@lru_cache(maxsize=1)  # Several frames show the same tick.
+def _panel(lines: tuple[Line, ...], width: int, height: int) -> Image.Image:
     size = max(width, height) // 44
     font, step, margin = _font(size), round(1.45 * size), size // 2
     inner = max(15 * size, *(round(font.getlength(text)) + margin for text, _, _ in lines))
     panel = Image.new("RGBA", (inner + 2 * margin, len(lines) * step + 2 * margin), (0, 0, 0, 190))
     draw = ImageDraw.Draw(panel)
-    for row, (text, colour, share) in enumerate(lines):
+    for row, (text, colour, bar) in enumerate(lines):
         top = margin + row * step
-        if share:
-            draw.rectangle((margin, top + 1, margin + share * inner, top + step - 2), BLUE)
+        if bar:
+            draw.rectangle((margin, top + 1, margin + bar * inner, top + step - 2), BLUE)
         draw.text((1.5 * margin, top + step / 2), text, colour, font, anchor="lm")
     return panel
 

@@ -23,8 +23,8 @@ TIMEOUTS = (10.0, 5.0)
 FIRST_RETRY, LONGEST_RETRY = 0.25, 5.0
 
 
-class Clock:
-    """Seconds since the first frame."""
+class Stopwatch:
+    """Called, it gives the seconds since it was first called, which is at the first frame."""
 
     def __init__(self) -> None:
         self._zero: float | None = None
@@ -37,26 +37,25 @@ class Clock:
 
 
 def is_camera(source: str) -> bool:
+    """Whether it is a camera's number, device or Windows name."""
     return bool(re.fullmatch(r"\d+|/dev/(video\d+|v4l/.+)|video=.+", source))
 
 
 def is_stream(source: str) -> bool:
+    """Whether it is a URL."""
     return "://" in source
 
 
 def realtime_frames(
-    source: str, clock: Clock, stop: threading.Event, *, fps: float | None, give_up: float
+    source: str, clock: Stopwatch, stop: threading.Event, *, fps: float | None, give_up: float
 ) -> Generator[Frame, None, None]:
-    """Frames on `clock`, none before its time, until the source ends or `stop` is set."""
-    if is_camera(source) or is_stream(source):
-        yield from _reconnecting(source, clock, stop, give_up)
-    else:
-        yield from _paced(read_frames(source, fps), clock, stop)
+    """Frames on `clock`, none before its time, until the source ends or `stop` is set.
 
-
-def _reconnecting(
-    source: str, clock: Clock, stop: threading.Event, give_up: float
-) -> Iterator[Frame]:
+    A camera or stream that is lost is tried again for `give_up` seconds.
+    """
+    if not (is_camera(source) or is_stream(source)):
+        yield from _on_clock(read_frames(source, fps), clock, stop, paced=True)
+        return
     name = "the stream" if is_stream(source) else f"camera {source}"
     last_frame, pause = -math.inf, FIRST_RETRY
     while not stop.is_set():
@@ -65,8 +64,8 @@ def _reconnecting(
             with av.open(**_address(source), timeout=TIMEOUTS, metadata_errors="replace") as opened:
                 # Recordings and playlists arrive in bursts, so their own times set the pace.
                 recorded = bool(opened.duration)
-                stamp = _paced if recorded or opened.format.name == "hls" else _as_they_arrive
-                for frame in stamp(decode(opened, name), clock, stop):
+                paced = recorded or opened.format.name == "hls"
+                for frame in _on_clock(decode(opened, name), clock, stop, paced=paced):
                     last_frame, pause = monotonic(), FIRST_RETRY
                     yield frame
         except av.FFmpegError as error:
@@ -86,23 +85,17 @@ def _reconnecting(
         pause = min(2 * pause, LONGEST_RETRY)
 
 
-def _paced(frames: Iterable[Frame], clock: Clock, stop: threading.Event) -> Iterator[Frame]:
-    start = None
-    for frame in frames:
-        start = clock() if start is None else start
-        if stop.wait(start + frame.time - clock()):
-            return
-        yield frame._replace(time=start + frame.time, end=start + frame.end)
-
-
-def _as_they_arrive(
-    frames: Iterable[Frame], clock: Clock, stop: threading.Event
+def _on_clock(
+    frames: Iterable[Frame], clock: Stopwatch, stop: threading.Event, *, paced: bool
 ) -> Iterator[Frame]:
+    """Each frame is timed by its arrival or, if `paced`, is held back until its own time."""
+    zero = None
     for frame in frames:
-        if stop.is_set():
+        if zero is None or not paced:
+            zero = clock() if paced else clock() - frame.time
+        if stop.wait(zero + frame.time - clock()):
             return
-        now = clock()
-        yield frame._replace(time=now, end=now + frame.end - frame.time)
+        yield frame._replace(time=zero + frame.time, end=zero + frame.end)
 
 
 def _address(source: str) -> dict[str, Any]:

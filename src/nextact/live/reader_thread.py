@@ -3,22 +3,25 @@
 import threading
 from collections import deque
 from collections.abc import Iterable
+from contextvars import copy_context
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 
 
-class Background(Generic[Item]):
+class ReaderThread(Generic[Item]):
     """Holds one item. With `drop`, a newer one replaces it; without, the source waits."""
 
     def __init__(self, items: Iterable[Item], stop: threading.Event, *, drop: bool) -> None:
         self.dropped = 0
-        self._stop, self._drop = stop, drop
+        self._stop = stop
         self._held: deque[Item] = deque(maxlen=1)
         self._changed = threading.Condition()
         self._ended = False
         self._error: Exception | None = None
-        self._thread = threading.Thread(target=self._read, args=(items,), daemon=True)
+        # The caller's context says whether messages name flags or keywords.
+        run = copy_context().run
+        self._thread = threading.Thread(target=run, args=(self._read, items, drop), daemon=True)
         self._thread.start()
 
     def take(self, timeout: float | None) -> Item | None:
@@ -38,11 +41,11 @@ class Background(Generic[Item]):
             self._changed.notify()
         self._thread.join(wait)
 
-    def _read(self, items: Iterable[Item]) -> None:
+    def _read(self, items: Iterable[Item], drop: bool) -> None:
         try:
             for item in items:
                 with self._changed:
-                    self._changed.wait_for(self._has_room)
+                    self._changed.wait_for(lambda: drop or not self._held or self._stop.is_set())
                     if self._stop.is_set():
                         break
                     self.dropped += len(self._held)
@@ -54,6 +57,3 @@ class Background(Generic[Item]):
             with self._changed:
                 self._ended = True
                 self._changed.notify()
-
-    def _has_room(self) -> bool:
-        return self._drop or not self._held or self._stop.is_set()

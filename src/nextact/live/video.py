@@ -1,25 +1,20 @@
 """Ticks from video: every one of a replayed file, and the newest of a camera or stream."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nextact.errors import InputError
-from nextact.live.background import Background
-from nextact.live.session import Session, Tick
+from nextact.errors import InputError, by_interface
+from nextact.live.reader_thread import ReaderThread
+from nextact.live.session import Session
+from nextact.live.tick import Tick
 from nextact.utils.files import PathLike, check_writable
 from nextact.video import video_stream
 from nextact.video.sampling import Sample, first_tick, samples
-
-if TYPE_CHECKING:
-    from nextact.live.sources import Clock
 
 # Long enough for a source to finish the frame in hand, and short enough for Ctrl-C.
 CLOSING_SECONDS = 1.0
@@ -36,20 +31,40 @@ def follow_video(
     encoder: PathLike | None = None,
     device: str | None = None,
 ) -> Generator[Tick, None, None]:
-    """A tick for each row that the model takes, from a file, a camera's number or a URL.
+    """Feed a session video, and give a tick for each row that its model takes.
 
-    A file is replayed as fast as it can be, or with `realtime` as a camera would deliver it. A lost
-    camera or stream is tried again for `give_up` seconds. `render` names a video to draw on.
+    Ticks go on through a gap, and turn stale. From a camera or stream, only the newest frame is
+    used, so that a slow machine drops rows and does not lag.
+
+    Args:
+        session: The session to feed. Its model must have been fitted on video.
+        source: A file, a folder of frames, a camera's number or a stream's URL.
+        realtime: Play a file as a camera would deliver it, and not as fast as it can be.
+        render: A video to write, such as "out.mp4", with the latest tick drawn over each frame.
+        give_up: For how many seconds a lost camera or stream is tried again.
+        fps: Pictures a second, in a folder of frames.
+        encoder: Where the model's encoder is, if it has moved.
+        device: Where the encoder runs: "cpu", "cuda" or "mps". The default is a GPU, if any.
+
+    Raises:
+        InputError: The source cannot be opened or is lost for good, or the model takes no video.
+
+    Examples:
+        This needs a camera, and a model that was fitted on video::
+
+            session = Session(nextact.load("station.nextact"))
+            for tick in follow_video(session, 0):
+                print(tick["time"], tick["next"])
     """
     from nextact.live.render import Renderer
-    from nextact.live.sources import Clock, is_camera, is_stream, realtime_frames
+    from nextact.live.sources import Stopwatch, is_camera, is_stream, realtime_frames
     from nextact.video.decoding import read_frames
 
     source = str(source)
     if (is_camera(source) and not Path(source).is_dir()) or is_stream(source):
         realtime = True
     else:
-        source = _existing(source, render)
+        source = _video_path(source, render)
     name, extractor = video_stream(session.schema, encoder=encoder, device=device)
     with ExitStack() as stack:
         renderer = None if render is None else stack.enter_context(Renderer(render))
@@ -59,7 +74,7 @@ def follow_video(
             row = network.encode([sample.pictures])[0]
             session.see(row, sample.time, stream=name, seen=sample.seen)
 
-        clock, stop = Clock(), threading.Event()
+        clock, stop = Stopwatch(), threading.Event()
         if realtime:
             # The first picture takes far longer than the rest; spend that before the clock starts.
             network.encode([[np.zeros((*network.size, 3), np.uint8)] * network.length])
@@ -69,19 +84,19 @@ def follow_video(
         shown = frames if renderer is None else renderer.draw_on(frames)
         chosen = samples(shown, rate, network.prepare, network.length)
         if realtime:
-            reader = Background(chosen, stop, drop=True)
+            reader = ReaderThread(chosen, stop, drop=True)
             stack.callback(reader.close, CLOSING_SECONDS)
-            ticks = _keep_up(session, reader, see, rate, clock)
+            ticks = _realtime_ticks(session, reader, see, rate, clock)
         else:
             stack.enter_context(closing(frames))
-            ticks = _replay(session, chosen, see, rate)
+            ticks = _replayed_ticks(session, chosen, see, rate)
         for tick in ticks:
             if renderer:
                 renderer.show(tick)
             yield tick
 
 
-def _replay(
+def _replayed_ticks(
     session: Session, chosen: Iterable[Sample], see: Callable[[Sample], None], rate: float
 ) -> Iterator[Tick]:
     due = None
@@ -94,12 +109,12 @@ def _replay(
         due = tick + 1
 
 
-def _keep_up(
+def _realtime_ticks(
     session: Session,
-    reader: Background[Sample],
+    reader: ReaderThread[Sample],
     see: Callable[[Sample], None],
     rate: float,
-    clock: Clock,
+    clock: Callable[[], float],
 ) -> Iterator[Tick]:
     """Tick on the newest sample. A tick whose sample is a whole interval late goes without."""
     due = None
@@ -108,26 +123,25 @@ def _keep_up(
             sample = reader.take(None if due is None else (due + 1) / rate - clock())
         except EOFError:
             return
-        session.dropped = reader.dropped
+        dropped = reader.dropped
         if sample is None:
             tick = max(math.floor(clock() * rate) - 1, due or 0)
         else:
             see(sample)
             tick = first_tick(sample.time, rate)
         if due is None or tick >= due:
-            yield session.tick(tick / rate, clock)
+            yield session.tick(tick / rate, clock) | {"dropped": dropped}
             due = tick + 1
 
 
-def _existing(source: str, render: PathLike | None) -> str:
+def _video_path(source: str, render: PathLike | None) -> str:
     path = Path(source)
     if not path.exists():
         # It may be a mistyped URL, with a password in it.
         shown = "such file" if any(mark in source for mark in "@?=") or ":/" in source else source
-        raise InputError(
-            f"There is no {shown}. Give a video, a camera's number, a URL such as "
-            "rtsp://camera/stream, or - for events on stdin."
-        )
+        url = "a URL such as rtsp://camera/stream"
+        rest = by_interface(python=f"or {url}", command=f"{url}, or - for events on stdin")
+        raise InputError(f"There is no {shown}. Give a video, a camera's number, {rest}.")
     if render is not None:
         check_writable(render, sources=[path])
     return str(path.absolute())

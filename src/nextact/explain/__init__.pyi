@@ -1,0 +1,9 @@
+from .contributions import Contribution as Contribution
+from .contributions import Explanation as Explanation
+from .contributions import explain as explain
+from .importance import Influence as Influence
+from .importance import influence as influence
+from .surprise import Surprise as Surprise
+from .surprise import remarks as remarks
+from .surprise import surprise_of as surprise_of
+from .surprise import surprises as surprises

@@ -1,0 +1,46 @@
+"""Shorter pasts, which keep only the latest actions or rows.
+
+Taking one action out of the middle would open a gap and join two actions that never met. So a
+shorter past loses only its beginning. Its context, its date and time, and all that other subjects
+did stay as they are.
+"""
+
+from collections.abc import Mapping
+
+from nextact.timeline import Past, Segments, Stream
+from nextact.utils.arrays import read_only
+
+
+def latest_actions(past: Past, count: int) -> Past:
+    """Only the latest `count` actions, the first of which starts when the real first did."""
+    assert past.segments is not None
+    kept = past.segments[len(past.segments) - count :]
+    cut = float(kept.starts[0] - past.segments.starts[0]) if count else past.now
+    streams = {name: _rows_after(stream, cut) for name, stream in past.streams.items()}
+    return _shifted(past.replace(segments=kept, streams=streams), cut)
+
+
+def latest_rows(past: Past, since: Mapping[str, float]) -> Past:
+    """Each stream's rows after its time in `since`.
+
+    The clock stays, or a stream of noise would be credited with telling how much time has passed.
+    """
+    streams = {name: _rows_after(past.streams[name], time) for name, time in since.items()}
+    return past.replace(segments=None, streams=streams)
+
+
+def _rows_after(stream: Stream, time: float) -> Stream:
+    return stream[len(stream.until(time)) :]
+
+
+def _shifted(past: Past, zero: float) -> Past:
+    """The same past, on a clock that starts at `zero`. Everything is as long ago as it was."""
+    segments = past.segments
+    if segments:
+        # What others did before `zero` gets negative times, which the constructor would refuse.
+        segments = Segments.from_columns(segments.actions, segments.starts, segments.ends)
+        segments.starts = read_only(segments.starts - zero)
+        segments._ends, segments._reach = segments._ends - zero, segments._reach - zero
+    streams = {name: rows.replace(times=rows.times - zero) for name, rows in past.streams.items()}
+    others = {subject: _shifted(other, zero) for subject, other in past.others.items()}
+    return past.replace(now=past.now - zero, segments=segments, streams=streams, others=others)

@@ -1,0 +1,74 @@
+"""What a session says at one moment, as plain values that are ready for JSON."""
+
+from typing import TypedDict
+
+from nextact.forecasts.summary import Summary
+
+
+class AlertRecord(TypedDict):
+    """One alert on one tick.
+
+    Attributes:
+        action: The action that it watches for.
+        probability: The probability that this starts within the alert's lead.
+        fired: Whether the alert fired on this tick.
+    """
+
+    action: str
+    probability: float
+    fired: bool
+
+
+class SurpriseRecord(TypedDict):
+    """A step that has just begun, against the forecast from before it.
+
+    Attributes:
+        action: What began.
+        probability: The probability that it would come next.
+        bits: Minus the base-2 logarithm of that.
+        rarity: The probability of any outcome that was no likelier.
+        flagged: Whether `rarity` is under 5%.
+        expected: The action that was likeliest.
+        skipped: For a flagged step, the steps that were due before it.
+    """
+
+    action: str
+    probability: float
+    bits: float
+    rarity: float
+    flagged: bool
+    expected: str
+    skipped: list[str]
+
+
+class Tick(Summary):
+    """A dict with a forecast's main answers and the session's state. `nextact live` prints these.
+
+    Every key is always there. An answer that the model does not have is None.
+
+    Attributes:
+        time: Seconds on the source's clock. Only a new cycle can set it back.
+        current: The likeliest actions under way, each with its probability.
+        idle: The probability that no action is under way.
+        next: The likeliest next actions, each with its probability.
+        starts_in: The seconds until the next action starts.
+        duration: The seconds that it will last.
+        goal: The likeliest goals, each with its probability.
+        ahead: For a model trained on fixed offsets, the likeliest actions at each.
+        cycle: The number of the cycle, from 1.
+        age: Seconds since the newest input.
+        stale: Whether `age` is over the session's `stale_after`.
+        confident: Whether the likeliest next action has at least the session's `confidence`, and
+            the tick is not stale.
+        alerts: One record for each of the session's alerts, in their order.
+        surprise: On the tick where a step begins, how expected it was. Otherwise None.
+        dropped: How many rows have been dropped so far, to keep up with a camera or stream.
+    """
+
+    cycle: int
+    age: float
+    stale: bool
+    confident: bool
+    alerts: list[AlertRecord]
+    surprise: SurpriseRecord | None
+    dropped: int
