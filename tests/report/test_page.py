@@ -52,7 +52,7 @@ def test_the_numbers_are_those_of_the_held_out_result(path, data_in):
     links = {(lamp["actions"][k["from"]], lamp["actions"][k["to"]]): k for k in lamp["links"]}
     sure = links["fit socket", "wire switch"]
     assert sure["came"] == sure["of"]
-    assert sure["chance"] > 60
+    assert sure["probability"] > 60
     assert sure["from"] < sure["to"]
 
 
@@ -63,10 +63,15 @@ def test_the_viewer_shows_the_forecast_of_a_model_that_never_saw_the_episode(pat
     (fold,) = (f for f in report.result.rows[0].folds if shown["name"] not in f.fold.train)
     moment = shown["moments"][12]
     forecast = fold.model.forecast(data[shown["name"]].until(moment["now"]))
-    name, chance = forecast.next_action().action.top(1)[0]
-    assert (moment["next"][0]["name"], moment["next"][0]["probability"]) == (name, round(chance, 6))
-    name, chance = forecast.at(moment["offsets"][10]).top(1)[0]
-    assert moment["ridges"][shown["lanes"].index(name)][10] == pytest.approx(100 * chance, abs=1)
+    name, probability = forecast.next_action().action.top(1)[0]
+    assert (moment["next"][0]["name"], moment["next"][0]["probability"]) == (
+        name,
+        round(probability, 6),
+    )
+    name, probability = forecast.at(moment["offsets"][10]).top(1)[0]
+    assert moment["curves"][shown["lanes"].index(name)][10] == pytest.approx(
+        100 * probability, abs=1
+    )
 
 
 def test_a_skipped_step_is_flagged(path, data_in):
@@ -89,7 +94,7 @@ def test_one_long_recording_is_shown_in_part_and_only_where_held_out(path, data_
     assert "/home/me" not in path.read_text("utf-8")
 
 
-def test_point_events_show_the_chance_of_having_come(path, data_in):
+def test_point_events_show_the_probability_of_having_come(path, data_in):
     def as_points(episode):
         return episode.replace(segments=[Segment(a, t, t) for a, t, _ in episode.segments])
 
@@ -117,12 +122,30 @@ def test_a_model_with_one_answer_gets_the_parts_that_it_has(path, data_in):
     assert "Parrot is worse" in str(report.verdict)
 
 
+def test_a_users_model_is_shown_one_cut_at_a_time_with_no_future_behind_it(path, data_in):
+    class Peeker(Parrot):
+        inputs = ("features",)
+
+        def forecast_many(self, pasts, **known):
+            (past,) = pasts
+            rows = past.streams["sensors"].values
+            if len(rows):
+                behind = rows.base.reshape(-1, rows.shape[1])
+                latest = np.flatnonzero((behind == rows[-1]).all(axis=1))[-1]
+                assert not behind[latest + 1 :].any()
+            return super().forecast_many(pasts, **known)
+
+    write_report(simulate(4, features=True), path, Peeker, **QUICK)
+    assert len(data_in(path)["episodes"][0]["reasons"]) > 5
+
+
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
         ("steps.csv", {}, "End it in .html"),
         ("missing/report.html", {}, "there is no folder"),
         ("report.html", {"episodes": ["unit-99"]}, "Unknown episode"),
+        ("report.html", {"model": []}, "list of models is empty"),
         ("report.html", {"episodes": -1}, "Give a number from 0 on"),
         ("report.html", {"episodes": 5000}, "over the limit"),
     ],

@@ -35,7 +35,7 @@ def run(
         no_clips: Keep the pictures of --videos out of the page.
         json: Print the scores as JSON, as evaluate does, in place of the verdict.
     """
-    from nextact.report.writing import check_page, write_report
+    from nextact.report.page import check_page, write_report
 
     check_page(output, sources=data)
     arguments = scoring.arguments()

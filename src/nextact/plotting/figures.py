@@ -14,7 +14,7 @@ from nextact.errors import InputError
 from nextact.explain.questions import question_for
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_seconds
-from nextact.plotting.curves import Curves, curves_of
+from nextact.plotting.curves import ActionCurves, curves_of
 from nextact.utils.text import printable
 
 if TYPE_CHECKING:
@@ -81,15 +81,15 @@ def as_text(label: str) -> str:
     return escaped.replace("$", "&#36;").replace("%{", "&#37;{")
 
 
-def _lines(forecast: Forecast, curves: Curves) -> go.Figure:
-    offsets, chances, meaning = curves
-    peaks = chances.max(axis=0)
+def _lines(forecast: Forecast, curves: ActionCurves) -> go.Figure:
+    offsets, values, meaning = curves
+    peaks = values.max(axis=0)
     shown = [number for number in np.argsort(-peaks)[: len(STYLES)] if peaks[number] > 0]
-    shown.sort(key=lambda number: offsets @ chances[:, number] / chances[:, number].sum())
+    shown.sort(key=lambda number: offsets @ values[:, number] / values[:, number].sum())
     lines = [
         go.Scatter(
             x=offsets,
-            y=chances[:, number],
+            y=values[:, number],
             name=as_text(forecast.schema.actions.names[number]),
             mode="lines" if len(offsets) == POINTS else "lines+markers",
             line={"color": colour, "dash": dash},
@@ -106,8 +106,8 @@ def _lines(forecast: Forecast, curves: Curves) -> go.Figure:
 
 def _bars(forecast: Forecast) -> go.Figure:
     question = question_for(forecast, None, None)
-    names, chances = zip(*question.ask(forecast).top(len(STYLES)), strict=True)
-    bars = go.Bar(x=chances, y=list(map(as_text, names)), orientation="h", marker_color=COLOURS[0])
+    names, values = zip(*question.ask(forecast).top(len(STYLES)), strict=True)
+    bars = go.Bar(x=values, y=list(map(as_text, names)), orientation="h", marker_color=COLOURS[0])
     return go.Figure(bars).update_layout(
         xaxis={"title": f"chance that it {question.describe()}", "tickformat": ".0%"},
         yaxis={"autorange": "reversed", "type": "category"},

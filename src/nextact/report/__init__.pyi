@@ -1,1 +1,1 @@
-from .writing import write_report as write_report
+from .page import write_report as write_report

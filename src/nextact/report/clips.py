@@ -21,13 +21,15 @@ with needs_extra("video", "Showing video in a report"):
     import av
 
 RATE = 6
-# A longer stretch becomes a time-lapse.
+# A longer clip becomes a time-lapse.
 MOST_FRAMES = 900
 LONGEST_SIDE = 384
 ENCODING = {"crf": "32", "preset": "veryfast", "g": str(2 * RATE)}
 
 
 class Clips:
+    """The videos in `folder`, matched to the episodes of `data`."""
+
     def __init__(self, data: Dataset, folder: PathLike, fps: float | None) -> None:
         self.videos = match_files(data, chain.from_iterable(find_videos(folder).values()))
         self.fps = fps

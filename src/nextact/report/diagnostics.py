@@ -8,8 +8,8 @@ import numpy as np
 from nextact import metrics
 from nextact.evaluation.rows import Row
 from nextact.metrics.tallies import Pooled, Ratios
-from nextact.report.study import Study
-from nextact.tasks import PerFrame
+from nextact.report.procedure import procedures
+from nextact.report.scores import ReportScores
 from nextact.utils.arrays import Array
 from nextact.utils.text import span
 
@@ -17,18 +17,31 @@ CONFUSIONS = 8
 COVERAGE_GROUPS = 3
 
 
-def lead_times(study: Study) -> dict[str, Any] | None:
-    """Each model's accuracy at each lead time, with the subject's 95% intervals."""
-    protocol = study.asked.lead_times
-    if not (rows := study.table(protocol)):
+def chart_data(scores: ReportScores) -> dict[str, Any]:
+    """For the page's script. A chart that the model has no answers for is None."""
+    row, followed = scores.next_action, scores.followed
+    return {
+        "heldOut": sum(len(part.fold.test) for part in followed.folds),
+        "unit": "held-out part" if followed.folds[0].fold.start else "held-out episode",
+        "inputs": followed.inputs,
+        "leadTimes": _lead_times(scores),
+        "calibration": row and _calibration(row),
+        "coverage": row and (_coverage(row) or None),
+        "confusions": row and (_confusions(row) or None),
+        "procedures": row and (procedures(row) or None),
+    }
+
+
+def _lead_times(scores: ReportScores) -> dict[str, Any] | None:
+    """Each model's accuracy at each lead time, with the followed model's 95% intervals."""
+    if not (rows := scores.lead_rows):
         return None
-    offsets = [o for o in protocol.offsets if study.lead_score(o) in rows[0].scores]
-    names = [study.lead_score(offset) for offset in offsets]
+    names = scores.lead_scores.values()
     return {
         "question": "How often the forecast of what will be under way is right, by how far ahead."
-        if isinstance(protocol, PerFrame)
+        if scores.per_frame
         else "How often an action is named rightly, by how long before its start.",
-        "leads": [span(offset) for offset in offsets],
+        "leads": [span(offset) for offset in scores.lead_scores],
         "intervals": [rows[0].interval(name) for name in names],
         "lines": [
             {
@@ -41,7 +54,7 @@ def lead_times(study: Study) -> dict[str, Any] | None:
     }
 
 
-def calibration(row: Row) -> dict[str, Any]:
+def _calibration(row: Row) -> dict[str, Any]:
     """How often the likeliest next action was right, by how sure it was."""
     tallies = [fold.statistics["calibration_error"] for fold in row.folds]
     pooled = [(tally.truth, tally.predicted) for tally in tallies if isinstance(tally, Pooled)]
@@ -54,7 +67,7 @@ def calibration(row: Row) -> dict[str, Any]:
     }
 
 
-def coverage(row: Row) -> list[dict[str, Any]] | None:
+def _coverage(row: Row) -> list[dict[str, Any]]:
     """How often the 80% intervals held, for the shortest, middle and longest forecast times."""
     groups = []
     for what, field in (("start", "starts_in"), ("duration", "duration")):
@@ -73,10 +86,10 @@ def coverage(row: Row) -> list[dict[str, Any]] | None:
                     "forecasts": int(members.sum()),
                 }
             )
-    return groups or None
+    return groups
 
 
-def confusions(row: Row) -> list[dict[str, Any]]:
+def _confusions(row: Row) -> list[dict[str, Any]]:
     """The commonest pairs of what came next and what was wrongly said."""
     pairs: Counter[tuple[str, str]] = Counter()
     came: Counter[str] = Counter()

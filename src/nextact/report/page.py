@@ -1,4 +1,4 @@
-"""The page as one string: template, style, scripts and data."""
+"""From a dataset to its page: one file that holds template, style, scripts and data."""
 
 import base64
 import hashlib
@@ -7,57 +7,121 @@ from collections.abc import Sequence
 from html import escape
 from importlib.resources import files
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
-from nextact.explain import Influence
-from nextact.report import diagnostics
-from nextact.report.procedure import procedures
-from nextact.report.replay import DEPTH, Replay
-from nextact.report.study import Study
-from nextact.report.verdict import Verdict
+from nextact.errors import InputError
+from nextact.evaluation.result import Result
+from nextact.models import DEFAULT_MODEL
+from nextact.report.diagnostics import chart_data
+from nextact.report.scores import ReportScores
+from nextact.report.verdict import Verdict, verdict_of
+from nextact.report.viewer import EPISODES, check_episodes, viewer_data
+from nextact.tasks import Protocol
+from nextact.timeline import Dataset
+from nextact.utils.files import PathLike, check_writable, replacing
 from nextact.utils.text import printable
 
 SCRIPTS = ("common.js", "charts.js", "procedure.js", "timeline.js", "viewer.js", "main.js")
 
 
-def page_html(study: Study, verdict: Verdict, replays: Sequence[Replay], title: str) -> str:
+class Report(NamedTuple):
+    """What `write_report` put on its page.
+
+    Attributes:
+        verdict: What the scores come to, in a few sentences. Print it.
+        result: Every score, as from `nextact.evaluate`, with the fitted models kept.
+        clips: How many clips of video the page holds.
+    """
+
+    verdict: Verdict
+    result: Result
+    clips: int
+
+
+def write_report(
+    data: Dataset,
+    path: PathLike,
+    model: Any = DEFAULT_MODEL,
+    *,
+    title: str = "",
+    episodes: int | Sequence[str] = EPISODES,
+    videos: PathLike | None = None,
+    fps: float | None = None,
+    task: str | Protocol | Sequence[str | Protocol] = (),
+    **options: Any,
+) -> Report:
+    """Cross-validate, and write held-out forecasts and scores as one page that works offline.
+
+    Args:
+        data: Labelled episodes. If they have streams, a model that takes features is shown
+            forecasting from those alone.
+        path: The page to write, an .html file. An earlier one stays whole until this is.
+        model: As for `evaluate`. The page follows the first of a list, and scores them all.
+        title: What to call the data.
+        episodes: How many to draw by seed for the viewer, or their ids.
+        videos: A folder with those episodes' videos, of which the page then holds small copies.
+        fps: The frame rate, if the videos are folders of pictures.
+        task: Tasks to score besides those that the page always shows.
+        options: Go to `evaluate`: `folds`, `seed`, `sample`, `alert`, `lead` and models' settings.
+
+    Raises:
+        InputError: The data, the path or an option cannot be used. Nothing is written.
+
+    Examples:
+        >>> import nextact
+        >>> data = nextact.datasets.simulate(8)
+        >>> report = write_report(data, "report.html", "markov", folds=2, sample=50, episodes=1)
+        >>> report.verdict.headline.startswith("The next action is right")
+        True
+    """
+    check_page(path)
+    if not isinstance(data, Dataset):
+        raise InputError(
+            f"A report is made of a Dataset, not {type(data).__name__}. Use nextact.read first."
+        )
+    check_episodes(data, episodes)
+    clip_of = None
+    if videos is not None:
+        from nextact.report.clips import Clips
+
+        clip_of = Clips(data, videos, fps).of
+
+    others = [task] if isinstance(task, str | Protocol) else task
+    scores = ReportScores(data, model, others, options)
+    verdict, viewer = verdict_of(scores), viewer_data(scores, episodes, clip_of)
+    html = _html(scores, verdict, viewer, title)
+    with replacing(path) as scratch:
+        scratch.write_bytes(html.encode(errors="replace"))
+    return Report(verdict, scores.result, sum(bool(shown["clip"]) for shown in viewer["episodes"]))
+
+
+def check_page(path: PathLike, sources: Sequence[PathLike] = ()) -> None:
+    """Refuse a path that is not for a page, before any long work."""
+    path = check_writable(path, sources)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A report is a web page, so it cannot be {path.name}. End it in .html.")
+
+
+def _html(scores: ReportScores, verdict: Verdict, viewer: dict[str, Any], title: str) -> str:
     plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
     script = "\n".join(map(_asset, SCRIPTS))
     return Template(_asset("page.html")).substitute(
         policy=_policy(plotly, script),
         title=_text(title or "Held-out forecasts"),
         style=_asset("page.css") + _asset("viewer.css"),
-        badge='<span class="badge">Simulated data</span>' * study.data.simulated,
-        setting=_text(f"{study.subject.model} on {study.result.title}"),
+        badge='<span class="badge">Simulated data</span>' * scores.data.simulated,
+        setting=_text(f"{scores.followed.model} on {scores.result.title}"),
         headline=_text(verdict.headline),
         sentences=_text(" ".join(verdict.sentences)),
         figures="".join(
             f"<li><strong>{_text(number)}</strong> {_text(words)}</li>"
             for number, words in verdict.figures
         ),
-        tables=study.result._repr_html_(),
-        data=_json(_data(study, replays)),
+        tables=scores.result._repr_html_(),
+        data=_json(chart_data(scores) | viewer),
         plotly=plotly,
         script=script,
     )
-
-
-def _data(study: Study, replays: Sequence[Replay]) -> dict[str, Any]:
-    row = study.next_action
-    explanations = [each for replay in replays for each in replay.explanations.values()]
-    influence = Influence.of(explanations, DEPTH[study.subject.inputs])
-    return {
-        "heldOut": sum(len(scores.fold.test) for scores in study.subject.folds),
-        "unit": "held-out part" if study.subject.folds[0].fold.start else "held-out episode",
-        "inputs": study.subject.inputs,
-        "episodes": [replay.record() for replay in replays],
-        "leadTimes": diagnostics.lead_times(study),
-        "calibration": row and diagnostics.calibration(row),
-        "coverage": row and diagnostics.coverage(row),
-        "confusions": row and (diagnostics.confusions(row) or None),
-        "procedures": row and (procedures(row) or None),
-        "influence": vars(influence) if influence.sizes else None,
-    }
 
 
 def _policy(*scripts: str) -> str:
@@ -72,15 +136,16 @@ def _policy(*scripts: str) -> str:
 
 def _json(data: Any) -> str:
     """With no "<", no text can close the element that holds it."""
-    text = json.dumps(_tidied(data), separators=(",", ":"), allow_nan=False)
+    text = json.dumps(_cleaned(data), separators=(",", ":"), allow_nan=False)
     return text.replace("<", r"\u003c")
 
 
-def _tidied(value: Any) -> Any:
+def _cleaned(value: Any) -> Any:
+    """With numbers rounded, and text made printable."""
     if isinstance(value, dict):
-        return {key: _tidied(item) for key, item in value.items()}
+        return {key: _cleaned(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_tidied, value))
+        return list(map(_cleaned, value))
     if isinstance(value, float):
         return round(value, 6)
     return printable(value) if isinstance(value, str) else value

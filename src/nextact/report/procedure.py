@@ -14,17 +14,17 @@ from nextact.timeline import Episode
 ACTIONS = 16
 GOALS = 12
 LINKS_FROM_AN_ACTION = 3
-LEAST_CHANCE = 0.05
-# Chances below this are not summed, which saves most of the work in a large vocabulary.
+LEAST_PROBABILITY = 0.05
+# Probabilities below this are not summed, which saves most of the work in a large vocabulary.
 NEGLIGIBLE = 0.002
 
 
-class Step(NamedTuple):
-    """A held-out query: the latest action, the chances of the next, and what did come."""
+class NextStep(NamedTuple):
+    """A held-out query: the latest action, the probabilities of the next, and what did come."""
 
     episode: Episode
     latest: str
-    chances: dict[str, float]
+    probabilities: dict[str, float]
     came: tuple[str, ...]
 
 
@@ -42,24 +42,24 @@ def procedures(row: Row) -> list[dict[str, Any]]:
     return [graph for graph in graphs if graph["links"]]
 
 
-def _steps(row: Row) -> Iterator[Step]:
+def _steps(row: Row) -> Iterator[NextStep]:
     for fold in row.folds:
         names = fold.classes.actions.names
         for query, guess in zip(fold.queries, fold.predictions or (), strict=True):
             episode = fold.fold.test[query.episode]
             if past := labels_of(episode).until(query.now):
                 likely = np.flatnonzero(guess.action >= NEGLIGIBLE)
-                chances = {names[number]: float(guess.action[number]) for number in likely}
-                yield Step(episode, past[-1].action, chances, query.truth.actions)
+                probabilities = {names[n]: float(guess.action[n]) for n in likely}
+                yield NextStep(episode, past[-1].action, probabilities, query.truth.actions)
 
 
-def _graph(name: str, steps: Sequence[Step]) -> dict[str, Any]:
+def _graph(name: str, steps: Sequence[NextStep]) -> dict[str, Any]:
     seen = Counter(action for step in steps for action in (step.latest, *step.came))
     places = _usual_places({step.episode for step in steps})
     actions = sorted((a for a, _ in seen.most_common(ACTIONS)), key=lambda a: (places[a], a))
     links = [link for action in actions for link in _links(action, actions, steps)]
     linked = {link[end] for link in links for end in ("from", "to")}
-    actions = _untangled([action for action in actions if action in linked], links)
+    actions = _mostly_forward([action for action in actions if action in linked], links)
     return {
         "name": name,
         "actions": actions,
@@ -70,26 +70,26 @@ def _graph(name: str, steps: Sequence[Step]) -> dict[str, Any]:
     }
 
 
-def _links(action: str, targets: Sequence[str], steps: Sequence[Step]) -> list[dict[str, Any]]:
+def _links(action: str, targets: Sequence[str], steps: Sequence[NextStep]) -> list[dict[str, Any]]:
     if not (after := [step for step in steps if step.latest == action]):
         return []
-    means = {to: sum(step.chances.get(to, 0.0) for step in after) / len(after) for to in targets}
+    means = {to: sum(s.probabilities.get(to, 0.0) for s in after) / len(after) for to in targets}
     return [
         {
             "from": action,
             "to": to,
-            "chance": 100 * means[to],
+            "probability": 100 * means[to],
             "came": sum(to in step.came for step in after),
             "of": len(after),
         }
         for to in sorted(targets, key=lambda to: -means[to])[:LINKS_FROM_AN_ACTION]
-        if means[to] >= LEAST_CHANCE
+        if means[to] >= LEAST_PROBABILITY
     ]
 
 
-def _untangled(actions: list[str], links: Sequence[dict[str, Any]]) -> list[str]:
+def _mostly_forward(actions: list[str], links: Sequence[dict[str, Any]]) -> list[str]:
     """Swap neighbours until the heavier direction between each pair is forward."""
-    flow = Counter({(link["from"], link["to"]): link["chance"] * link["of"] for link in links})
+    flow = Counter({(k["from"], k["to"]): k["probability"] * k["of"] for k in links})
     order = list(actions)
     while backward := [n for n, (a, b) in enumerate(pairwise(order)) if flow[b, a] > flow[a, b]]:
         first = backward[0]

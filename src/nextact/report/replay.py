@@ -1,19 +1,21 @@
 """One held-out episode as the viewer shows it: a forecast for each place where "now" can stop."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nextact.evaluation.predict import Sealer
 from nextact.explain import Explanation, explain, remarks, surprise_of
-from nextact.explain.surprise import just_before
+from nextact.explain.cuts import forecast_cuts, just_before
 from nextact.forecasts import Forecast, SampledForecast, Time
 from nextact.forecasts.forecast import if_answerable
 from nextact.forecasts.summary import ranked
 from nextact.models import Forecaster
+from nextact.models.registry import listed_name
 from nextact.plotting.curves import curves_of
 from nextact.tasks.defaults import round_number
 from nextact.tasks.targets import labels_of, spans
@@ -24,8 +26,8 @@ from nextact.utils.text import span
 MOMENTS = 40
 POINTS = 80
 LISTED = 4
-# Rows for actions that were forecast but did not happen.
-SPARE_ROWS = 4
+# Lanes for actions that were forecast but did not happen.
+EXTRA_LANES = 4
 VISIBLE = 0.005
 # A replay from features has to read the past again for each window, so it explains less.
 DEPTH = {"labels": 12, "features": 4}
@@ -33,31 +35,31 @@ EXPLAINED_FROM_FEATURES = 10
 FEWEST_SAMPLES = 10
 
 
-class Moment(NamedTuple):
-    """`ridges` holds, for each action with a visible chance, that chance at each of `offsets`."""
+class ViewerForecast(NamedTuple):
+    """What the viewer shows from one past.
+
+    `curves` holds, for each action whose probability is visible, that at each of `offsets`.
+    """
 
     past: Past
     offsets: Floats
-    ridges: dict[str, Floats]
+    curves: dict[str, Floats]
     answers: dict[str, Any]
 
 
 class Replay:
-    """The stretch from `start` to `end`. Each question goes to the first model that answers it."""
+    """An episode from `start` to `end`, as forecast by the `models` of the fold that held it out.
+
+    Each question goes to the first model that answers it. `meaning` says what the curves show.
+    """
 
     def __init__(
-        self,
-        episode: Episode,
-        start: float,
-        end: float,
-        models: Sequence[Forecaster],
-        inputs: str,
-        facts: dict[str, Any],
+        self, episode: Episode, start: float, end: float, models: Sequence[Forecaster], inputs: str
     ) -> None:
         self.episode, self.start, self.end = episode, start, end
-        self.models, self.inputs, self.facts = models, inputs, facts
-        self.shown = episode.replace(**{"segments" if inputs == "features" else "streams": None})
+        self.models, self.inputs = models, inputs
         self.meaning: str | None = None
+        self.shown = episode.replace(**{"segments" if inputs == "features" else "streams": None})
         starts, ends = spans(episode)
         begun = (starts < end) | (end == episode.duration)
         self.rows = np.flatnonzero(begun & ((starts >= start) | (ends > start)))
@@ -65,45 +67,45 @@ class Replay:
         step = round_number((end - start) / MOMENTS)
         grid = step * np.arange(np.ceil(start / step), np.ceil(end / step))
         times = np.unique([start, *grid.round(9), *starts[self.rows]])
-        sealer = Sealer()
-        pasts = (self.shown.until(now) for now in times[(start <= times) & (times <= end)].tolist())
-        self.moments = [self._moment(sealer.seal(past)) for past in pasts]
+        pasts = [self.shown.until(now) for now in times[(start <= times) & (times <= end)].tolist()]
+        self.moments = list(map(self._moment, pasts, self._forecasts(pasts)))
         self.explanations = self._explanations()
         self.remarks = self._remarks()
 
     def record(self) -> dict[str, Any]:
         """For the page's script."""
-        lanes, segments = self._lanes(), labels_of(self.episode)
-        starts, ends = spans(self.episode)
+        episode, lanes = self.episode, self._lanes()
+        actions, (starts, ends) = labels_of(episode).actions, spans(episode)
+        # Some tools name an episode by the full path of its video.
+        location = PureWindowsPath(episode.id)
         return {
-            **self.facts,
+            "name": location.name if location.anchor else episode.id,
+            "goal": episode.goal,
+            "whole": self.start == 0 and self.end == episode.duration,
             "start": self.start,
             "end": self.end,
             "knewLength": self.models[0].needs_length,
             "meaning": self.meaning,
             "lanes": lanes,
             "truth": [
-                {
-                    "lane": lanes.index(segments.actions[row]),
-                    "start": starts[row],
-                    "end": ends[row],
-                    **self.remarks.get(row, {}),
-                }
+                {"lane": lanes.index(actions[row]), "start": starts[row], "end": ends[row]}
+                | self.remarks.get(row, {})
                 for row in self.rows.tolist()
             ],
             "moments": [_moment_record(moment, lanes) for moment in self.moments],
             "reasons": [_reasons_record(*pair) for pair in self.explanations.items()],
         }
 
-    def _forecasts(self, past: Past) -> list[Forecast]:
-        return [m.forecast_many([past], ends_at=[self._ends_at])[0] for m in self.models]
+    def _guarded(self, pasts: Iterable[Past]) -> Iterable[Past]:
+        """As in scoring, a model that nextact does not list gets copies, with no future behind."""
+        return pasts if listed_name(type(self.models[0])) else map(Sealer().seal, pasts)
 
-    @property
-    def _ends_at(self) -> float | None:
-        return self.episode.duration if self.models[0].needs_length else None
+    def _forecasts(self, pasts: Sequence[Past]) -> Iterator[Sequence[Forecast]]:
+        """For each past, every model's forecast."""
+        each = (forecast_cuts(model, self.episode, self._guarded(pasts)) for model in self.models)
+        return zip(*each, strict=True)
 
-    def _moment(self, past: Past) -> Moment:
-        forecasts = self._forecasts(past)
+    def _moment(self, past: Past, forecasts: Sequence[Forecast]) -> ViewerForecast:
         left = self.end - past.now
         points = 2 + round(POINTS * left / (self.end - self.start))
         answers = _first(forecasts, _upcoming) or {}
@@ -111,11 +113,11 @@ class Replay:
         answers["came"] = self._came_next(past.now)
         curves = _first(forecasts, lambda forecast: curves_of(forecast, left, points))
         if curves is None:
-            return Moment(past, np.empty(0), {}, answers)
-        self.meaning, names = curves.meaning, self.models[0].schema.actions.names
-        visible = np.flatnonzero(curves.chances.max(axis=0) >= VISIBLE)
-        ridges = dict(zip((names[n] for n in visible), curves.chances.T[visible], strict=True))
-        return Moment(past, curves.offsets, ridges, answers)
+            return ViewerForecast(past, np.empty(0), {}, answers)
+        offsets, probabilities, self.meaning = curves
+        names, peaks = self.models[0].schema.actions.names, probabilities.max(axis=0)
+        visible = {names[n]: probabilities[:, n].copy() for n in np.flatnonzero(peaks >= VISIBLE)}
+        return ViewerForecast(past, offsets, visible, answers)
 
     def _came_next(self, now: float) -> dict[str, Any] | None:
         segments = labels_of(self.episode)
@@ -133,21 +135,22 @@ class Replay:
         else:
             states = [(len(m.past.segments or ()), _likeliest(m)) for m in self.moments]
             chosen = [m for n, m in enumerate(self.moments) if not n or states[n] != states[n - 1]]
-        ask = partial(explain, self.models[0], depth=DEPTH[self.inputs], ends_at=self._ends_at)
-        found = {m.past.now: if_answerable(partial(ask, m.past)) for m in chosen}
-        return {now: explanation for now, explanation in found.items() if explanation}
+        ends_at = self.episode.duration if self.models[0].needs_length else None
+        ask = partial(explain, self.models[0], depth=DEPTH[self.inputs], ends_at=ends_at)
+        pasts = self._guarded(moment.past for moment in chosen)
+        return {past.now: found for past in pasts if (found := if_answerable(partial(ask, past)))}
 
     def _remarks(self) -> dict[int, dict[str, Any]]:
-        """For each action that starts within the stretch, its chance just before, and any flag."""
-        segments, sealer, found = labels_of(self.episode), Sealer(), {}
-        for row in self.rows[segments.starts[self.rows] >= self.start].tolist():
-            action, start, _ = segments[row]
-            forecasts = self._forecasts(sealer.seal(just_before(self.shown, start)))
-            if surprise := _first(forecasts, partial(surprise_of, action=action)):
+        """For each action that starts in view, its probability just before, and any flag."""
+        segments, found = labels_of(self.episode), {}
+        rows = self.rows[segments.starts[self.rows] >= self.start].tolist()
+        pasts = [just_before(self.shown, segments[row].start) for row in rows]
+        for row, forecasts in zip(rows, self._forecasts(pasts), strict=True):
+            if surprise := _first(forecasts, partial(surprise_of, action=segments.actions[row])):
                 found[row] = surprise
         said = remarks(list(found.values()))
         return {
-            row: {"chance": found[row].probability, "remark": remark}
+            row: {"probability": found[row].probability, "remark": remark}
             for row, remark in zip(found, said, strict=True)
         }
 
@@ -156,14 +159,14 @@ class Replay:
         mass: dict[str, float] = defaultdict(float)
         peaks: dict[str, list[tuple[float, float]]] = defaultdict(list)
         for moment in self.moments:
-            for action, chances in moment.ridges.items():
-                mass[action] += chances.sum()
-                peak = chances.argmax()
-                peaks[action].append((chances[peak], moment.past.now + moment.offsets[peak]))
+            for action, curve in moment.curves.items():
+                mass[action] += curve.sum()
+                peak = curve.argmax()
+                peaks[action].append((curve[peak], moment.past.now + moment.offsets[peak]))
         segments = labels_of(self.episode)
         when = {segments.actions[row]: segments.starts[row] for row in self.rows[::-1]}
-        spare = sorted(mass.keys() - when.keys(), key=lambda action: (-mass[action], action))
-        when |= {action: max(peaks[action])[1] for action in spare[:SPARE_ROWS]}
+        extra = sorted(mass.keys() - when.keys(), key=lambda action: (-mass[action], action))
+        when |= {action: max(peaks[action])[1] for action in extra[:EXTRA_LANES]}
         return sorted(when, key=lambda action: (when[action], action))
 
 
@@ -199,21 +202,21 @@ def _interval_text(time: Time | None) -> str | None:
     return f"in {span(time.median)}" + ("" if low == high else f" ({low} to {high})")
 
 
-def _likeliest(moment: Moment) -> Any:
+def _likeliest(moment: ViewerForecast) -> Any:
     """The next action's name or, for a model that has none, something that always changes."""
     return moment.answers["next"][0]["name"] if moment.answers.get("next") else moment.past.now
 
 
-def _moment_record(moment: Moment, lanes: list[str]) -> dict[str, Any]:
-    """The ridge after the last lane's is the sum of all the actions that have no lane."""
-    rest = [chances for action, chances in moment.ridges.items() if action not in lanes]
-    ridges = [*map(moment.ridges.get, lanes), np.sum(rest, axis=0) if rest else None]
+def _moment_record(moment: ViewerForecast, lanes: list[str]) -> dict[str, Any]:
+    """The curve after the last lane's is the sum of all the actions that have no lane."""
+    rest = [curve for action, curve in moment.curves.items() if action not in lanes]
+    curves = [*map(moment.curves.get, lanes), np.sum(rest, axis=0) if rest else None]
     return {
         "now": moment.past.now,
         "offsets": [float(f"{offset:.4g}") for offset in moment.offsets],
-        "ridges": [
-            None if ridge is None else np.rint(100 * ridge.clip(0, 1)).astype(int).tolist()
-            for ridge in ridges
+        "curves": [
+            None if curve is None else np.rint(100 * curve.clip(0, 1)).astype(int).tolist()
+            for curve in curves
         ],
         **moment.answers,
     }

@@ -6,8 +6,7 @@ import numpy as np
 
 from nextact.evaluation.measures import measure
 from nextact.evaluation.rows import Row
-from nextact.report.study import Study
-from nextact.tasks import PerFrame
+from nextact.report.scores import ReportScores
 from nextact.utils.text import printable, span
 
 BASELINES = {
@@ -18,7 +17,13 @@ BASELINES = {
 
 
 class Verdict(NamedTuple):
-    """`figures` pairs a number with what it is."""
+    """What the scores come to. Printed, it is the headline and the sentences.
+
+    Attributes:
+        headline: The main score, in one sentence.
+        sentences: How it compares with the baselines, and which inputs it had.
+        figures: The page's large numbers, each with what it is.
+    """
 
     headline: str
     sentences: list[str]
@@ -28,24 +33,23 @@ class Verdict(NamedTuple):
         return "\n".join(map(printable, [self.headline, *self.sentences]))
 
 
-def verdict_of(study: Study) -> Verdict:
-    row = study.next_action or study.subject
-    sentences = [_against_baseline(study, row), _reach(study), _inputs(study, row)]
-    return Verdict(_headline(study, row), [s for s in sentences if s], _figures(study, row))
-
-
-def _headline(study: Study, row: Row) -> str:
-    if row is not study.next_action:
-        return f"{row.model} scores {_score(row)} on the task {row.task}."
+def verdict_of(scores: ReportScores) -> Verdict:
+    """The verdict on the model that the page follows: on its next action, if it has one."""
+    row = scores.next_action or scores.followed
+    said = [_against_baseline(scores, row), _winning_leads(scores), _inputs(scores, row)]
+    sentences = [sentence for sentence in said if sentence]
+    if scores.next_action is None:
+        return Verdict(f"{row.model} scores {_score(row)} on the task {row.task}.", sentences, [])
     waits = [query.truth.starts_in for fold in row.folds for query in fold.queries]
-    return (
+    headline = (
         f"The next action is right {row.headline:.0f}% of the time, "
         f"typically {span(float(np.median(waits)))} before it starts."
     )
+    return Verdict(headline, sentences, _figures(row))
 
 
-def _against_baseline(study: Study, row: Row) -> str | None:
-    comparisons = study.result.comparisons(study.table(row.protocol))
+def _against_baseline(scores: ReportScores, row: Row) -> str | None:
+    comparisons = scores.result.comparisons(scores.table(row.protocol))
     found = next((comparison for comparison in comparisons if comparison.other.baseline), None)
     if found is None:
         return None
@@ -62,56 +66,50 @@ def _against_baseline(study: Study, row: Row) -> str | None:
     return f"{theirs} {row.model} is {judgement}: {gap} (95% interval {low} to {high})."
 
 
-def _reach(study: Study) -> str | None:
+def _winning_leads(scores: ReportScores) -> str | None:
     """The lead times at which the model clearly beats every baseline."""
-    rows = study.table(study.asked.lead_times)
-    baselines = [row for row in rows if row.baseline]
-    if not baselines:
+    if not (baselines := [row for row in scores.lead_rows if row.baseline]):
         return None
-    offsets = [o for o in study.asked.lead_times.offsets if study.lead_score(o) in rows[0].scores]
 
-    def wins(offset: float) -> bool:
-        intervals = (rows[0].lead_over(other, study.lead_score(offset))[1] for other in baselines)
+    def wins(score: str) -> bool:
+        intervals = (scores.lead_rows[0].lead_over(other, score)[1] for other in baselines)
         return all(interval and interval[0] > 0 for interval in intervals)
 
-    won = [offset for offset in offsets if wins(offset)]
-    lasting = isinstance(study.asked.lead_times, PerFrame)
-    topic = (
-        "At saying what will be under way" if lasting else "At naming an action before it starts"
-    )
+    won = [offset for offset, score in scores.lead_scores.items() if wins(score)]
+    topic = "naming an action before it starts"
+    if scores.per_frame:
+        topic = "saying what will be under way"
     if not won:
-        return f"{topic}, it does not clearly beat every baseline at any lead time."
-    if len(won) > 1 and won == [o for o in offsets if won[0] <= o <= won[-1]]:
+        return f"At {topic}, it does not clearly beat every baseline at any lead time."
+    if len(won) > 1 and won == [o for o in scores.lead_scores if won[0] <= o <= won[-1]]:
         ahead = f"from {span(won[0])} to {span(won[-1])}"
     else:
         *earlier, last = map(span, won)
         ahead = f"{', '.join(earlier)} and {last}" if earlier else last
-    return f"{topic}, it clearly beats every baseline {ahead} ahead."
+    return f"At {topic}, it clearly beats every baseline {ahead} ahead."
 
 
-def _inputs(study: Study, row: Row) -> str:
+def _inputs(scores: ReportScores, row: Row) -> str:
     if row.inputs == "labels":
         return "Forecasts were given the true labels of the past, which a camera does not give."
-    text = f"Forecasts were made from {' and '.join(study.data.schema.streams)} features alone."
-    for other in study.result.rows:
+    text = f"Forecasts were made from {' and '.join(scores.data.schema.streams)} features alone."
+    for other in scores.result.rows:
         if (other.protocol, other.model, other.inputs) == (row.protocol, row.model, "labels"):
             return f"{text} Given the true labels of the past, it gets {_score(other)}."
     return text
 
 
-def _figures(study: Study, row: Row) -> list[tuple[str, str]]:
-    if row is not study.next_action:
-        return []
-    scores, interval = row.scores, row.interval()
+def _figures(row: Row) -> list[tuple[str, str]]:
+    interval = row.interval()
     sure = f" (95% interval {interval[0]:.0f} to {interval[1]:.0f})" if interval else ""
     figures = [
         (f"{row.headline:.0f}%", f"right, of {row.queries:,}{sure}"),
-        (f"{scores['top5']:.0f}%", "right within five guesses"),
+        (f"{row.scores['top5']:.0f}%", "right within five guesses"),
     ]
-    if "start_mae" in scores:
+    if "start_mae" in row.scores:
         figures += [
-            (span(scores["start_mae"]), "mean error in when it starts"),
-            (f"{scores['start_coverage']:.0f}%", "of starts fall within the 80% interval"),
+            (span(row.scores["start_mae"]), "mean error in when it starts"),
+            (f"{row.scores['start_coverage']:.0f}%", "of starts fall within the 80% interval"),
         ]
     return figures
 

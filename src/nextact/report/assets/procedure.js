@@ -19,7 +19,7 @@ function drawProcedure(plot, { actions, links }) {
     const { x, y } = arc(link, actions.length);
     const [color, symbol] =
       link.to > link.from ? [colours.accent, "triangle-down"] : [colours.against, "triangle-up"];
-    const width = 0.75 + link.chance / 28;
+    const width = 0.75 + link.probability / 28;
     // One arrowhead, at the middle.
     const size = x.map((_, point) => (point === 12 ? 6 + 2 * width : 0));
     return {
@@ -28,10 +28,10 @@ function drawProcedure(plot, { actions, links }) {
       mode: "lines+markers",
       line: { color, width },
       marker: { color, size, symbol, opacity: 1, line: { width: 0 } },
-      opacity: 0.45 + link.chance / 200,
+      opacity: 0.45 + link.probability / 200,
       hovertext:
         `${plain(actions[link.from], 30)} → ${plain(actions[link.to], 30)}<br>` +
-        `${percent(link.chance)} expected; came in ${link.came} of ${link.of}`,
+        `${percent(link.probability)} expected; came in ${link.came} of ${link.of}`,
     };
   });
   const { yaxis } = rowsOf(actions, plot, 0.36);
@@ -57,10 +57,10 @@ function procedures(section, graphs) {
   plot.before(choice);
   const show = () => {
     const graph = graphs[choice.selectedIndex];
-    const rows = graph.links.map(({ from, to, chance, came, of }) => [
+    const rows = graph.links.map(({ from, to, probability, came, of }) => [
       graph.actions[from],
       graph.actions[to],
-      percent(chance),
+      percent(probability),
       `${came} of ${of}`,
     ]);
     below.replaceChildren(

@@ -1,4 +1,4 @@
-// The viewer's chart: a lane for each action, with its chance above and what happened beneath.
+// The viewer's chart: a lane for each action, with its probability above and what happened beneath.
 
 const RIGHT_MARGIN = 10;
 // Within a lane, whose middle is 0 and whose bottom is 0.5.
@@ -28,13 +28,13 @@ function joined(shapes, seconds, style) {
   return { x, y: points.map(([, y]) => y), mode: "lines", ...style };
 }
 
-/** The unbroken runs of each lane's curve, as [time, y, chance], that reach `least` percent. */
-function runsOf({ now, offsets, ridges }, lanes, least) {
-  return ridges.slice(0, lanes).flatMap((ridge, lane) => {
+/** The unbroken runs of each lane's curve, as [time, y, percent], that reach `least` percent. */
+function runsOf({ now, offsets, curves }, lanes, least) {
+  return curves.slice(0, lanes).flatMap((curve, lane) => {
     const runs = [[]];
-    ridge?.forEach((chance, at) => {
-      const point = [now + offsets[at], lane + FLOOR - (TALLEST * chance) / 100, chance];
-      if ([at - 1, at, at + 1].some((near) => ridge[near] >= least)) runs.at(-1).push(point);
+    curve?.forEach((value, at) => {
+      const point = [now + offsets[at], lane + FLOOR - (TALLEST * value) / 100, value];
+      if ([at - 1, at, at + 1].some((near) => curve[near] >= least)) runs.at(-1).push(point);
       else runs.push([]);
     });
     return runs.filter((run) => run.length).map((run) => ({ lane, run }));
@@ -47,10 +47,10 @@ function forecastTraces(moment, labels, seconds) {
     ...run,
     [run.at(-1)[0], lane + FLOOR],
   ]);
-  // An outline around a tiny chance would overstate it.
+  // An outline around a tiny probability would overstate it.
   const outlines = runsOf(moment, labels.length, 5);
   const hovertext = outlines.flatMap(({ lane, run }) => [
-    ...run.map(([, , chance]) => `${plain(labels[lane])}: ${chance}%`),
+    ...run.map(([, , value]) => `${plain(labels[lane])}: ${value}%`),
     "",
   ]);
   // A model that knows only a few moments ahead has those marked.
@@ -101,7 +101,7 @@ function truthTraces(episode, now, seconds) {
 
 /** Returns the width of the labels, to the right of which the episode's time runs. */
 function drawTimeline(plot, episode, moment) {
-  const others = episode.moments.some(({ ridges }) => ridges.at(-1)?.some((chance) => chance >= 5));
+  const others = episode.moments.some(({ curves }) => curves.at(-1)?.some((value) => value >= 5));
   const labels = others ? [...episode.lanes, "(all others)"] : episode.lanes;
   const { yaxis, left } = rowsOf(labels, plot);
   const [unit, seconds] = unitOf(episode);

@@ -17,7 +17,7 @@ function showPanel(id, title, children) {
 }
 
 /** The likeliest, and any others that have half a percent. */
-const chanceMeters = (ranked) =>
+const probabilityMeters = (ranked) =>
   ranked
     .filter(({ probability }, place) => !place || probability >= 0.005)
     .map(({ name, probability, when }) =>
@@ -28,7 +28,7 @@ function nextItems({ next, over, came }) {
   const truth = came ? `${came.names.join(" and ")}, after ${came.after}` : "nothing more";
   return [
     over >= 0.05 ? note(`Nothing more: ${percent(100 * over)}. Otherwise:`) : "",
-    ...chanceMeters(next),
+    ...probabilityMeters(next),
     element("p", { className: "came" }, "What came: ", element("b", {}, truth)),
   ];
 }
@@ -46,7 +46,7 @@ function showAnswers(episode, moment) {
   const trueGoal = episode.goal === null ? "" : note(`In truth: ${episode.goal}`);
   const reasons = episode.reasons.findLast(({ now }) => now <= moment.now);
   showPanel("next", "Next, with 80% interval", moment.next && nextItems(moment));
-  showPanel("goal", "Goal", moment.goals && [...chanceMeters(moment.goals), trueGoal]);
+  showPanel("goal", "Goal", moment.goals && [...probabilityMeters(moment.goals), trueGoal]);
   showPanel("reasons", "Reasons", reasons && reasonItems(episode, reasons));
 }
 
@@ -103,9 +103,10 @@ class Viewer {
     const { truth, lanes } = this.episode;
     const items = truth
       .filter(({ remark }) => remark)
-      .map(({ lane, start, chance, remark }) => {
+      .map(({ lane, start, probability, remark }) => {
         const before = this.times.findLast((time) => time < start) ?? start;
-        const details = ` at ${clockText(this.episode, start)} had ${percent(100 * chance)}; ${remark}`;
+        const had = percent(100 * probability);
+        const details = ` at ${clockText(this.episode, start)} had ${had}; ${remark}`;
         const onclick = () => this.dragTo(before);
         const button = element(
           "button",

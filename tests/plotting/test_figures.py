@@ -14,6 +14,18 @@ SCRIPT = "</script><img src=x>"
 
 
 @pytest.fixture(scope="module")
+def hostile_data():
+    """Simulated episodes with an action that would do harm if read as markup."""
+
+    def renamed(episode):
+        steps = [(SCRIPT if a == "wire switch" else a, *times) for a, *times in episode.segments]
+        return episode.replace(segments=steps)
+
+    data = nextact.datasets.simulate(12)
+    return data.with_episodes(map(renamed, data.values()))
+
+
+@pytest.fixture(scope="module")
 def forecast(hostile_data):
     episode = next(iter(hostile_data.values()))
     return nextact.fit(hostile_data, "markov").forecast(episode.until(20))

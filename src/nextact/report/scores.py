@@ -1,0 +1,63 @@
+"""The cross-validation behind a report, and the rows of the model that the page follows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from nextact.evaluation.cross_validation import evaluate
+from nextact.evaluation.rows import Row
+from nextact.models import Model
+from nextact.models.factory import model_class
+from nextact.tasks import Anchored, PerFrame, Protocol, protocols_for
+from nextact.tasks.defaults import round_number
+from nextact.timeline import Dataset
+
+# The lead times, in usual actions.
+LEADS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
+
+
+class ReportScores:
+    """Runs `evaluate` on the next action, on lead times of several actions, and on `others`.
+
+    Attributes:
+        result: Every score, with the models and their predictions kept.
+        followed: The first row of the first model, which the page follows.
+        next_action: That model's row for the next action, if it has one.
+        per_frame: Whether lead times score what will be under way, or else what starts.
+        lead_rows: Its `table` for the lead times.
+        lead_scores: For each lead time that it answers, the name of its accuracy.
+    """
+
+    def __init__(
+        self, data: Dataset, model: Any, others: Sequence[str | Protocol], options: dict[str, Any]
+    ) -> None:
+        (next_action,), (ahead,) = (
+            protocols_for(task, data, features=bool(data.schema.streams))
+            for task in ("next-action", "fixed-interval")
+        )
+        assert isinstance(ahead, PerFrame | Anchored)
+        offsets = sorted({round_number(lead * data.schema.usual_seconds) for lead in LEADS})
+        ahead = replace(ahead, offsets=tuple(offsets))
+        learned = _tasks_learned(model)
+        tasks = [p for p in (next_action, ahead) if p.task().name in learned] or learned
+        self.result = evaluate(data, model, task=[*tasks, *others], keep=True, **options)
+
+        self.data, self.followed = data, next(row for row in self.result.rows if not row.baseline)
+        self.next_action = next(iter(self.table(next_action)), None)
+        self.per_frame, self.lead_rows = isinstance(ahead, PerFrame), self.table(ahead)
+        names = {o: f"{'accuracy' if self.per_frame else 'action_top1'}@{o:g}" for o in offsets}
+        scored = self.lead_rows[0].scores if self.lead_rows else {}
+        self.lead_scores = {offset: name for offset, name in names.items() if name in scored}
+
+    def table(self, protocol: Protocol) -> list[Row]:
+        """The followed model's row, then its rivals' with the same inputs; empty if it has none."""
+        inputs = self.followed.inputs
+        rows = [r for r in self.result.rows if r.protocol is protocol and r.inputs == inputs]
+        return rows if rows and rows[0].model == self.followed.model else []
+
+
+def _tasks_learned(model: Any) -> tuple[str, ...]:
+    # `evaluate` refuses an empty list.
+    first = next(iter(model), None) if isinstance(model, list | tuple) else model
+    chosen = model_class(first) if isinstance(first, str) else first
+    return tuple(getattr(chosen, "tasks", Model.tasks))
