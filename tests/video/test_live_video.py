@@ -175,5 +175,5 @@ def test_the_source_is_not_rendered_over(station, video):
 
 def test_a_model_of_labels_cannot_take_video(video):
     model = nextact.fit(nextact.datasets.simulate(3), model="markov")
-    with pytest.raises(InputError, match="--videos"):
+    with pytest.raises(InputError, match="attach_videos"):
         next(follow_video(Session(model), video))
