@@ -30,19 +30,19 @@ def log(*episodes, **details):
 
 
 def test_recovers_the_simulators_probabilities(model):
-    def chances(*actions):
+    def probabilities(*actions):
         return model.forecast(after(*actions)).next_action().action
 
-    assert chances(LAMP[0])["clean base"] == pytest.approx(
+    assert probabilities(LAMP[0])["clean base"] == pytest.approx(
         simulator.OPTIONAL["clean base"], abs=0.06
     )
     fetches = [
-        chances(base, *steps)["fetch screws"]
+        probabilities(base, *steps)["fetch screws"]
         for base in simulator.BASES
         for steps in simulator.PRODUCT_STEPS.values()
     ]
     assert np.mean(fetches) == pytest.approx(simulator.OPTIONAL["fetch screws"], abs=0.06)
-    tested = chances(*LAMP, "screw on cover", "test unit")
+    tested = probabilities(*LAMP, "screw on cover", "test unit")
     assert tested["fix wiring"] == pytest.approx(simulator.REWORK_CHANCE, abs=0.06)
     goal = model.forecast(after(LAMP[0])).goal()
     assert dict(goal) == pytest.approx(simulator.PRODUCTS, abs=0.07)
@@ -247,7 +247,7 @@ def test_what_is_still_to_come_in_a_long_episode():
     answer = model.forecast(
         Past(3, [Segment("peel", 0, 1), Segment("wait", 1, 2), Segment("peel", 2)])
     ).occurs()
-    assert model.prospects is not None
+    assert model.occurrence is not None
     assert answer["boil"] > 0.5 > answer["bake"]
     assert answer.by("verb")["heat"] > 0.8
 

@@ -54,7 +54,7 @@ def test_the_goal_and_the_next_step_come_from_features_alone(model, episodes):
         assert forecast.next_action().action.top(1)[0][0] == episode.segments[wiring + 1].action
 
 
-def test_doubt_grows_once_rows_stop(model, episodes):
+def test_uncertainty_grows_once_rows_stop(model, episodes):
     (wiring,) = (s for s in episodes[0].segments if s.action == "wire switch")
     past = episodes[0].replace(segments=None).until(wiring.start + 10)
     fresh, stale = (
@@ -75,16 +75,18 @@ def test_a_plan_between_observations(model, episodes):
     assert np.mean(right) > 0.7
 
 
-def test_recognised_labels_are_doubted(model):
+def test_recognised_labels_may_be_wrong(model):
     steps = [
         Segment("take metal base", 0, 5),
         Segment("fit socket", 5, 17),
         Segment("wire switch", 17, 24),
     ]
     labels = [*steps, Segment("pack fan", 24)]
-    trusted, doubted = (model.forecast(Past(26, labels, label_accuracy=a)).at(0) for a in (1, 0.5))
+    trusted, uncertain = (
+        model.forecast(Past(26, labels, label_accuracy=a)).at(0) for a in (1, 0.5)
+    )
     assert trusted["pack fan"] == pytest.approx(1)
-    assert doubted["wire switch"] > doubted["pack fan"]
+    assert uncertain["wire switch"] > uncertain["pack fan"]
 
 
 def test_features_of_another_kind_are_refused(model):

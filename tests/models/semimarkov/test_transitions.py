@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from nextact import Dataset, Episode, Segment
-from nextact.models.semimarkov.events import Events
-from nextact.models.semimarkov.network import Network, softmax
-from nextact.models.semimarkov.traces import Items
+from nextact.models.semimarkov.events import EventTable
+from nextact.models.semimarkov.optimiser import softmax
+from nextact.models.semimarkov.transitions.features import HistoryEncoder
+from nextact.models.semimarkov.transitions.network import TransitionNetwork
 
 NAMES = ["cut bread", "cut onion", "wash onion"]
 DATA = Dataset(
@@ -16,24 +17,24 @@ DATA = Dataset(
 )
 
 
-def test_traces_of_a_history():
-    # Latest first: 2, 1, 2, then the opening and padding.
-    item, _, values = Items(DATA.schema).traces(np.array([[2], [1], [2], [3], [4]]))
-    of = dict(zip(item.tolist(), values.T, strict=True))
+def test_features_of_a_history():
+    # Latest first: 2, 1, 2, then the boundary and padding.
+    label, _, values = HistoryEncoder(DATA.schema).features(np.array([[2], [1], [2], [3], [4]]))
+    of = dict(zip(label.tolist(), values.T, strict=True))
     assert 0 not in of
     assert of[2] == pytest.approx([1, 1.25**0.5, 1.81**0.5, (2**0.5 - 1) / 2, 1, 0])
     assert of[1] == pytest.approx([0, 0.5**0.5, 0.9**0.5, 0, 1, 1])
 
 
 def test_the_gradient_matches_finite_differences():
-    events, network = Events.of(DATA, seed=0), Network(DATA.schema)
+    events, network = EventTable(DATA, seed=0), TransitionNetwork(DATA.schema)
     random, rows = np.random.default_rng(0), np.arange(len(events.action))
     weights = network.initial_weights(events.following, random)
     weights = {name: random.normal(0, 0.2, array.shape) for name, array in weights.items()}
     truths = np.eye(4)[:, events.following], np.eye(2)[:, events.goal]
 
     def run(weights):
-        return network.run(weights, events.histories(rows, 8), events.goal)
+        return network.forward(weights, events.histories(rows, 8), events.goal)
 
     def loss(weights):
         return -sum(

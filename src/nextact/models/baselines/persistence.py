@@ -1,28 +1,28 @@
 """Whatever is happening goes on."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from nextact import limits
-from nextact.models.baselines.prior import Prior, at_any_horizon, repetitions
-from nextact.models.semimarkov.recognition.averages import SPANS, averaged
-from nextact.models.semimarkov.recognition.recogniser import fit_recognisers
+from nextact.models.baselines.prior import Prior, at_any_horizon
+from nextact.models.semimarkov import fit_recognisers
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Past, Segment, Segments
 from nextact.utils.threads import one_thread
 
-# Rows are read as far back as this many of the recogniser's time constants.
-RECALL = 3 * float(SPANS.max())
+# Each past occurrence of an action adds this much to the number expected to come.
+RECURRENCE = 0.25
 
 
 class Persistence(Prior):
     """Holds the current label, and expects past actions to recur. Otherwise it is the prior.
 
     Given features alone, it holds what the default model's recogniser makes of the latest rows.
+
+    Args:
+        seed: Seeds the fitting of that recogniser.
     """
 
     memory = 1000
@@ -34,14 +34,13 @@ class Persistence(Prior):
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
         super().fit(data, task)
         self.recognisers = fit_recognisers(data, self.seed, actions_only=True)
-        self.window = RECALL * max((r.smoothing for r in self.recognisers.values()), default=0.0)
+        self.window = max((r.window for r in self.recognisers.values()), default=0.0)
         return self
 
     def answers(self, past: Past, goal: str | None, ends_at: float | None) -> dict[str, Any]:
         answers = super().answers(past, goal, ends_at)
-        segments = (
-            self._recognise(past) if past.segments is None else past.segments.recent(self.memory)
-        )
+        labels = self._recognise(past) if past.segments is None else past.segments
+        segments = labels.recent(self.memory)
         numbers = self.schema.encode(segments.actions.tolist())
         size = len(self.schema.actions)
         known = numbers >= 0
@@ -51,34 +50,30 @@ class Persistence(Prior):
         answers |= {
             "at": partial(at_any_horizon, current),
             "timeline": ([0, limits.HORIZON.most], [current]),
-            "occurs": partial(at_any_horizon, -np.expm1(-0.25 * done)),
+            "occurs": partial(at_any_horizon, -np.expm1(-RECURRENCE * done)),
         }
         if known.any():
-            action = numbers[known][-1]
-            held = np.bincount([action], minlength=size)
+            last = self.schema.actions.names[numbers[known][-1]]
             answers |= {
-                "next_action": held,
-                "final_action": held,
-                "starting_at": partial(at_any_horizon, held),
-                "sequences": partial(
-                    repetitions, [self.schema.actions.names[action]], np.ones(1, int)
-                ),
+                "next_action": {last: 1.0},
+                "final_action": {last: 1.0},
+                "starting_at": partial(at_any_horizon, {last: 1.0}),
+                "sequences": partial(_repeated, last),
             }
         return answers
 
     def _recognise(self, past: Past) -> Segments:
+        """The likeliest action under way, as a running segment; none if that is idling."""
         evidence = []
         for name in sorted(self.recognisers.keys() & past.streams):
-            recogniser, stream = self.recognisers[name], past.streams[name]
-            stream = stream[
-                int(stream.times.searchsorted(past.now - RECALL * recogniser.smoothing)) :
-            ]
-            averages = None
-            for time, row in zip(stream.times.tolist(), stream.values, strict=True):
-                averages = averaged(averages, time, row, recogniser.smoothing)
-            if averages is not None:
-                evidence.append(recogniser.action.evidence(averages.features()))
+            recogniser = self.recognisers[name]
+            if (found := recogniser.action_evidence(past.streams[name], past.now)) is not None:
+                evidence.append(found)
                 log_prior = recogniser.action.log_prior[:, 0]
         names = self.schema.actions.names
         best = int((sum(evidence) + log_prior).argmax()) if evidence else len(names)
         return Segments([Segment(names[best], past.now)] if best < len(names) else [])
+
+
+def _repeated(action: str, steps: int, k: int) -> list[list[str]]:
+    return [[action] * steps]

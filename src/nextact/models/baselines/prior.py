@@ -1,10 +1,8 @@
 """The same answer whatever has happened."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, Self
 
@@ -12,9 +10,10 @@ import numpy as np
 
 from nextact import limits
 from nextact.forecasts import Forecast, ScoredForecast, Time
+from nextact.forecasts.scored import Scores
 from nextact.models.base import Forecaster, Plan, PlanEnd, Planner
 from nextact.tasks import Task
-from nextact.timeline import Dataset, Observation, Past
+from nextact.timeline import Dataset, Observation, Past, Schema, Vocabulary
 from nextact.utils.arrays import Floats, Ints
 
 
@@ -31,20 +30,13 @@ class Prior(Forecaster, Planner):
         seconds = max(sum(episode.duration for episode, _ in labelled), 1e-9)
         self.time_share = np.minimum(self.schema.seconds.sum(axis=0) / seconds, 1)
         self.rate = self.schema.counts / seconds
-        self.presence = _tally(
-            actions.encode(a for _, s in labelled for a in set(s.actions)), len(actions)
-        ) / len(labelled)
-        self.final = _tally(
-            actions.encode(s.actions[-1] for e, s in labelled if e.complete), len(actions)
-        )
-        named = Counter(episode.goal for episode in data.values())
-        self.goal_counts = np.array([named[goal] for goal in goals])
-        self.waits = _seen_from_within(
-            np.concatenate([np.diff(s.starts, prepend=0) for _, s in labelled])
-        )
-        self.remaining = _seen_from_within(
-            np.array([e.duration for e, _ in labelled if e.complete])
-        )
+        present = (action for _, s in labelled for action in set(s.actions))
+        self.presence = _tally(actions, present) / len(labelled)
+        self.final = _tally(actions, (s.actions[-1] for e, s in labelled if e.complete))
+        self.goal_counts = _tally(goals, (episode.goal for episode in data.values()))
+        intervals = np.concatenate([np.diff(s.starts, prepend=0) for _, s in labelled])
+        self.waits = _residual_times(intervals)
+        self.remaining = _residual_times(np.array([e.duration for e, _ in labelled if e.complete]))
         self.durations = _quantiles(np.concatenate([s.ends - s.starts for _, s in labelled]))
         return self
 
@@ -52,13 +44,12 @@ class Prior(Forecaster, Planner):
         self, past: Past, *, goal: str | None = None, ends_at: float | None = None
     ) -> Forecast:
         self.check(past, goal, ends_at)
-        return ScoredForecast(
-            self.schema, past.now, ends_at=ends_at, **self.answers(past, goal, ends_at)
-        )
+        answers = self.answers(past, goal, ends_at)
+        return ScoredForecast(self.schema, past.now, ends_at=ends_at, **answers)
 
     def answers(self, past: Past, goal: str | None, ends_at: float | None) -> dict[str, Any]:
         """The arguments of a `ScoredForecast`."""
-        counts, names = self.schema.counts, self.schema.actions.names
+        counts = self.schema.counts
         longest = (np.arange(len(counts)) == self.time_share.argmax()) & (self.time_share > 0)
         return {
             "next_action": counts,
@@ -69,7 +60,7 @@ class Prior(Forecaster, Planner):
             "remaining": Time(self.remaining if ends_at is None else ends_at - past.now),
             "starting_at": partial(at_any_horizon, counts),
             "occurs": partial(_occurs, self.presence, self.rate),
-            "sequences": partial(repetitions, names, counts),
+            "sequences": partial(_commonest_repeated, self.schema),
             "at": partial(at_any_horizon, self.time_share),
             "timeline": ([0, limits.HORIZON.most], [longest]),
         }
@@ -87,23 +78,22 @@ class Prior(Forecaster, Planner):
         )
         return [
             Plan((start, *[names[a]] * (steps - 2), stop), float(share[a] ** (steps - 2)))
-            for a in _commonest(counts, k if steps > 2 else 1)
+            for a in _commonest(self.schema, k if steps > 2 else 1)
         ]
 
 
 # A forecast holds these functions, bound by `partial`, since a lambda could not be pickled.
-def at_any_horizon(scores: Floats | Ints, seconds: float) -> Floats | Ints:
+def at_any_horizon(scores: Scores, seconds: float) -> Scores:
     """The same `scores` however many `seconds` ahead."""
     return scores
 
 
-def repetitions(names: Sequence[str], counts: Ints, steps: int, k: int) -> list[list[str]]:
-    """The `k` `names` with the highest `counts`, each repeated for so many `steps`."""
-    return [[names[action]] * steps for action in _commonest(counts, k)]
+def _commonest_repeated(schema: Schema, steps: int, k: int) -> list[list[str]]:
+    return [[schema.actions.names[action]] * steps for action in _commonest(schema, k)]
 
 
-def _commonest(counts: Ints, k: int) -> Ints:
-    return np.argsort(-counts, kind="stable")[:k]
+def _commonest(schema: Schema, k: int) -> Ints:
+    return np.argsort(-schema.counts, kind="stable")[:k]
 
 
 def _occurs(presence: Floats, rate: Floats, within: float) -> Floats:
@@ -111,8 +101,9 @@ def _occurs(presence: Floats, rate: Floats, within: float) -> Floats:
     return presence if within == math.inf else np.minimum(presence, -np.expm1(-rate * within))
 
 
-def _tally(numbers: Ints, size: int) -> Floats:
-    return np.bincount(numbers, minlength=size).astype(float)
+def _tally(vocabulary: Vocabulary, names: Iterable[str | None]) -> Floats:
+    counts = Counter(names)
+    return np.array([counts[name] for name in vocabulary], dtype=float)
 
 
 def _quantiles(seconds: Floats, weights: Floats | None = None) -> Floats:
@@ -124,8 +115,8 @@ def _quantiles(seconds: Floats, weights: Floats | None = None) -> Floats:
     return np.quantile(seconds[known], levels, weights=weights, method="inverted_cdf")
 
 
-def _seen_from_within(lengths: Floats) -> Floats:
-    """What is left of one of these stretches of time, at a moment picked at random."""
+def _residual_times(lengths: Floats) -> Floats:
+    """What is left of one of these stretches at a random moment, which favours the long ones."""
     shares = np.linspace(0.05, 0.95, 10)[:, None]
     left = (_quantiles(lengths, lengths) * shares).ravel()
     return _quantiles(left)

@@ -1,1 +1,23 @@
-"""The default model: which action follows, how long each lasts, and how the episode ends."""
+"""The default model: a semi-Markov process over actions, which answers by sampling futures.
+
+| Module        | Holds                                                                    |
+|---------------|--------------------------------------------------------------------------|
+| `model`       | `SemiMarkov`, which joins the parts, and its tracker                     |
+| `base`        | Forecasting and planning from labels, for any model of transitions       |
+| `events`      | The training data as one table, and how actions are numbered             |
+| `transitions` | Which action comes next, the goal, and which actions are still to come   |
+| `durations`   | How long actions last (the holding times), and their gaps and overlaps   |
+| `recognition` | Classifiers and a particle filter, for when the actions are hidden       |
+| `state`       | Where an episode stands, from its labels or from the filter              |
+| `sampler`     | The futures that follow a state                                          |
+| `forecast`    | The answers that those futures give at one moment                        |
+| `planning`    | The steps between two actions                                            |
+| `optimiser`   | Adam and other tools for fitting small networks in NumPy                 |
+
+Other models build only on the names that this package exports.
+"""
+
+import lazy_loader
+
+# The names are listed in __init__.pyi, and each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

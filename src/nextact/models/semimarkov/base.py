@@ -12,19 +12,23 @@ from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
 from nextact.models.base import Forecaster, ForecastRequest, Plan, PlanEnd, Planner
-from nextact.models.semimarkov.events import Events
+from nextact.models.semimarkov.durations.timing import TimingModel
+from nextact.models.semimarkov.events import EventTable
 from nextact.models.semimarkov.forecast import SemiMarkovForecast
-from nextact.models.semimarkov.order import Order
-from nextact.models.semimarkov.planning import PlanSearch, Procedures
+from nextact.models.semimarkov.planning import PlanSearch, StateSequences
 from nextact.models.semimarkov.sampler import Sampler
-from nextact.models.semimarkov.situation import Situation
-from nextact.models.semimarkov.timing import Timing
-from nextact.models.semimarkov.traces import MEMORY
+from nextact.models.semimarkov.state import HistoryState, state_of_labels
+from nextact.models.semimarkov.transitions.base import MEMORY, TransitionModel
 from nextact.models.tracker import Tracker
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Observation, Past
 from nextact.utils.arrays import Floats
+from nextact.utils.storable import SavedFormat
 from nextact.utils.threads import one_thread
+
+
+def _rename_procedures(settings: dict[str, Any], state: dict[str, Any]) -> None:
+    state["sequences"] = state.pop("procedures")
 
 
 class SemiMarkovBase(Forecaster, Planner):
@@ -32,13 +36,19 @@ class SemiMarkovBase(Forecaster, Planner):
 
     A fitted model never changes. Each tracker and each batch of forecasts or plans works through
     its own shallow copy, whose `_cache` holds the latest work of each kind for the next call.
+
+    Args:
+        seed: Seeds fitting and sampling.
+        samples: The number of futures behind each forecast. None suits it to the vocabulary.
     """
 
     fits_all_tasks = True
     memory = MEMORY
+    # Whether plans draw on counts of whole plans, or only on pairs of actions.
     counts_whole_plans: ClassVar[bool] = True
+    saved_format = SavedFormat("semimarkov base", [_rename_procedures])
 
-    _transitions: Order
+    _transitions: TransitionModel
     _cache: dict[str, Any] | None = None
 
     def __init__(self, seed: int = 0, samples: int | None = None) -> None:
@@ -50,7 +60,7 @@ class SemiMarkovBase(Forecaster, Planner):
         self.samples: int | None = samples
 
     @abstractmethod
-    def _fit(self, data: Dataset, events: Events) -> None:
+    def _fit(self, data: Dataset, events: EventTable) -> None:
         """Learn the transitions, and anything else that the subclass saves."""
 
     @abstractmethod
@@ -60,9 +70,9 @@ class SemiMarkovBase(Forecaster, Planner):
     @one_thread()
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
         super().fit(data, task)
-        events = Events.of(data, self.seed)
-        self.timing = Timing.fit(events, self.schema)
-        self.procedures = Procedures.of(events, self.schema.goal_kinds)
+        events = EventTable(data, self.seed)
+        self.timing = TimingModel.fit(events, self.schema)
+        self.sequences = StateSequences.of(events, self.schema.goal_kinds)
         self._fit(data, events)
         self._build()
         self._cache = None
@@ -79,16 +89,13 @@ class SemiMarkovBase(Forecaster, Planner):
         assert past.segments is not None
         segments = past.segments.recent(MEMORY)
         # Consecutive forecasts with nothing new between them share their sampled steps.
-        names, starts, ends = segments.actions.tolist(), segments.starts, segments.ends
-        key = names, starts.tobytes(), ends.tobytes(), goal, ends_at is None
+        names = segments.actions.tolist()
+        key = names, segments.starts.tobytes(), segments.ends.tobytes(), goal, ends_at is None
         cache = self._shared_work()
         cached_key, sampler = cache.get("sampler", (None, None))
         if cached_key != key:
-            actions, number = self.schema.encode(names), self._goal_number(goal)
-            goals = self.schema.goal_kinds
-            state = Situation.of_labels(
-                actions, starts, ends, number, goals, self._transitions, self.timing
-            )
+            numbers, given = self.schema.encode(names), self._goal_number(goal)
+            state = state_of_labels(segments, numbers, given, self._transitions, self.timing)
             sampler = self._sampler(state, ends_at)
             cache["sampler"] = key, sampler
         return SemiMarkovForecast(self.schema, past.now, ends_at, sampler)
@@ -108,7 +115,7 @@ class SemiMarkovBase(Forecaster, Planner):
         cache = self._shared_work()
         search = cache.get("plans")
         if search is None or search.steps != steps:
-            search = cache["plans"] = PlanSearch(self.procedures, steps, self.counts_whole_plans)
+            search = cache["plans"] = PlanSearch(self.sequences, steps, self.counts_whole_plans)
         names = self.schema.actions.names
         return [
             Plan(tuple(names[number] for number in plan), probability)
@@ -132,7 +139,7 @@ class SemiMarkovBase(Forecaster, Planner):
         """The cache of the tracker or batch, or else an empty one for this call alone."""
         return {} if self._cache is None else self._cache
 
-    def _sampler(self, state: Situation, ends_at: float | None) -> Sampler:
+    def _sampler(self, state: HistoryState, ends_at: float | None) -> Sampler:
         # A known end leaves many samples little weight, so it needs more of them.
         endless = ends_at is not None
         affordable = max(2**18 // len(self.schema.actions), 64)

@@ -12,7 +12,7 @@ from nextact.errors import UnanswerableError
 from nextact.forecasts import Futures, NextActionForecast, Probabilities, SampledForecast, Time
 from nextact.forecasts.forecast import check_seconds
 from nextact.forecasts.sampled import nearness
-from nextact.models.semimarkov.log_time import TINY
+from nextact.models.semimarkov.durations.log_time import TINY
 from nextact.models.semimarkov.sampler import (
     EPISODE_BLOCK,
     LONGEST_TO_FINISH,
@@ -85,7 +85,7 @@ class SemiMarkovForecast(SampledForecast):
         state = self._state
         # The direct answer knows nothing of a horizon, or of a goal or end that was given.
         plain = within == math.inf and self.ends_at is None and not state.goal_is_given
-        levels = self._sampler.transitions.still_to_come(state.histories) if plain else None
+        levels = self._sampler.transitions.occurrence(state.histories) if plain else None
         if levels is None:
             return super().occurs(within)
         goes_on = 1 - self._next_probabilities[-1]
@@ -152,12 +152,12 @@ class SemiMarkovForecast(SampledForecast):
         end, wait, likelihood = sampler.latest_timing.given_wait(start, end, uniforms)
         # The particles' own weights already allow for their waits.
         scale = np.bincount(particle) / np.bincount(particle, likelihood).clip(TINY)
-        actions = state.anchor["action"][particle]
-        if concurrent := len(state.other_starts):
-            starts = np.repeat(state.other_starts - self.now, samples)
+        actions = state.latest["action"][particle]
+        if concurrent := len(state.concurrent_starts):
+            starts = np.repeat(state.concurrent_starts - self.now, samples)
             rows = [sampler.uniforms(PRESENT_BLOCK + n)[4] for n in range(concurrent)]
-            ends = sampler.concurrent_durations.left_after(-starts, np.concatenate(rows))[0]
-            actions = np.append(state.others["action"].repeat(samples), actions)
+            ends = sampler.concurrent_durations.draw_remaining(-starts, np.concatenate(rows))[0]
+            actions = np.append(state.concurrent["action"].repeat(samples), actions)
             start, end = np.append(starts, start), np.append(ends, end)
         actions = np.where(actions < sampler.boundary, actions, -1)
         weights, shape = likelihood * scale[particle] / samples, (concurrent + 1, samples)

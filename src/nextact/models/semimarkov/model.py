@@ -3,6 +3,7 @@
 import heapq
 from itertools import repeat
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -10,18 +11,23 @@ from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.models.base import PlanEnd
 from nextact.models.semimarkov.base import SemiMarkovBase
-from nextact.models.semimarkov.events import Events
+from nextact.models.semimarkov.events import EventTable
 from nextact.models.semimarkov.forecast import SemiMarkovForecast
-from nextact.models.semimarkov.learning import fit_network
-from nextact.models.semimarkov.network import Network
-from nextact.models.semimarkov.order import LearnedOrder
-from nextact.models.semimarkov.prospects import Prospects
-from nextact.models.semimarkov.recognition.belief import Belief, Perception
-from nextact.models.semimarkov.recognition.hypotheses import Filter
+from nextact.models.semimarkov.recognition.estimator import Belief, StateEstimator
+from nextact.models.semimarkov.recognition.particle_filter import ParticleFilter
 from nextact.models.semimarkov.recognition.recogniser import fit_recognisers
+from nextact.models.semimarkov.transitions.network import NetworkTransitions, TransitionNetwork
+from nextact.models.semimarkov.transitions.occurrence import OccurrenceModel
+from nextact.models.semimarkov.transitions.training import fit_network
 from nextact.models.tracker import Tracker
 from nextact.timeline import Dataset, Observation, Past, Stream
 from nextact.utils.arrays import Array, Floats
+from nextact.utils.storable import SavedFormat
+
+
+def _rename_prospects_and_traces(settings: dict[str, Any], state: dict[str, Any]) -> None:
+    state["occurrence"] = state.pop("prospects")
+    state["weights"]["features"] = state["weights"].pop("traces")
 
 
 class SemiMarkov(SemiMarkovBase):
@@ -43,21 +49,19 @@ class SemiMarkov(SemiMarkovBase):
         'fan'
     """
 
-    def _fit(self, data: Dataset, events: Events) -> None:
-        network = Network(self.schema)
+    saved_format = SavedFormat("semimarkov", [_rename_prospects_and_traces])
+
+    def _fit(self, data: Dataset, events: EventTable) -> None:
+        network = TransitionNetwork(self.schema)
         self.weights, self.corrections = fit_network(network, events, self.seed)
-        self.prospects = Prospects.fit(network.items, events, self.seed)
+        self.occurrence = OccurrenceModel.fit(network.encoder, events, self.seed)
         self.recognisers = fit_recognisers(data, self.seed)
 
     def _build(self) -> None:
-        schema = self.schema
-        network = Network(schema)
-        self._transitions = LearnedOrder(network, self.weights, self.corrections, self.prospects)
-        seconds = np.append(schema.seconds.sum(axis=0), schema.idle_seconds)
-        seconds += schema.usual_seconds / 10
-        prior = seconds / seconds.sum()
-        particle_filter = Filter(self._transitions, self.timing, schema.goal_kinds, prior)
-        self._estimator = Perception(schema, particle_filter, self.recognisers)
+        parts = TransitionNetwork(self.schema), self.weights, self.corrections, self.occurrence
+        self._transitions = NetworkTransitions(self.schema.goal_kinds, *parts)
+        particle_filter = ParticleFilter(self.schema, self._transitions, self.timing)
+        self._estimator = StateEstimator(self.schema, particle_filter, self.recognisers)
 
     def forecast(
         self, past: Past, *, goal: str | None = None, ends_at: float | None = None
@@ -77,9 +81,9 @@ class SemiMarkov(SemiMarkovBase):
     ) -> Forecast:
         """From the `belief` that the past's rows gave, or else from its recognised labels."""
         if belief is None:
-            state = self._estimator.situation_of_recognised(past, self._goal_number(goal))
+            state = self._estimator.state_of_recognised(past, self._goal_number(goal))
         else:
-            state = self._estimator.situation(belief, past.now, self._goal_number(goal))
+            state = self._estimator.state(belief, past.now, self._goal_number(goal))
         return SemiMarkovForecast(self.schema, past.now, ends_at, self._sampler(state, ends_at))
 
     def _filtered(self, past: Past) -> Belief:
@@ -89,7 +93,7 @@ class SemiMarkov(SemiMarkovBase):
         belief: Belief
         done, belief = cache.get("belief", ({}, None))
         if done.keys() != streams.keys() or not all(streams[n].extends(done[n]) for n in done):
-            done, belief = {}, self._estimator.opening()
+            done, belief = {}, self._estimator.initial()
         new = {name: stream[len(done.get(name, ())) :] for name, stream in streams.items()}
         rows = (zip(s.times.tolist(), repeat(name), s.values) for name, s in new.items())
         for time, name, row in heapq.merge(*rows, key=itemgetter(0)):
@@ -120,7 +124,7 @@ class FilterTracker(Tracker):
 
     def add_row(self, name: str, time: float, row: Array) -> None:
         estimator = self.model._estimator
-        self._belief = estimator.observe(self._belief or estimator.opening(), name, time, row)
+        self._belief = estimator.observe(self._belief or estimator.initial(), name, time, row)
 
     def forecast_from(self, past: Past, goal: str | None, ends_at: float | None) -> Forecast:
         if past.segments is not None or self._belief is None:

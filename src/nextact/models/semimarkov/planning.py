@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nextact.models.semimarkov.events import Events
+from nextact.models.semimarkov.events import EventTable
 from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
 
@@ -21,34 +21,34 @@ BEAM_WIDTH = 32
 ScoredPlans = list[tuple[tuple[int, ...], float]]
 
 
-@storable("Procedures")
+@storable("Procedures", lambda fields: fields.update(states=fields.pop("run")))
 @dataclass(frozen=True, eq=False)
-class Procedures:
-    """The training episodes as one `run` of states, with -1 between them.
+class StateSequences:
+    """The training episodes as one sequence of `states`, with -1 between them.
 
     A state is an `action` under a `goal`. Every action has at least one.
     """
 
-    run: Ints
+    states: Ints
     action: Ints
     goal: Ints
 
     @classmethod
-    def of(cls, events: Events, goals: int) -> Self:
+    def of(cls, events: EventTable, goals: int) -> Self:
         """An action that no episode holds goes under the goal numbered `goals`."""
         real = events.position > 0
         unseen = np.setdiff1d(np.arange(events.boundary), events.action)
         seen = events.goal[real] * events.boundary + events.action[real]
         keys = np.append(seen, goals * events.boundary + unseen)
-        keys, states = np.unique(keys, return_inverse=True)
-        run = np.full(len(real), -1, dtype=np.int32)
-        run[real] = states[: len(seen)]
+        keys, numbers = np.unique(keys, return_inverse=True)
+        states = np.full(len(real), -1, dtype=np.int32)
+        states[real] = numbers[: len(seen)]
         goal, action = np.divmod(keys, events.boundary)
-        return cls(run, action, goal)
+        return cls(states, action, goal)
 
     def ngrams(self, n: int) -> tuple[Ints, Ints]:
         """The distinct runs of `n` states, one a row and sorted, and how often each occurs."""
-        windows = sliding_window_view(np.pad(self.run, (0, n), constant_values=-1), n).T
+        windows = sliding_window_view(np.pad(self.states, (0, n), constant_values=-1), n).T
         inside = windows[:, (windows >= 0).all(axis=0)]
         base = len(self.action)
         if base**n >= 2**63:
@@ -62,11 +62,11 @@ class Procedures:
 class PlanSearch:
     """Finds plans of so many `steps`. Without `whole_plans`, it uses the chain alone."""
 
-    def __init__(self, sequences: Procedures, steps: int, whole_plans: bool) -> None:
+    def __init__(self, sequences: StateSequences, steps: int, whole_plans: bool) -> None:
         self.steps, self._action, self._goal = steps, sequences.action, sequences.goal
         self._whole_plans = sequences.ngrams(steps) if whole_plans else None
         states = len(self._action)
-        self._counts = np.bincount(sequences.run[sequences.run >= 0], minlength=states) + 0.1
+        self._counts = np.bincount(sequences.states[sequences.states >= 0], minlength=states) + 0.1
         # Witten-Bell smoothing: a state with many different successors backs off more.
         pairs, counts = sequences.ngrams(2)
         source, target = pairs.T

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextact import limits
-from nextact.models.semimarkov.log_time import LOGISTIC_SCALE, Law
-from nextact.models.semimarkov.order import Order
-from nextact.models.semimarkov.situation import Situation
-from nextact.models.semimarkov.timing import MOST_REPEATS, Clocks, Timing
-from nextact.models.semimarkov.traces import MEMORY
+from nextact.models.semimarkov.durations.log_time import LOGISTIC_SCALE, TimeDistribution
+from nextact.models.semimarkov.durations.regression import Covariates
+from nextact.models.semimarkov.durations.timing import MOST_REPEATS, StepTiming, TimingModel
+from nextact.models.semimarkov.state import HistoryState
+from nextact.models.semimarkov.transitions.base import MEMORY, TransitionModel
 from nextact.utils.arrays import Floats, Ints, read_only
 
 # An endless future is dropped once it is this unlikely to have gone on so long.
@@ -88,9 +88,9 @@ class Sampler:
 
     def __init__(
         self,
-        state: Situation,
-        transitions: Order,
-        timing: Timing,
+        state: HistoryState,
+        transitions: TransitionModel,
+        timing: TimingModel,
         seed: int,
         samples: int,
         endless: bool,
@@ -125,33 +125,33 @@ class Sampler:
         return sampled
 
     @cached_property
-    def latest_timing(self) -> Clocks:
+    def latest_timing(self) -> StepTiming:
         """Of the latest action to have begun, in each sample."""
-        context = {name: column[self.particle] for name, column in self.state.anchor.items()}
-        context |= {"following": self.steps().actions[0], "goal": self.goal}
-        return self.timing.clocks(context, self.state.paces, self.pace_noise)
+        covariates = self.state.latest.select(self.particle)
+        covariates.update(following=self.steps().actions[0], goal=self.goal)
+        return self.timing.step_timing(covariates, self.state.paces, self.pace_noise)
 
     @cached_property
-    def latest_timing_by_next_action(self) -> Clocks:
+    def latest_timing_by_next_action(self) -> StepTiming:
         """Of the first particle's latest action, once for each thing that may follow it."""
         following = np.arange(self.boundary + 1)
-        context = {
-            name: column[:1].repeat(len(following)) for name, column in self.state.anchor.items()
-        }
-        return self.timing.clocks(context | {"following": following}, self.state.paces)
+        covariates = self.state.latest.select(np.zeros_like(following))
+        covariates["following"] = following
+        return self.timing.step_timing(covariates, self.state.paces)
 
     @cached_property
-    def concurrent_durations(self) -> Law:
+    def concurrent_durations(self) -> TimeDistribution:
         """Of each earlier action that is still running, in turn, for every sample."""
-        context = {name: column.repeat(self.samples) for name, column in self.state.others.items()}
-        noise = np.tile(self.pace_noise[0], len(self.state.other_starts))
-        return self.timing.duration.law(context, self.state.paces.duration, noise)
+        count = len(self.state.concurrent_starts)
+        covariates = self.state.concurrent.select(np.arange(count).repeat(self.samples))
+        noise = np.tile(self.pace_noise[0], count)
+        return self.timing.duration.distribution(covariates, self.state.paces.duration, noise)
 
     def _first_step(self) -> SampledSteps:
         state, samples = self.state, self.samples
         histories = state.histories[:, self.particle]
         _, first, pair = np.unique(self._pairs, return_index=True, return_inverse=True)
-        probabilities = self.transitions.following(histories[:, first], self.goal[first])
+        probabilities = self.transitions.next_action(histories[:, first], self.goal[first])
         weights = np.bincount(pair) / samples
         if len(state.weights) == 1:
             weights = state.goals[self.goal[first], 0]
@@ -159,7 +159,7 @@ class Sampler:
         if len(state.goals) > 1 and not state.goal_is_given:
             # The samples cannot hold every goal, so the answer that ignores it has an equal say.
             unknown = np.full(len(state.weights), len(state.goals))
-            marginal += self.transitions.following(state.histories, unknown) @ state.weights
+            marginal += self.transitions.next_action(state.histories, unknown) @ state.weights
             marginal /= 2
         frontier = _Frontier(0, np.arange(samples), histories, np.ones(samples))
         step, frontier = self._draw(frontier, probabilities[:, pair])
@@ -177,7 +177,7 @@ class Sampler:
             probabilities: Floats = np.empty((self.boundary + 1, 0))
             if len(frontier.live):
                 goals = self.goal[frontier.live]
-                probabilities = self.transitions.following(frontier.histories, goals)
+                probabilities = self.transitions.next_action(frontier.histories, goals)
                 marginals += (probabilities.mean(axis=1),)
             step, frontier = self._draw(frontier, probabilities)
             steps.append(step)
@@ -185,16 +185,16 @@ class Sampler:
                 break
 
         actions, repeats, endings = map(np.array, zip(*steps, strict=True))
-        previous = before.actions[-2] if timed else self.state.anchor["action"][self.particle]
+        previous = before.actions[-2] if timed else self.state.latest["action"][self.particle]
         rows, samples = cells = (actions[:-1] < self.boundary).nonzero()
-        context = {
-            "action": actions[cells],
-            "previous": np.vstack([previous, actions])[cells],
-            "following": actions[1:][cells],
-            "repeat": repeats[cells],
-            "goal": self.goal[samples],
-        }
-        timing = self.timing.clocks(context, self.state.paces, self.pace_noise[:, samples])
+        covariates = Covariates(
+            action=actions[cells],
+            previous=np.vstack([previous, actions])[cells],
+            following=actions[1:][cells],
+            repeat=repeats[cells],
+            goal=self.goal[samples],
+        )
+        timing = self.timing.step_timing(covariates, self.state.paces, self.pace_noise[:, samples])
         blocks = range(FIRST_STEP_BLOCK + timed, FIRST_STEP_BLOCK + timed + len(steps) - 1)
         uniforms = np.array([self.uniforms(block) for block in blocks])[rows, 1:, samples].T
         durations, advances = np.full((2, len(blocks), self.samples), np.inf)

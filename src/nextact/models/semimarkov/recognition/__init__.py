@@ -1,1 +1,1 @@
-"""Inferring the past from features or from unreliable labels, and keeping the doubt."""
+"""Inferring the past, with its uncertainty, from features or from recognised labels."""

@@ -1,29 +1,30 @@
-"""A classifier of feature rows with one hidden layer, made honest on held-out episodes."""
-
-from __future__ import annotations
+"""A classifier of feature rows with one hidden layer, calibrated on held-out episodes."""
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nextact.models.semimarkov.adam import Adam, Weights, batches
-from nextact.models.semimarkov.network import softmax
+from nextact.models.semimarkov.optimiser import Adam, Weights, minibatches, softmax
 from nextact.utils.arrays import Bools, Floats, Ints
 from nextact.utils.storable import storable
 
-BATCH = 256
+# The L2 penalty, before it is divided by the number of independent cases.
 PENALTY = 1.5
-SHARPNESS = (0.0, 0.125, 0.25, 0.4, 0.5, 0.6, 0.8, 1.0, 1.25, 1.6, 2.0)
-USUAL_SHARPNESS = 0.8
+# Temperature scaling tries these factors for the logits.
+INVERSE_TEMPERATURES = (0.0, 0.125, 0.25, 0.4, 0.5, 0.6, 0.8, 1.0, 1.25, 1.6, 2.0)
+USUAL_INVERSE_TEMPERATURE = 0.8
 # However sure a classifier is, this share of its answer is replaced by the prior. Validation cannot
 # set it: features are often cleaner on the videos that their network was trained on.
-DOUBT = 0.15
+PRIOR_SHARE = 0.15
 
 
-class Examples(NamedTuple):
-    """`held` marks the rows to validate on. Rows of one segment count as one `independent` case."""
+class LabelledRows(NamedTuple):
+    """`rows` with their `labels`, of which those `held` are for validation.
+
+    `independent` is the number of separate cases: the rows of one segment count as one.
+    """
 
     rows: Floats
     labels: Ints
@@ -31,60 +32,70 @@ class Examples(NamedTuple):
     independent: int
 
 
-@storable("Classifier")
+def _rename_sharpness_and_threshold(fields: dict[str, Any]) -> None:
+    fields["inverse_temperature"] = fields.pop("sharpness")
+    fields["weights"]["hidden_bias"] = fields["weights"].pop("threshold")
+
+
+@storable("Classifier", _rename_sharpness_and_threshold)
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """`log_prior` is each class's frequency; `sharpness` scales what a row adds to that."""
+    """A multilayer perceptron of rows that are standardised by `mean` and `scale`.
+
+    Its logits, times `inverse_temperature`, are added to `log_prior`, each class's log frequency.
+    """
 
     mean: Floats
     scale: Floats
     weights: Weights
     log_prior: Floats
-    sharpness: float
+    inverse_temperature: float
 
     def evidence(self, row: Floats) -> Floats:
         """The log of how much likelier this row makes each class."""
-        standard = _standard(row.reshape(1, -1), self.mean, self.scale)
-        chances = softmax(self.sharpness * _run(self.weights, standard)[1] + self.log_prior)
-        evidence: Floats = np.log((1 - DOUBT) * chances / np.exp(self.log_prior) + DOUBT)
-        return evidence[:, 0].astype(float)
+        standard = _standardised(row.reshape(1, -1), self.mean, self.scale)
+        logits = self.inverse_temperature * _forward(self.weights, standard)[1] + self.log_prior
+        ratio: Floats = (1 - PRIOR_SHARE) * softmax(logits) / np.exp(self.log_prior) + PRIOR_SHARE
+        return np.log(ratio)[:, 0].astype(float)
 
     @classmethod
-    def fit(cls, examples: Examples, classes: int, seed: int) -> Classifier:
+    def fit(cls, examples: LabelledRows, classes: int, seed: int) -> Self:
+        """Learn to tell so many `classes` apart."""
         rows, labels, held, independent = examples
         mean, spread = rows.mean(axis=0), rows.std(axis=0)
         varies = spread > 1e-6 * np.abs(mean) + 1e-30
         scale = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
-        rows = _standard(rows, mean, scale)
+        rows = _standardised(rows, mean, scale)
         counts = np.bincount(labels, minlength=classes) + 0.5
         log_prior = np.log(counts / counts.sum()).astype(np.float32)[:, None]
 
         def train(chosen: Ints) -> Weights:
             return _train(rows, labels, chosen, log_prior, PENALTY / independent, seed)
 
-        sharpness = USUAL_SHARPNESS
+        inverse_temperature = USUAL_INVERSE_TEMPERATURE
         if 0 < held.sum() < len(held):
             trial = np.flatnonzero(held)[:: math.ceil(held.sum() / 5000)]
-            logits = _run(train(np.flatnonzero(~held)), rows[trial])[1]
+            logits = _forward(train(np.flatnonzero(~held)), rows[trial])[1]
             truth = labels[trial], np.arange(len(trial))
-            sharpness = max(
-                SHARPNESS, key=lambda s: np.log(softmax(s * logits + log_prior)[truth] + 1e-3).sum()
+            best = max(
+                INVERSE_TEMPERATURES,
+                key=lambda factor: np.log(softmax(factor * logits + log_prior)[truth] + 1e-3).sum(),
             )
             # A few held-out episodes are a noisy guide, so go only halfway from the usual.
-            sharpness = math.sqrt(USUAL_SHARPNESS * sharpness)
-        return cls(mean, scale, train(np.arange(len(rows))), log_prior, sharpness)
+            inverse_temperature = math.sqrt(USUAL_INVERSE_TEMPERATURE * best)
+        return cls(mean, scale, train(np.arange(len(rows))), log_prior, inverse_temperature)
 
 
-def _standard(rows: Floats, mean: Floats, scale: Floats) -> Floats:
+def _standardised(rows: Floats, mean: Floats, scale: Floats) -> Floats:
     """Clipped, so that one wild value cannot decide the answer."""
     standard: Floats = rows - mean
     standard *= scale
     return np.clip(standard, -6, 6, out=standard)
 
 
-def _run(weights: Weights, rows: Floats, keep: Floats | float = 1.0) -> tuple[Floats, Floats]:
-    """The hidden units and the logits, one row a column."""
-    hidden = np.maximum(weights["inputs"] @ rows.T + weights["threshold"], 0) * keep
+def _forward(weights: Weights, rows: Floats, mask: Floats | float = 1.0) -> tuple[Floats, Floats]:
+    """The hidden units and the logits, one row a column. `mask` is for dropout."""
+    hidden = np.maximum(weights["inputs"] @ rows.T + weights["hidden_bias"], 0) * mask
     return hidden, weights["outputs"] @ hidden + weights["bias"]
 
 
@@ -95,29 +106,28 @@ def _train(
     width, units = rows.shape[1], 64 if len(log_prior) <= 64 else 256
     weights = {
         "inputs": random.normal(0, 0.5 / math.sqrt(width), (units, width)),
-        "threshold": np.zeros((units, 1)),
+        "hidden_bias": np.zeros((units, 1)),
         "outputs": random.normal(0, 0.5 / math.sqrt(units), (len(log_prior), units)),
         "bias": np.zeros_like(log_prior),
     }
     weights = {name: array.astype(np.float32) for name, array in weights.items()}
-    decay = {"inputs": penalty, "threshold": 0.0, "outputs": penalty, "bias": 0.0}
+    l2 = {"inputs": penalty, "hidden_bias": 0.0, "outputs": penalty, "bias": 0.0}
     steps = 100 + int(2 * math.sqrt(len(chosen)))
-    adam = Adam(weights, decay, 0.15 / math.sqrt(width), steps)
-    for batch in batches(chosen, BATCH, steps, random):
+    adam = Adam(weights, l2, 0.15 / math.sqrt(width), steps)
+    for batch in minibatches(chosen, steps, random):
         inputs = rows[batch]
         # Dropout of half the units.
-        keep = 2 * random.integers(2, size=(units, len(batch))).astype(np.float32)
-        hidden, logits = _run(weights, inputs, keep)
+        dropout_mask = 2 * random.integers(2, size=(units, len(batch))).astype(np.float32)
+        hidden, logits = _forward(weights, inputs, dropout_mask)
         error = softmax(logits + log_prior)
         error[labels[batch], np.arange(len(batch))] -= 1
         error /= len(batch)
         inner = 2 * (weights["outputs"].T @ error) * (hidden > 0)
-        adam.step(
-            {
-                "inputs": inner @ inputs,
-                "threshold": inner.sum(axis=1, keepdims=True),
-                "outputs": error @ hidden.T,
-                "bias": error.sum(axis=1, keepdims=True),
-            }
-        )
+        gradients = {
+            "inputs": inner @ inputs,
+            "hidden_bias": inner.sum(axis=1, keepdims=True),
+            "outputs": error @ hidden.T,
+            "bias": error.sum(axis=1, keepdims=True),
+        }
+        adam.step(gradients)
     return weights

@@ -1,17 +1,16 @@
 """What one stream's rows say about the current action, the goal, and the ends of a plan."""
 
-from __future__ import annotations
-
 import math
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 
 from nextact.errors import InputError
-from nextact.models.semimarkov.events import FOLDS
-from nextact.models.semimarkov.recognition.averages import SPANS, averaged
-from nextact.models.semimarkov.recognition.classifier import Classifier, Examples
-from nextact.timeline import Dataset, Episode, Schema, Segments
+from nextact.models.semimarkov.events import VALIDATION_FOLDS
+from nextact.models.semimarkov.recognition.classifier import Classifier, LabelledRows
+from nextact.models.semimarkov.recognition.moving_averages import TIME_CONSTANTS, moving_averages
+from nextact.timeline import Dataset, Episode, Segments, Stream
 from nextact.utils.arrays import Array, Floats, Ints
 from nextact.utils.progress import progress
 from nextact.utils.storable import storable
@@ -24,12 +23,30 @@ MOST_VALUES = 60_000_000
 @storable("Recogniser")
 @dataclass(frozen=True, eq=False)
 class Recogniser:
-    """`smoothing` is in seconds. The last class of `action` is idling."""
+    """The classifiers of one stream.
+
+    Attributes:
+        smoothing: The unit of its moving averages' time constants, in seconds.
+        action: Tells the action under way. Its last class is idling.
+        goal: Tells the goal, if there are goals.
+        plan_ends: Tell the action that starts, and the one that ends, amid a few rows.
+    """
 
     smoothing: float
     action: Classifier
     goal: Classifier | None
     plan_ends: tuple[Classifier, ...] = ()
+
+    @property
+    def window(self) -> float:
+        """The seconds after which a row has faded from even the slowest average."""
+        return 3 * float(TIME_CONSTANTS.max()) * self.smoothing
+
+    def action_evidence(self, stream: Stream, now: float) -> Floats | None:
+        """The evidence for each action from the `window` before `now`; None if it has no rows."""
+        recent = stream[int(stream.times.searchsorted(now - self.window)) :]
+        latest = deque(moving_averages(recent, self.smoothing), maxlen=1)
+        return self.action.evidence(latest[0].features()) if latest else None
 
     def plan_end(self, which: int, rows: Array) -> Floats:
         """The evidence for each action starting (0) or ending (1) where these rows were seen."""
@@ -40,23 +57,30 @@ class Recogniser:
 def fit_recognisers(
     data: Dataset, seed: int, *, actions_only: bool = False
 ) -> dict[str, Recogniser]:
+    """A recogniser for each stream, by its name.
+
+    Args:
+        data: The episodes. Those with both labels and the stream are used.
+        seed: Seeds the fitting.
+        actions_only: Leave out the classifiers of the goal and of the ends of plans.
+    """
     recognisers = {}
     schema = data.schema
     for stream, spec in schema.streams.items():
-        lessons = _Lessons(data, stream, seed)
+        training = _TrainingSet(data, stream, seed)
         smoothing = max(2 / spec.rate, 0.1 * schema.usual_seconds)
-        actions, goals = lessons.rows(smoothing)
+        actions, goals = training.rows(smoothing)
         action = Classifier.fit(actions, len(schema.actions) + 1, seed)
         goal, ends = None, []
         if not actions_only:
             goal = Classifier.fit(goals, schema.goal_kinds, seed) if schema.goals else None
-            ends = [Classifier.fit(end, len(schema.actions), seed) for end in lessons.plan_ends()]
+            ends = [Classifier.fit(end, len(schema.actions), seed) for end in training.plan_ends()]
         recognisers[stream] = Recogniser(smoothing, action, goal, tuple(ends))
     return recognisers
 
 
-def under_way(segments: Segments, actions: Ints, times: Floats, idle: int) -> Ints:
-    """At each time, the latest action to have begun of those under way."""
+def labels_of_rows(segments: Segments, actions: Ints, times: Floats, idle: int) -> Ints:
+    """At each of `times`, the latest of the `actions` under way to have begun, or else `idle`."""
     labels = np.full(len(times), idle)
     firsts, lasts = times.searchsorted(segments.starts), times.searchsorted(segments.ends)
     for action, first, last in zip(actions, firsts, lasts, strict=True):
@@ -65,11 +89,11 @@ def under_way(segments: Segments, actions: Ints, times: Floats, idle: int) -> In
     return labels
 
 
-class _Lessons:
+class _TrainingSet:
     """Training examples from the episodes that have both labels and this stream."""
 
     def __init__(self, data: Dataset, stream: str, seed: int) -> None:
-        self.schema: Schema = data.schema
+        self.schema = data.schema
         self.stream, self.spec = stream, data.schema.streams[stream]
         self.episodes = [
             (episode, episode.segments)
@@ -81,42 +105,43 @@ class _Lessons:
             raise InputError(
                 f"No episode has both labels and the stream {stream!r}. Give some both."
             )
-        self._held = set(data.subset(e.id for e, _ in self.episodes).folds(FOLDS, seed)[-1])
+        usable = data.subset(episode.id for episode, _ in self.episodes)
+        self._held = set(usable.folds(VALIDATION_FOLDS, seed)[-1])
 
-    def rows(self, smoothing: float) -> tuple[Examples, Examples]:
+    def rows(self, smoothing: float) -> tuple[LabelledRows, LabelledRows]:
         """For the action under way, and for the goal."""
-        actions, width = self.schema.actions, len(SPANS) * self.spec.width
+        actions, width = self.schema.actions, len(TIME_CONSTANTS) * self.spec.width
         total = sum(len(episode.streams[self.stream]) for episode, _ in self.episodes)
         stride = math.ceil(total / min(MOST_ROWS, MOST_VALUES / width))
         rows = np.empty((math.ceil(total / stride), width), dtype=np.float32)
         goals, columns, seen = self.schema.goals, [], 0
         for episode, segments in progress(self.episodes, f"Reading {self.stream}"):
             stream = episode.streams[self.stream]
-            times, averages = stream.times[-seen % stride :: stride], None
-            for time, row in zip(stream.times.tolist(), stream.values, strict=True):
-                averages = averaged(averages, time, row, smoothing)
+            times = stream.times[-seen % stride :: stride]
+            for averages in moving_averages(stream, smoothing):
                 if seen % stride == 0:
                     rows[seen // stride] = averages.features()
                 seen += 1
-            if averages and not np.isfinite(averages.means).all():
+            if not np.isfinite(averages.means).all():
                 raise InputError(
                     f"The stream {self.stream!r} of {episode.id!r} holds NaN or infinity. "
                     "Leave out those rows."
                 )
             # A row tells of the stretch that ends at its time.
             middles = times - 0.5 / self.spec.rate
-            labels = under_way(segments, actions.encode(segments.actions), middles, len(actions))
+            numbers = actions.encode(segments.actions)
+            labels = labels_of_rows(segments, numbers, middles, len(actions))
             goal = len(goals) if episode.goal is None else goals.index[episode.goal]
             columns.append([labels, np.full(len(times), goal), times > self._held_from(episode)])
         labels, goal_labels, held = np.concatenate(columns, axis=1)
         # Windows cut from one recording share a group, and are no separate cases.
         cases = {(e.goal, e.group or e.id) for e, _ in self.episodes}
         return (
-            Examples(rows, labels, held > 0, self.segments),
-            Examples(rows, goal_labels, held > 0, len(cases)),
+            LabelledRows(rows, labels, held > 0, self.segments),
+            LabelledRows(rows, goal_labels, held > 0, len(cases)),
         )
 
-    def plan_ends(self) -> list[Examples]:
+    def plan_ends(self) -> list[LabelledRows]:
         """For the action that starts, and the one that ends, amid a few rows."""
         stride = math.ceil(self.segments * 3 * self.spec.width / MOST_VALUES)
         steps = [(e, segment) for e, segments in self.episodes for segment in segments][::stride]
@@ -124,15 +149,8 @@ class _Lessons:
         held = np.array([segment.start > self._held_from(e) for e, segment in steps])
         starts = [e.around(segment.start) for e, segment in steps]
         ends = [e.around(e.duration if s.end is None else s.end) for e, s in steps]
-        return [
-            Examples(
-                np.array([o.rows[self.stream].ravel() for o in seen], np.float32),
-                labels,
-                held,
-                len(steps),
-            )
-            for seen in (starts, ends)
-        ]
+        rows = ([o.rows[self.stream].ravel() for o in seen] for seen in (starts, ends))
+        return [LabelledRows(np.array(r, np.float32), labels, held, len(steps)) for r in rows]
 
     def _held_from(self, episode: Episode) -> float:
         """When this episode's validation part begins. A single recording holds out its end."""

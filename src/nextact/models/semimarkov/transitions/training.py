@@ -1,22 +1,26 @@
-"""Fitting the network of order, and choosing its penalty on held-out episodes."""
-
-from __future__ import annotations
+"""Fitting the transition network, and choosing its penalty on held-out episodes."""
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from nextact.models.semimarkov.adam import Adam, Weights, batches, descend
-from nextact.models.semimarkov.events import Events
-from nextact.models.semimarkov.network import Network, softmax
-from nextact.models.semimarkov.order import PairTable
-from nextact.models.semimarkov.traces import MEMORY
+from nextact.models.semimarkov.events import EventTable
+from nextact.models.semimarkov.optimiser import (
+    BATCH_SIZE,
+    Adam,
+    Weights,
+    minibatches,
+    search_grid,
+    softmax,
+)
+from nextact.models.semimarkov.transitions.base import MEMORY, PairTable
+from nextact.models.semimarkov.transitions.network import TransitionNetwork
 from nextact.utils.arrays import Floats, Ints
 from nextact.utils.progress import progress
 
-BATCH = 256
 DROPOUT = 0.4
+# The share of training histories that lose a step, and the share that lose their beginning.
 OMITTED = 0.03
 # Precisions of the Gaussian prior on the weights. The search starts in the middle.
 PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
@@ -27,10 +31,14 @@ MOST_TO_SEARCH = 4e7
 UNSEARCHED_PENALTY = 10.0
 
 
-def fit_network(network: Network, events: Events, seed: int) -> tuple[Weights, PairTable]:
+def fit_network(
+    network: TransitionNetwork, events: EventTable, seed: int
+) -> tuple[Weights, PairTable]:
+    """The weights, and the corrections for pairs of actions."""
     rows = np.flatnonzero(events.following <= events.boundary)
+    folds = np.unique(events.fold[rows]).tolist()
     held_out: list[int] = []
-    for fold in np.unique(events.fold[rows]).tolist():
+    for fold in folds:
         if np.isin(events.fold[rows], held_out).sum() < ENOUGH_HELD_OUT:
             held_out.append(fold)
 
@@ -38,48 +46,45 @@ def fit_network(network: Network, events: Events, seed: int) -> tuple[Weights, P
         loss = 0.0
         for fold in held_out:
             held = events.fold[rows] == fold
-            weights = train(network, events, rows[~held], penalty, seed)
-            for batch, chances in _predictions(network, weights, events, rows[held][:20_000]):
-                loss -= np.log(chances[events.following[batch], np.arange(len(batch))]).sum()
+            weights = _train(network, events, rows[~held], penalty, seed)
+            for batch, predicted in _predictions(network, weights, events, rows[held][:20_000]):
+                loss -= np.log(predicted[events.following[batch], np.arange(len(batch))]).sum()
         return loss
 
-    searchable = (
-        len(np.unique(events.fold[rows])) > 1 and len(rows) * network.actions < MOST_TO_SEARCH
-    )
-    penalty = descend(PENALTIES, held_out_loss) if searchable else UNSEARCHED_PENALTY
-    weights = train(network, events, rows, penalty, seed)
+    searchable = len(folds) > 1 and len(rows) * network.actions < MOST_TO_SEARCH
+    penalty = search_grid(PENALTIES, held_out_loss) if searchable else UNSEARCHED_PENALTY
+    weights = _train(network, events, rows, penalty, seed)
     return weights, _corrections(network, weights, events, rows)
 
 
-def train(network: Network, events: Events, rows: Ints, penalty: float, seed: int) -> Weights:
+def _train(
+    network: TransitionNetwork, events: EventTable, rows: Ints, penalty: float, seed: int
+) -> Weights:
     """Minimise the log-loss of the next action and of the goal."""
     random = np.random.default_rng(seed)
     weights = network.initial_weights(events.following[rows], random)
-    decay = {name: share * (penalty / len(rows)) for name, share in network.penalties().items()}
+    l2 = {name: share * (penalty / len(rows)) for name, share in network.penalties().items()}
     steps = 100 + int(4 * math.sqrt(len(rows)))
     # The more inputs there are, the smaller each step may be.
-    adam = Adam(weights, decay, 0.012 * min(1, math.sqrt(64 / network.items.read)), steps)
-    for batch in progress(batches(rows, BATCH, steps, random), "Learning the order", steps):
-        # Hiding the goal half the time teaches the network both to infer it and to do without.
-        goal, hidden = events.goal[batch], random.random(len(batch)) < 0.5
+    adam = Adam(weights, l2, 0.012 * min(1, math.sqrt(64 / network.encoder.inputs)), steps)
+    for batch in progress(minibatches(rows, steps, random), "Learning the order", steps):
+        # Masking the goal half the time teaches the network both to infer it and to do without.
+        goal, masked = events.goal[batch], random.random(len(batch)) < 0.5
         kept = random.random((network.hidden, len(batch)), np.float32) > DROPOUT
-        run = network.run(
-            weights,
-            _with_omissions(events, batch, random),
-            np.where(hidden, network.goals, goal),
-            kept / np.float32(1 - DROPOUT),
-        )
+        histories = _with_omissions(events, batch, random)
+        given = np.where(masked, network.goals, goal)
+        run = network.forward(weights, histories, given, kept / np.float32(1 - DROPOUT))
         error = softmax(run.logits)
         error[events.following[batch], np.arange(len(batch))] -= 1
         goal_error = softmax(run.goal_logits) - (np.arange(network.goals)[:, None] == goal)
-        goal_error *= hidden
+        goal_error *= masked
         gradients = network.gradient(weights, run, error, goal_error)
         adam.step({name: np.divide(g, len(batch), out=g) for name, g in gradients.items()})
     return weights
 
 
-def _with_omissions(events: Events, rows: Ints, random: np.random.Generator) -> Ints:
-    """Logs miss rows, and people type only the last few steps, so some examples do too.
+def _with_omissions(events: EventTable, rows: Ints, random: np.random.Generator) -> Ints:
+    """Augmentation: logs miss rows, and people type only the last few steps, so examples do too.
 
     With few episodes, these are nearly the only short histories, so there are more of them.
     """
@@ -94,15 +99,18 @@ def _with_omissions(events: Events, rows: Ints, random: np.random.Generator) -> 
 
 
 def _predictions(
-    network: Network, weights: Weights, events: Events, rows: Ints
+    network: TransitionNetwork, weights: Weights, events: EventTable, rows: Ints
 ) -> Iterator[tuple[Ints, Floats]]:
-    for batch in np.array_split(rows, math.ceil(len(rows) / BATCH)):
+    for batch in np.array_split(rows, math.ceil(len(rows) / BATCH_SIZE)):
         unknown = np.full(len(batch), network.goals)
-        yield batch, softmax(network.run(weights, events.histories(batch, MEMORY), unknown).logits)
+        run = network.forward(weights, events.histories(batch, MEMORY), unknown)
+        yield batch, softmax(run.logits)
 
 
-def _corrections(network: Network, weights: Weights, events: Events, rows: Ints) -> PairTable:
-    """How often each action followed each other, over how often the network expects it to."""
+def _corrections(
+    network: TransitionNetwork, weights: Weights, events: EventTable, rows: Ints
+) -> PairTable:
+    """The log of how often each action followed each other, over how often that is expected."""
     rows = rows[events.action[rows].argsort(kind="stable")]
     pairs: list[tuple[Ints, Ints, Floats]] = []
     for after in np.split(rows, np.flatnonzero(np.diff(events.action[rows])) + 1):

@@ -1,39 +1,51 @@
-"""Sums of shrunken group means, such as an action's mean and what its predecessor adds to it."""
+"""Additive regression on categories, such as an action's mean and what its predecessor adds to it.
 
-from __future__ import annotations
+Each factor's group means are shrunk toward zero (partial pooling), and fitted to the residuals of
+the factors before it.
+"""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from nextact.utils.arrays import Floats, Ints
+from nextact.utils.arrays import Array, Floats, Ints
 from nextact.utils.storable import storable
-
-# Columns of whole numbers, by name. They broadcast against each other.
-Context = Mapping[str, Ints]
 
 # How many examples a group needs before its own mean counts for half. Validation picks one.
 SHRINKAGES = (1.0, 3.0, 10.0, 30.0, 100.0)
 _MOST_KEYS_TO_INDEX = 2**21
 
 
+class Covariates(dict[str, Ints]):
+    """Columns of category numbers, by name."""
+
+    def select(self, rows: Array | slice) -> Self:
+        """These `rows` of every column."""
+        return type(self)({name: column[rows] for name, column in self.items()})
+
+
 @storable("Factor")
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """Groups rows by some columns. `through` first maps the first column, as action to verb."""
+    """Groups rows by some `columns`, which have `sizes` categories each.
+
+    `through` first maps the first column to coarser groups, as actions to their verbs.
+    """
 
     columns: tuple[str, ...]
     sizes: tuple[int, ...]
     through: Ints | None = None
 
-    def keys(self, context: Context) -> Ints:
-        keys = context[self.columns[0]]
+    def keys(self, covariates: Covariates) -> Ints:
+        """The number of each row's group."""
+        keys = covariates[self.columns[0]]
         if self.through is not None:
             keys = self.through[keys]
         for column, size in zip(self.columns[1:], self.sizes[1:], strict=True):
-            keys = keys * size + context[column]
+            keys = keys * size + covariates[column]
         return keys
 
 
@@ -53,8 +65,8 @@ class Effect:
             self._rows = np.full(size, -1)
             self._rows[self.keys] = np.arange(len(self.keys))
 
-    def __call__(self, context: Context) -> Floats:
-        keys = self.factor.keys(context)
+    def __call__(self, covariates: Covariates) -> Floats:
+        keys = self.factor.keys(covariates)
         if self._rows is not None:
             return self.values.take(self._rows[keys], axis=0)
         rows = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
@@ -64,21 +76,27 @@ class Effect:
 @storable("Regression")
 @dataclass(frozen=True, eq=False)
 class Regression:
+    """Predicts the overall `mean` of each target, plus all the `effects`."""
+
     mean: Floats
     effects: tuple[Effect, ...] = ()
 
-    def __call__(self, context: Context) -> Floats:
+    def __call__(self, covariates: Covariates) -> Floats:
         """(rows, targets)."""
-        total = np.tile(self.mean, (len(context["action"]), 1))
+        total = np.tile(self.mean, (len(covariates["action"]), 1))
         for effect in self.effects:
-            total += effect(context)
+            total += effect(covariates)
         return total
 
     @classmethod
     def fit(
-        cls, targets: Floats, context: Context, factors: Iterable[Factor], fold: Ints
-    ) -> tuple[Regression, Floats]:
-        """Add each factor that helps on held-out folds. Also gives the held-out residuals."""
+        cls, targets: Floats, covariates: Covariates, factors: Iterable[Factor]
+    ) -> tuple[Self, Floats]:
+        """Add each factor that helps on held-out folds. Also gives the held-out residuals.
+
+        The covariate `fold` holds each row's validation fold.
+        """
+        fold = covariates["fold"]
         # One copy of the residuals for each fold held out, and a last one with none held out.
         held = [np.flatnonzero(fold == number) for number in np.unique(fold)]
         held = [*(held if len(held) > 1 else []), np.empty(0, dtype=int)]
@@ -86,7 +104,7 @@ class Regression:
         residuals = [(targets - mean).astype(np.float32) for mean in means]
         effects = []
         for factor in factors:
-            keys, group = np.unique(factor.keys(context), return_inverse=True)
+            keys, group = np.unique(factor.keys(covariates), return_inverse=True)
             totals = [
                 _training_totals(residual, group, rows, len(keys))
                 for residual, rows in zip(residuals, held, strict=True)

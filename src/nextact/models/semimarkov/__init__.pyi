@@ -1,0 +1,5 @@
+from .base import SemiMarkovBase as SemiMarkovBase
+from .events import EventTable as EventTable
+from .recognition.recogniser import fit_recognisers as fit_recognisers
+from .transitions.base import PairTable as PairTable
+from .transitions.base import TransitionModel as TransitionModel

@@ -1,0 +1,218 @@
+"""How long an action lasts, and when the next one starts."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nextact.models.semimarkov.durations.log_time import TINY, LogTimeModel, Pace, TimeDistribution
+from nextact.models.semimarkov.durations.regression import Covariates, Factor, Regression
+from nextact.models.semimarkov.events import EventTable
+from nextact.timeline import Schema
+from nextact.utils.arrays import Array, Floats
+from nextact.utils.storable import storable
+
+# The relation of two actions in time: the next starts with this one, during it, as it ends, or
+# after a pause.
+TIE, OVERLAP, TOUCH, GAP = range(4)
+# An action is timed as its first, second, or any later occurrence in an episode.
+MOST_REPEATS = 2
+# Any wait keeps this much likelihood, so that one never seen in training leaves the order alone.
+LIKELIHOOD_FLOOR = 1e-3
+# Silence suggests that the episode is over only as far as this log has pauses at all: in full once
+# this share of its actions is followed by one.
+PAUSES_ARE_COMMON = 0.3
+
+
+class Paces(NamedTuple):
+    """An episode's pace in each kind of time."""
+
+    duration: Pace
+    gap: Pace
+    overlap: Pace
+
+
+class StepTiming(NamedTuple):
+    """For each of many steps: the action's duration, and its relation to the one that follows."""
+
+    duration: TimeDistribution
+    gap: TimeDistribution
+    overlap: TimeDistribution  # Of the odds of the share that passes before the next start.
+    relations: Floats  # (4, steps): the probabilities of TIE, OVERLAP, TOUCH and GAP.
+    instant: Floats  # The probability of a point event.
+    after_end: Floats  # The likelihood of silence if the episode has ended.
+
+    def draw(self, uniforms: Floats) -> tuple[Floats, Floats]:
+        """Each duration, and the time from its start to the next. `uniforms` is (4, steps)."""
+        duration = self.duration.inverse_survival(uniforms[0]) * (uniforms[3] > self.instant)
+        relation = (self.relations.cumsum(axis=0)[:-1] < uniforms[1]).sum(axis=0)
+        advance = duration * (relation != TIE)
+        if (paused := relation == GAP).any():
+            advance += paused * self.gap.inverse_survival(uniforms[2])
+        if (overlaps := relation == OVERLAP).any():
+            advance /= 1 + overlaps / self.overlap.inverse_survival(uniforms[2])
+        return duration, advance
+
+    def given_wait(
+        self, start: Floats, end: Floats, uniforms: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each action's end, the next start, and the likelihood of the wait so far. Now is zero."""
+        running = np.isnan(end)
+        if running.all():
+            return self._while_running(-start, uniforms)
+        idle = (end, *self._while_idle(np.where(running, 0, -end), uniforms))
+        if not running.any():
+            return idle
+        end, wait, likelihood = np.where(running, self._while_running(-start, uniforms), idle)
+        return end, wait, likelihood
+
+    def _while_running(self, elapsed: Floats, uniforms: Floats) -> tuple[Floats, Floats, Floats]:
+        """Given no end or new start yet: the time to each, and how likely that wait was."""
+        left, survival = self.duration.draw_remaining(elapsed, uniforms[0])
+        odds_so_far = elapsed / left
+        overlap = self.relations[OVERLAP]
+        if overlap.any():
+            more_odds, odds_survival = self.overlap.draw_remaining(odds_so_far, uniforms[2])
+            overlap = overlap * odds_survival
+        possible = overlap + self.relations[TOUCH] + self.relations[GAP] + TINY
+        pick = uniforms[1] * possible
+        paused = pick > overlap + self.relations[TOUCH]
+        wait = left + paused * self.gap.inverse_survival(uniforms[2])
+        if (overlaps := pick < overlap).any():
+            wait = np.where(overlaps, left * more_odds / (1 + odds_so_far + more_odds), wait)
+        return left, wait, survival * possible + LIKELIHOOD_FLOOR
+
+    def _while_idle(self, idle: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
+        """Given no new start since the end: the time to the next, and how likely that wait was."""
+        wait, survival = self.gap.draw_remaining(idle, uniforms[2])
+        waiting = self.relations[GAP] * survival
+        # At the very moment of an end, what follows at once may not have been logged yet.
+        at_once = np.where(idle > 0, self.after_end * (1 - waiting), self.relations[TOUCH])
+        wait[uniforms[1] * (waiting + at_once) > waiting + TINY] *= 1e-9
+        return wait, waiting + at_once + LIKELIHOOD_FLOOR
+
+
+@storable("Timing", lambda fields: fields.update(relations=fields.pop("links")))
+@dataclass(frozen=True, eq=False)
+class TimingModel:
+    """Times, given the covariates `action`, `previous`, `following`, `repeat` and `goal`.
+
+    Attributes:
+        boundary: The number of actions, as in `EventTable`.
+        steps_per_ending: How many steps training held for each episode that ended.
+        longest_episode: The most steps in a training episode.
+        duration: How long an action lasts.
+        gap: The pause after it, if there is one.
+        overlap: The odds of the share of it that passes before the next start, if they overlap.
+        relations: The probabilities of TIE, OVERLAP, TOUCH and GAP.
+        instant: The probability that it takes no time.
+    """
+
+    boundary: int
+    steps_per_ending: float
+    longest_episode: int
+    duration: LogTimeModel
+    gap: LogTimeModel
+    overlap: LogTimeModel
+    relations: Regression
+    instant: Regression
+
+    def step_timing(
+        self, covariates: Covariates, paces: Paces, noise: Floats | None = None
+    ) -> StepTiming:
+        """For each row. `noise` is (2, rows): standardised draws of the duration and gap paces."""
+        relations = np.maximum(self.relations(covariates).T, 0)
+        duration_noise, gap_noise = (None, None) if noise is None else noise
+        pausing = min(self.relations.mean[GAP] / PAUSES_ARE_COMMON, 1)
+        return StepTiming(
+            self.duration.distribution(covariates, paces.duration, duration_noise),
+            self.gap.distribution(covariates, paces.gap, gap_noise),
+            self.overlap.distribution(covariates, paces.overlap, None),
+            relations / relations.sum(axis=0),
+            self.instant(covariates)[:, 0],
+            (covariates["following"] == self.boundary) * pausing,
+        )
+
+    def paces(self, covariates: Covariates, starts: Floats, ends: Floats) -> Paces:
+        """From an episode's segments so far. An end of NaN is skipped."""
+        advance = np.append(starts[1:], np.nan) - starts
+        duration = ends - starts
+        odds = advance / np.where(duration > advance, duration - advance, np.nan)
+        return Paces(
+            self.duration.pace(covariates, duration),
+            self.gap.pace(covariates, advance - duration),
+            self.overlap.pace(covariates, odds),
+        )
+
+    @classmethod
+    def fit(cls, events: EventTable, schema: Schema) -> Self:
+        """Fit each kind of time to the rows of `events` that show it."""
+        boundary, size = events.boundary, events.boundary + 2
+        covariates = Covariates(
+            action=events.action,
+            previous=np.where(events.position > 0, np.roll(events.action, 1), boundary),
+            following=events.imputed_following(),
+            repeat=np.minimum(events.repeats(), MOST_REPEATS),
+            goal=events.goal,
+            episode=events.episode,
+            fold=events.fold,
+        )
+        sizes = dict.fromkeys(("action", "previous", "following"), size)
+        sizes |= {"repeat": MOST_REPEATS + 1, "goal": schema.goal_kinds + 1}
+
+        def factors(*groupings: str) -> list[Factor]:
+            """A single action's parts come before it, so that rare actions borrow from them."""
+            listed = []
+            for columns in (tuple(grouping.split()) for grouping in groupings):
+                if columns in (("action",), ("following",)):
+                    for part in schema.actions.parts:
+                        through = np.append(schema.actions.part(part)[1], [size - 2, size - 1])
+                        listed.append(Factor(columns, (size,), through))
+                listed.append(Factor(columns, tuple(sizes[column] for column in columns)))
+            return listed
+
+        rows = covariates.select
+        duration, advance = events.end - events.start, events.next_start - events.start
+        gap = advance - duration
+        usual = schema.usual_seconds
+        rounding = usual * 1e-6
+        relation = np.select(
+            [gap > rounding, gap >= -rounding, advance > rounding], [GAP, TOUCH, OVERLAP], TIE
+        )
+        # Two instants at one time are a tie, though the second also starts as the first ends.
+        real = events.position > 0
+        relation[(advance <= rounding) & real & (events.following < boundary)] = TIE
+        related = events.following <= boundary
+        timed = duration > rounding
+        paused, overlaps = related & (relation == GAP), related & (relation == OVERLAP)
+        finished = real & ~events.censored
+        endings = int((events.following == boundary).sum())
+        own = factors(
+            "action", "action repeat", "action goal", "action following", "action previous"
+        )
+        between = factors("following", "action", "action following", "goal")
+        fit_time = partial(LogTimeModel.fit, size=size, action_column="action")
+        odds, censored = advance[overlaps] / -gap[overlaps], events.censored[timed]
+        return cls(
+            boundary=boundary,
+            steps_per_ending=len(duration) / endings if endings else math.inf,
+            longest_episode=int(events.position.max()),
+            duration=fit_time(duration[timed], rows(timed), own, usual=usual, censored=censored),
+            gap=fit_time(
+                gap[paused], rows(paused), between, usual=usual / 50, action_column="following"
+            ),
+            overlap=fit_time(odds, rows(overlaps), between, usual=1.0),
+            relations=_fit_rates(np.eye(4)[relation[related]], rows(related), between),
+            instant=_fit_rates(~timed[finished, None], rows(finished), factors("action")),
+        )
+
+
+def _fit_rates(outcomes: Array, covariates: Covariates, factors: list[Factor]) -> Regression:
+    """A linear probability model of each column of `outcomes`."""
+    if not len(outcomes):
+        return Regression(np.zeros(outcomes.shape[1]))
+    if (outcomes == outcomes[0]).all():
+        return Regression(outcomes[0].astype(float))
+    return Regression.fit(outcomes.astype(float), covariates, factors)[0]

@@ -1,0 +1,180 @@
+"""A particle filter over histories, under the transitions and timing that forecast the future."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nextact.models.semimarkov.durations.log_time import TINY, TimeDistribution
+from nextact.models.semimarkov.durations.regression import Covariates
+from nextact.models.semimarkov.durations.timing import GAP, MOST_REPEATS, TimingModel
+from nextact.models.semimarkov.state import HistoryState
+from nextact.models.semimarkov.transitions.base import MEMORY, TransitionModel
+from nextact.timeline import Schema
+from nextact.utils.arrays import Floats, Ints
+
+# About this many are kept.
+PARTICLES = 400
+# The share of steps at which anything may follow, so that one wrong guess can be recovered from.
+UNIFORM_SHARE = 0.03
+# Multiples of two irrational numbers stand in for uniform draws, so the filter always repeats.
+QUASI_RANDOM = np.array([0.6180339887498949, 2**0.5])
+
+
+class Particles(NamedTuple):
+    """Ways that the episode may have gone up to `time`, one a column. They are never changed.
+
+    Attributes:
+        updates: How many times the filter has advanced.
+        weights: Each particle's probability.
+        histories: Its actions, latest first.
+        following: The probability of each action being next, and of the end.
+        timings: The location and spread of the latest action's duration, those of the gap after
+            it, and the probability of such a gap.
+        start: When that action began.
+        end: When it ended, or NaN while it runs.
+    """
+
+    time: float
+    updates: int
+    weights: Floats
+    histories: Ints
+    following: Floats
+    timings: Floats
+    start: Floats
+    end: Floats
+
+
+class ParticleFilter:
+    """Moves `Particles` through time, and weighs them by evidence of the action under way.
+
+    `prior` is the share of the training time that each action, and idling, fills.
+    """
+
+    def __init__(self, schema: Schema, transitions: TransitionModel, timing: TimingModel) -> None:
+        self.transitions, self.timing = transitions, timing
+        seconds = np.append(schema.seconds.sum(axis=0), schema.idle_seconds)
+        seconds += schema.usual_seconds / 10
+        self.prior = seconds / seconds.sum()
+        self._empty_history = np.array([[timing.boundary], [timing.boundary + 1]])
+        # Particles do not track their own pace, so all have that of an episode not yet begun.
+        self._usual_paces = timing.paces(self._covariates(self._empty_history), *np.zeros((2, 1)))
+
+    def initial(self) -> Particles:
+        """At time zero nothing has begun, or the first action has."""
+        histories = self._empty_history
+        following, timings = self._predictions(histories)
+        before = Particles(0.0, 0, np.ones(1), histories, following, timings, *np.zeros((2, 1)))
+        waits, no_evidence = timings[4], np.zeros(len(self.prior))
+        return self._branch(before, 0.0, waits + TINY, np.zeros(1), 1 - waits, no_evidence)
+
+    def advance(
+        self, before: Particles, time: float, evidence: Floats, forgetting: float = 0.0
+    ) -> Particles:
+        """Move on to `time`. `evidence` is the log-likelihood of each action and of idling.
+
+        `forgetting`, from 0 to 1, first draws the probability of each of those back to its prior.
+        """
+        running = np.isnan(before.end)
+        moments = np.array([[before.time], [time]])
+        location, spread, gap_location, gap_spread, has_gap = before.timings
+        duration = TimeDistribution(location, spread, self.timing.duration.shape)
+        gap = TimeDistribution(gap_location, gap_spread, self.timing.gap.shape)
+        survival = np.where(
+            running,
+            duration.survival(moments - before.start),
+            gap.survival(moments - np.where(running, 0, before.end)),
+        )
+        leaves = before.weights * np.clip(1 - survival[1] / survival[0], 1e-6, 0.999)
+        # Once the last action is over, the episode idles for good.
+        goes_on = 1 - before.following[-1]
+        starts = leaves * goes_on * np.where(running, 1 - has_gap, 1)
+        pauses = (leaves - starts) * running
+        stays = before.weights - starts - pauses
+        return self._branch(before, time, stays, pauses, starts, evidence, forgetting)
+
+    def state(self, particles: Particles, evidence: Floats, goal: int | None) -> HistoryState:
+        """The state to sample from, given log `evidence` for each goal, and the `goal` if known."""
+        histories = particles.histories
+        goals = self.transitions.goal_unless_given(histories, None) * np.exp(evidence)[:, None]
+        if goal is not None:
+            goals *= np.arange(len(goals))[:, None] == goal
+        fit = goals.sum(axis=0)
+        weights = particles.weights * fit
+        latest = self._covariates(histories)
+        return HistoryState(
+            histories=histories,
+            weights=weights / weights.sum(),
+            goals=goals / fit,
+            latest=latest,
+            start=particles.start,
+            end=particles.end,
+            paces=self._usual_paces,
+            concurrent=latest.select(slice(0)),
+            concurrent_starts=np.empty(0),
+        )
+
+    def _branch(
+        self,
+        before: Particles,
+        time: float,
+        stays: Floats,
+        pauses: Floats,
+        starts: Floats,
+        evidence: Floats,
+        forgetting: float = 0.0,
+    ) -> Particles:
+        """Each particle stays or pauses, and each action begins, after one of them."""
+        count, idle = len(stays), self.timing.boundary
+        updates = before.updates + 1
+        offset, parent_uniform = (updates - 0.5) * QUASI_RANDOM % 1
+        onward = before.following[:-1] / before.following[:-1].sum(axis=0)
+        births = ((1 - UNIFORM_SHARE) * onward + UNIFORM_SHARE / idle) * starts
+        weights = np.concatenate([stays, pauses, births.sum(axis=1)])
+        under_way = np.where(np.isnan(before.end), before.histories[0], idle)
+        states = np.concatenate([under_way, np.full(count, idle), np.arange(idle)])
+        expected = np.bincount(states, weights, idle + 1) + TINY
+        boost = evidence + forgetting * np.log(self.prior / expected)
+        kept, weights = _resampled(weights * np.exp(boost - boost.max())[states], offset)
+
+        born = kept >= 2 * count
+        actions = kept[born] - 2 * count
+        below = births[actions].cumsum(axis=1)
+        parents = kept % count
+        parents[born] = (below < parent_uniform * below[:, -1:]).sum(axis=1)
+        histories, following = before.histories[:, parents], before.following[:, parents]
+        timings, start, end = before.timings[:, parents], before.start[parents], before.end[parents]
+        middle = (before.time + time) / 2
+        end[kept >= count] = middle
+        if len(actions):
+            if len(histories) < MEMORY and (histories[-1, born] <= idle).any():
+                histories = np.vstack([histories, np.full(len(kept), idle + 1)])
+            histories[:, born] = np.vstack([actions, histories[:-1, born]])
+            following[:, born], timings[:, born] = self._predictions(histories[:, born])
+            start[born], end[born] = middle, np.nan
+        return Particles(time, updates, weights, histories, following, timings, start, end)
+
+    def _predictions(self, histories: Ints) -> tuple[Floats, Floats]:
+        """The `following` and `timings` of new particles."""
+        latest = self._covariates(histories)
+        timing = self.timing.step_timing(latest, self._usual_paces)
+        timings = np.array([*timing.duration[:2], *timing.gap[:2], timing.relations[GAP]])
+        return self.transitions.next_action(histories, latest["goal"]).astype(float), timings
+
+    def _covariates(self, histories: Ints) -> Covariates:
+        count = histories.shape[1]
+        return Covariates(
+            action=histories[0],
+            previous=np.minimum(histories[1], self.timing.boundary),
+            following=np.full(count, self.timing.boundary + 1),
+            repeat=np.minimum((histories[1:] == histories[0]).sum(axis=0), MOST_REPEATS),
+            goal=np.full(count, self.transitions.goal_kinds),
+        )
+
+
+def _resampled(weights: Floats, offset: float) -> tuple[Ints, Floats]:
+    """Unbiased systematic resampling, by the root of each weight so that unlikely ones live on."""
+    roots = np.sqrt(weights)
+    inclusion = np.minimum(roots * (PARTICLES / roots.sum()), 1)
+    kept = np.flatnonzero(np.diff(np.floor(inclusion.cumsum() + offset), prepend=0))
+    weights = weights[kept] / inclusion[kept]
+    return kept, weights / weights.sum()

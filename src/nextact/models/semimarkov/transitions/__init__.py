@@ -1,0 +1,1 @@
+"""Which action comes next, what the episode is for, and which actions are still to come."""

@@ -1,0 +1,70 @@
+"""What the sampler and the particle filter ask of a model of transitions."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nextact.utils.arrays import Floats, Ints
+from nextact.utils.storable import storable
+
+# The latest actions that a history holds. A fixed number keeps each forecast's cost constant.
+MEMORY = 128
+
+
+@dataclass(frozen=True, eq=False)
+class TransitionModel(ABC):
+    """`histories` are (lags, count), latest action first. Answers hold one history a column.
+
+    Attributes:
+        goal_kinds: How many goals there are. As a goal's number, it means that none is known.
+    """
+
+    goal_kinds: int
+
+    @abstractmethod
+    def next_action(self, histories: Ints, goals: Ints) -> Floats:
+        """The probability of each action coming next, given `goals`; last, that of the end."""
+
+    @abstractmethod
+    def goal(self, histories: Ints) -> Floats:
+        """The probability of each goal."""
+
+    def occurrence(self, histories: Ints) -> list[Floats] | None:
+        """For actions, then each part, the probability of starting yet; None to sample that."""
+        return None
+
+    def goal_unless_given(self, histories: Ints, given: int | None) -> Floats:
+        """`goal`, or certainty of the `given` one. A model without goals has only the unknown."""
+        if self.goal_kinds and given is None:
+            return self.goal(histories).astype(float)
+        certain = np.zeros((max(self.goal_kinds, 1), histories.shape[1]))
+        certain[given or 0] = 1
+        return certain
+
+
+@storable("PairTable")
+@dataclass(frozen=True, eq=False)
+class PairTable:
+    """A sparse matrix (CSR) of `values` by last action and outcome.
+
+    The `outcomes` and `values` of action a lie from `edges[a]` up to `edges[a + 1]`.
+    """
+
+    edges: Ints
+    outcomes: Ints
+    values: Floats
+
+    @classmethod
+    def of(cls, actions: Ints, outcomes: Ints, values: Floats | Ints, size: int) -> Self:
+        """From each entry's `actions`, `outcomes` and `values`. Actions ascend, below `size`."""
+        return cls(actions.searchsorted(np.arange(size + 1)), outcomes, values.astype(np.float32))
+
+    def add_to(self, scores: Floats, last: Ints) -> Floats:
+        """Add to `scores`, (outcomes, histories), the values for each history's `last` action."""
+        sizes = self.edges[last + 1] - self.edges[last]
+        pairs = np.arange(sizes.sum()) + (self.edges[last + 1] - sizes.cumsum()).repeat(sizes)
+        cells = self.outcomes[pairs] * len(last) + np.arange(len(last)).repeat(sizes)
+        np.add.at(scores.reshape(-1), cells, self.values[pairs])
+        return scores

@@ -1,0 +1,92 @@
+"""The features of a history: for each action and part, how recently and how often it was done.
+
+A label is an action, or one value of a part, such as a verb. Its level says which: 0 for actions,
+then one for each part.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nextact.models.semimarkov.transitions.base import MEMORY
+from nextact.timeline import Schema
+from nextact.utils.arrays import Floats, Ints
+
+# Exponentially decayed counts: of the last action, the last few, the last dozens, and all.
+_LAG_WEIGHTS = [
+    decay ** np.arange(lags, dtype=np.float32)
+    for decay, lags in ((1, 1), (0.5, 6), (0.9, 32), (1, MEMORY))
+]
+# Those four, whether it was done at all, and how often it followed the last action before.
+FEATURES = len(_LAG_WEIGHTS) + 2
+# The feature that counts over all lags.
+COUNT = 3
+# At most this many labels are inputs of a network.
+MOST_INPUTS = 512
+
+
+class HistoryFeatures(NamedTuple):
+    """Sparse: an entry for each distinct `label` in each `history`. `values` is (6, entries)."""
+
+    label: Ints
+    history: Ints
+    values: Floats
+
+
+class HistoryEncoder:
+    """Numbers the labels (actions, the boundary, then each part's values), and finds features.
+
+    Attributes:
+        count: The number of labels.
+        level: Each label's level.
+        of_action: (levels, actions + 1): the labels of each action, and of the boundary.
+        inputs: How many labels a network takes as inputs.
+        commonest: Those labels.
+        rank: Each label's place among them, or `inputs` if it has none.
+    """
+
+    def __init__(self, schema: Schema) -> None:
+        actions = schema.actions
+        parts = [actions.part(part) for part in actions.parts]
+        # Each part has one more value, for the boundary.
+        edges = np.cumsum([0, len(actions) + 1, *(len(values) + 1 for values, _ in parts)])
+        self.count = int(edges[-1])
+        self.level = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
+        values = np.array([np.arange(len(actions)), *(numbers for _, numbers in parts)])
+        self.of_action = np.column_stack([edges[:-1, None] + values, edges[1:] - 1])
+        # Only common labels get weights of their own as inputs. Where verbs and nouns say what an
+        # action is, theirs are enough, and far fewer.
+        by_parts = len({tuple(parts) for parts in self.of_action[1:].T}) > 0.9 * (len(actions) + 1)
+        candidates = self.of_action[int(by_parts) :]
+        counts = np.tile(np.append(schema.counts, schema.counts.max()), len(candidates))
+        counts = np.bincount(candidates.ravel(), counts, self.count)
+        self.inputs = min(int(np.count_nonzero(counts)), MOST_INPUTS)
+        order = np.argsort(-counts, kind="stable")
+        self.commonest, self.rank = order[: self.inputs], np.minimum(order.argsort(), self.inputs)
+
+    def features(self, histories: Ints) -> HistoryFeatures:
+        """The features of `histories`, which is (lags, count) with the latest action first."""
+        count = histories.shape[1]
+        lag, history = (histories < self.of_action.shape[1]).nonzero()
+        labels = self.of_action[:, histories[lag, history]].T  # (steps, levels), in order of lag
+        cells = labels * count + history[:, None]
+        # Number the distinct cells without sorting: whichever step writes last speaks for its cell.
+        slots, steps = np.empty(self.count * count, dtype=np.int32), np.arange(cells.size)
+        slots[cells.ravel()] = steps
+        distinct = cells.ravel()[slots[cells.ravel()] == steps]
+        slots[distinct] = np.arange(len(distinct))
+        entries = slots[cells]
+
+        values = np.ones((FEATURES, len(distinct)), dtype=np.float32)
+        for feature, weights in zip(values, _LAG_WEIGHTS, strict=False):
+            recent = lag.searchsorted(len(weights))
+            mass = weights[lag[:recent]].repeat(labels.shape[1])
+            feature[:] = np.bincount(entries[:recent].ravel(), mass, len(distinct))
+        earlier = np.vstack([histories[1:], histories[-1:] + self.count])[lag, history]
+        seen_after = labels[history] == self.of_action.take(earlier, axis=1, mode="clip").T
+        seen_after &= (earlier < self.of_action.shape[1])[:, None]
+        values[5] = np.bincount(entries[seen_after], minlength=len(distinct))
+        # Roots keep a long run of one action from drowning the rest.
+        np.sqrt(values, out=values)
+        values[COUNT] = (values[COUNT] - 1) / 2
+        return HistoryFeatures(distinct // count, distinct % count, values)

@@ -1,0 +1,150 @@
+"""The small network that scores the next action and the goal, with its gradient.
+
+Arrays hold one history a column. One hidden layer reads the history's features, and embeddings of
+the last two actions and the goal. Besides scoring each action directly it sets gates, as in a copy
+mechanism: how far each feature of an action, or of its verb or noun, speaks for its coming next.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nextact.models.semimarkov.optimiser import Weights, softmax
+from nextact.models.semimarkov.transitions.base import PairTable, TransitionModel
+from nextact.models.semimarkov.transitions.features import FEATURES, HistoryEncoder, HistoryFeatures
+from nextact.models.semimarkov.transitions.occurrence import OccurrenceModel
+from nextact.timeline import Schema
+from nextact.utils.arrays import Floats, Ints
+
+# The features that the hidden layer reads.
+INPUT_FEATURES = slice(1, 5)
+PER_INPUT = INPUT_FEATURES.stop - INPUT_FEATURES.start
+
+
+class ForwardPass(NamedTuple):
+    """One run of the network: its two answers, and what the gradient needs."""
+
+    logits: Floats  # (actions + 1, histories); the last row is the episode's end.
+    goal_logits: Floats
+    features: HistoryFeatures
+    gate: Ints
+    inputs: Floats
+    tokens: Ints
+    hidden: Floats
+    dropout: Floats | float
+
+
+class TransitionNetwork:
+    """The layers for a schema's actions and goals. The weights are kept apart."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.encoder = encoder = HistoryEncoder(schema)
+        self.actions, self.goals = len(schema.actions), schema.goal_kinds
+        self.scored = encoder.count + self.goals
+        self.levels = len(encoder.of_action)
+        self.tokens = 2 * (self.actions + 2) + self.goals + 1
+        self.hidden = 48 if self.actions <= 64 else 96
+
+    def initial_weights(self, following: Ints, random: np.random.Generator) -> Weights:
+        """A start that already knows how common each outcome is."""
+        outputs = self.scored + FEATURES * self.levels
+        counts = np.bincount(following, minlength=self.actions + 1) + 0.5
+        weights = {
+            "features": np.zeros((self.hidden, self.encoder.inputs * PER_INPUT)),
+            "tokens": random.normal(0, 0.1, (self.tokens, self.hidden)),
+            "outputs": random.normal(0, 0.1, (outputs, self.hidden)),
+            "bias": np.pad(np.log(counts / counts.mean()), (0, outputs - len(counts)))[:, None],
+        }
+        return {name: array.astype(np.float32) for name, array in weights.items()}
+
+    def penalties(self) -> dict[str, Floats | float]:
+        """The L2 penalties, relative to that of the last action, which says the most."""
+        tokens = np.ones((self.tokens, 1), dtype=np.float32)
+        tokens[self.actions + 2 : 2 * (self.actions + 2)] = 3
+        return {"features": 8.0, "tokens": tokens, "outputs": 2.0, "bias": 0.0}
+
+    def forward(
+        self, weights: Weights, histories: Ints, goals: Ints, dropout: Floats | float = 1.0
+    ) -> ForwardPass:
+        """Score each of `histories`, given its goal. `dropout` is a mask of the hidden units."""
+        count, span = len(goals), self.actions + 2
+        label, history, values = features = self.encoder.features(histories)
+        dense = np.zeros((self.encoder.inputs + 1, PER_INPUT, count), dtype=np.float32)
+        dense[self.encoder.rank[label], :, history] = values[INPUT_FEATURES].T
+        inputs = dense[:-1].reshape(-1, count)
+        tokens = np.array([histories[0], histories[1] + span, goals + 2 * span])
+        hidden = weights["features"] @ inputs
+        hidden += weights["tokens"][tokens].sum(axis=0).T
+        np.maximum(hidden, 0, out=hidden)
+        hidden *= dropout
+        outputs = weights["outputs"] @ hidden
+        outputs += weights["bias"]
+
+        # Each level of each history has its own gates.
+        gate = self.encoder.level[label] * count + history
+        gates = outputs[self.scored :].reshape(FEATURES, -1).take(gate, axis=1)
+        outputs.reshape(-1)[label * count + history] += np.einsum("te,te->e", gates, values)
+        logits = outputs[: self.actions + 1]
+        for parts in self.encoder.of_action[1:]:
+            logits += outputs[parts]
+        goal_logits = outputs[self.encoder.count : self.scored]
+        return ForwardPass(logits, goal_logits, features, gate, inputs, tokens, hidden, dropout)
+
+    def gradient(
+        self, weights: Weights, run: ForwardPass, following: Floats, goal: Floats
+    ) -> Weights:
+        """Backpropagate the loss's gradients for the logits of the next action and of the goal."""
+        from scipy.sparse import csc_array
+
+        count = following.shape[1]
+        labels = np.concatenate([following, self._parts @ following])
+        slopes = run.features.values * labels[run.features.label, run.features.history]
+        gates = np.array([np.bincount(run.gate, slope, self.levels * count) for slope in slopes])
+        outputs = np.concatenate([labels, goal, gates.reshape(-1, count)], dtype=np.float32)
+        hidden = (weights["outputs"].T @ outputs) * (run.hidden > 0) * run.dropout
+        tokens = run.tokens.T.ravel()
+        ones, edges = np.ones(len(tokens), np.float32), np.arange(0, len(tokens) + 1, 3)
+        one_hot = csc_array((ones, tokens, edges), shape=(self.tokens, count))
+        return {
+            "features": hidden @ run.inputs.T,
+            "tokens": one_hot @ hidden.T,
+            "outputs": outputs @ run.hidden.T,
+            "bias": outputs.sum(axis=1, keepdims=True),
+        }
+
+    @cached_property
+    def _parts(self) -> Any:
+        """A sparse matrix that sums rows of actions into rows of their parts, for training."""
+        from scipy.sparse import csr_array
+
+        first = self.actions + 1
+        rows = self.encoder.of_action[1:] - first
+        columns = np.broadcast_to(np.arange(first), rows.shape)
+        ones = np.ones(rows.size, np.float32)
+        shape = self.encoder.count - first, first
+        return csr_array((ones, (rows.ravel(), columns.ravel())), shape=shape)
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkTransitions(TransitionModel):
+    """The fitted network, with `corrections` to the logits of pairs that it gets wrong overall."""
+
+    network: TransitionNetwork
+    weights: Weights
+    corrections: PairTable
+    occurrence_model: OccurrenceModel | None
+
+    def next_action(self, histories: Ints, goals: Ints) -> Floats:
+        logits = self.network.forward(self.weights, histories, goals).logits
+        return softmax(self.corrections.add_to(logits, histories[0]))
+
+    def goal(self, histories: Ints) -> Floats:
+        unknown = np.full(histories.shape[1], self.goal_kinds)
+        return softmax(self.network.forward(self.weights, histories, unknown).goal_logits)
+
+    def occurrence(self, histories: Ints) -> list[Floats] | None:
+        if self.occurrence_model is None:
+            return None
+        return self.occurrence_model(self.network.encoder, histories)
