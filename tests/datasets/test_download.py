@@ -12,8 +12,9 @@ import pytest
 
 from nextact import datasets
 from nextact.datasets import download as downloads
-from nextact.datasets.download.pins import Item, Origin, Release, checksum, releases
+from nextact.datasets.pins import Origin, PinnedFile, Release, checksum
 
+RELEASES = {n: pins for n, source in datasets.DATASETS.items() if (pins := source.pinned_release())}
 COMMIT = "c" * 40
 MAPPING = b"0 SIL\n1 pour\n"
 FRAMES = {f"P0{n}_cam01_P0{n}_tea.txt": b"SIL\n" * n + b"pour\n" * 40 for n in (3, 4)}
@@ -63,8 +64,8 @@ def server(tmp_path, monkeypatch):
         (truth / name).write_bytes(content)
     (tmp_path / "mapping").write_bytes(MAPPING)
     items = [
-        Item("my data/mapping.txt", "mapping.txt", checksum(tmp_path / "mapping")),
-        Item("my data/frames/", "groundTruth/", checksum(truth)),
+        PinnedFile("my data/mapping.txt", "mapping.txt", checksum(tmp_path / "mapping")),
+        PinnedFile("my data/frames/", "groundTruth/", checksum(truth)),
     ]
     release = Release("The test's authors", "CC0", [Origin("a/b", COMMIT, items)])
     with HTTPServer(("127.0.0.1", 0), Handler) as served:
@@ -73,7 +74,7 @@ def server(tmp_path, monkeypatch):
         served.faults, served.requests = {}, []
         served.address = f"http://127.0.0.1:{served.server_port}"
         monkeypatch.setattr(downloads, "HOST", served.address)
-        monkeypatch.setattr(downloads, "releases", lambda: {"breakfast": release})
+        monkeypatch.setattr(datasets.DATASETS["breakfast"], "release", release)
         monkeypatch.setitem(os.environ, "no_proxy", "*")
         monkeypatch.setenv("NEXTACT_DATA", str(tmp_path / "data"))
         threading.Thread(target=served.serve_forever, args=(0.005,)).start()
@@ -178,10 +179,10 @@ def test_a_gated_dataset_says_what_to_request_and_where_it_goes(
     assert not server.requests
 
 
-def test_pins_are_whole_and_no_gated_dataset_has_one():
-    assert not any(datasets.DATASETS[name].gated for name in releases())
-    for release in releases().values():
-        targets = [item.target for origin in release.origins for item in origin.items]
+def test_pins_are_whole_and_every_dataset_has_them_or_is_gated():
+    assert all(bool(s.gated) != (name in RELEASES) for name, s in datasets.DATASETS.items())
+    for release in RELEASES.values():
+        targets = [item.target for origin in release.origins for item in origin.files]
         assert len(set(targets)) == len(targets)
         assert all(len(origin.commit) == 40 for origin in release.origins)
         assert not any(".." in PurePosixPath(target).parts for target in targets)
@@ -194,7 +195,7 @@ def test_a_checksum_is_the_one_that_git_gives(tmp_path):
 
 @pytest.mark.parametrize("name", ["50salads", "ek55", "ek100", "thumos14", "finegym"])
 def test_pins_match_the_real_files(real_data, name):
-    items = [item for origin in releases()[name].origins for item in origin.items]
+    items = [item for origin in RELEASES[name].origins for item in origin.files]
     found = [item for item in items if (real_data / name / item.target).exists()]
     assert len(found) >= len(items) - 1
     assert [checksum(real_data / name / i.target) for i in found] == [i.checksum for i in found]

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextact import InputError, bench, datasets
-from nextact.datasets import jaad
-from nextact.datasets.clips import Clip, Video, tidy
+from nextact.datasets.clips import Clip, Video, episode_of
+from nextact.datasets.public import jaad
 
 
 def write(folder, files):
@@ -181,7 +181,8 @@ def test_ego4d(ego4d):
     assert test["b"].segments[:2] == [("cut wood", 0, 8), ("dip wood", 2, 10)]
     assert (list(train), test["b"].group) == (["a"], "video")
     assert source.pair_of == {"cut wood": (0, 0), "dip wood": (1, 0)}
-    assert source.test_clips() == {"c": [("", 0, 8, "c_0")]}
+    [(name, hidden)] = source.hidden_videos("test").items()
+    assert (name, hidden.clips, hidden.duration) == ("c", [("", 0, 8, "c_0")], 8)
 
 
 def test_ego4d_benchmark_slides_over_28_actions(ego4d):
@@ -223,7 +224,7 @@ def test_features_at_another_rate_are_refused(tvseries):
 
     assert len(with_rows(4)[0].test["Mad_Men_ep3"].until(2.0).streams["rgb"]) == 8
     for rate in (1, 24):
-        with pytest.raises(InputError, match="--rate"):
+        with pytest.raises(InputError, match="not the published ones, use attach_features"):
             with_rows(rate)
 
 
@@ -297,7 +298,7 @@ def test_a_jaad_window_shows_nothing_of_its_outcome(tmp_path):
 @given(st.lists(st.tuples(st.integers(-5, 15), st.integers(-5, 15)), max_size=12))
 def test_each_row_lies_within_its_video_or_is_counted(times):
     oddities = Counter()
-    episode = tidy("v", Video([Clip("a", *pair) for pair in times], duration=10), oddities)
+    episode = episode_of("v", Video([Clip("a", *pair) for pair in times], duration=10), oddities)
     left_out = sum(count for oddity, count in oddities.items() if "left out" in oddity)
     assert len(episode.segments) + left_out == len(times)
     assert all(0 <= start <= end <= 10 for _, start, end in episode.segments)
@@ -321,13 +322,13 @@ def test_the_default_folder(monkeypatch, tmp_path):
 def test_damage_is_named_with_its_place(ek100, ego4d, gtea):
     with (ek100 / "EPIC_100_train.csv").open("a") as file:
         file.write("P01_01_2,P01_01,00:00:05")
-    with pytest.raises(InputError, match=r"EPIC_100_train.csv, row 4 is not as"):
+    with pytest.raises(InputError, match=r"EPIC_100_train.csv, row 4 is not valid as"):
         datasets.load("ek100", ek100)
     write(ek100, {"EPIC_100_validation.csv": "narration_id,video_id\n"})
     with pytest.raises(InputError, match=r"EPIC_100_validation.csv .* no rows"):
         datasets.load("ek100", ek100)
     write(ego4d, {"fho_lta_val.json": "<html>Sign in</html>"})
-    with pytest.raises(InputError, match=r"fho_lta_val.json is not as"):
+    with pytest.raises(InputError, match=r"fho_lta_val.json is not valid JSON"):
         datasets.load("ego4d", ego4d)
     (gtea / "groundTruth/S3_Cheese_C1.txt").unlink()
     with pytest.raises(InputError, match=r"lacks the labels .* 'S3_Cheese_C1'"):

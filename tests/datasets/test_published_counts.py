@@ -1,11 +1,12 @@
 """The real files give the counts that their authors and the field's loaders give."""
 
+import csv
+from collections import defaultdict
 from functools import cache
 
 import pytest
 
 from nextact import datasets
-from nextact.datasets import egotopo
 
 
 @pytest.fixture(scope="module")
@@ -13,6 +14,10 @@ def source(real_data):
     return cache(
         lambda name, variant=None: datasets.source(name, real_data / name, variant=variant)
     )
+
+
+def hidden_rows(reader, split):
+    return sum(len(video.clips) for video in reader.hidden_videos(split).values())
 
 
 def rows(reader, ids=None):
@@ -119,7 +124,7 @@ def test_ek100(source):
     assert (len(reader.verbs), len(reader.nouns)) == (97, 300)
     assert reader.videos["P01_11"].clips[0] == ("take plate", 0.0, 1.89, "P01_11_0")
     assert reader.pair_of["take plate"] == (0, 2)
-    assert sum(map(len, reader.test_clips("test").values())) == 13_092
+    assert hidden_rows(reader, "test") == 13_092
     _, train, test = reader.splits()[0]
     trained = {clip.action for clip in rows(reader, train)}
     new = [clip.action for clip in rows(reader, test) if clip.action not in trained]
@@ -129,9 +134,10 @@ def test_ek100(source):
 
 def test_ek55(source):
     reader = source("ek55")
-    hidden = [sum(map(len, reader.test_clips(split).values())) for split in ("s1", "s2")]
+    hidden = [hidden_rows(reader, split) for split in ("s1", "s2")]
     assert hidden == [8047, 2929]
-    assert (len(reader.verbs), len(egotopo.frequent_verbs(reader))) == (125, 26)
+    frequent, _ = reader.future_verbs(reader.verbs).subsets
+    assert (len(reader.verbs), len(frequent.classes["verb"])) == (125, 26)
     _, train, test = reader.splits()[0]
     trained = {clip.action for clip in rows(reader, train)}
     new = [clip.action for clip in rows(reader, test) if clip.action not in trained]
@@ -170,11 +176,15 @@ def test_split_sizes(source, name, variant, sizes):
 
 def test_kepp_plans_are_runs_of_their_videos_steps(source):
     reader = source("crosstask", "kepp")
-    plans = reader.recognised_ends()
+    names, plans = reader.actions(), defaultdict(list)
+    with (reader.folder / "kepp_predicted_ends_T4.csv").open() as file:
+        for row in csv.DictReader(file):
+            plan = tuple(names[int(row[f"step{step}"])] for step in (1, 2, 3, 4))
+            plans["{task}_{video}".format_map(row)].append(plan)
     assert (len(reader.data.vocabulary), sum(map(len, plans.values()))) == (105, 3901)
     assert plans.keys() == reader.splits()[0].test.keys()
     for video, windows in plans.items():
         steps = [clip.action for clip in reader.videos[video].clips]
         steps = steps[:1] * (4 - len(steps)) + steps
         runs = zip(steps, steps[1:], steps[2:], steps[3:], strict=False)
-        assert [window.plan for window in windows] == list(runs)
+        assert windows == list(runs)

@@ -25,8 +25,8 @@ def test_a_seed_fixes_the_labels_whatever_else_is_asked():
 
 def test_steps_are_as_common_as_the_constants_say(station):
     done = Counter(step for episode in station.values() for step in steps(episode))
-    for step, chance in (simulator.OPTIONAL | simulator.BASES).items():
-        assert done[step] / len(station) == pytest.approx(chance, abs=0.04)
+    for step, probability in (simulator.OPTIONAL | simulator.BASES).items():
+        assert done[step] / len(station) == pytest.approx(probability, abs=0.04)
     assert done["pack lamp"] / len(station) == pytest.approx(simulator.PRODUCTS["lamp"], abs=0.04)
     assert done["fix wiring"] / done["test unit"] == pytest.approx(
         simulator.REWORK_CHANCE, abs=0.03
@@ -39,7 +39,7 @@ def test_lengths_and_pauses_are_as_the_constants_say(station):
         lengths = [segment.duration for segment in segments if segment.action == step]
         assert np.median(lengths) == pytest.approx(median, rel=0.05)
     gaps = np.concatenate([e.segments.starts[1:] - e.segments.ends[:-1] for e in station.values()])
-    assert (gaps > 0).mean() == pytest.approx(simulator.PAUSE_CHANCE, abs=0.02)
+    assert (gaps > 0).mean() == pytest.approx(simulator.PAUSE_PROBABILITY, abs=0.02)
 
 
 def test_the_first_step_decides_the_cover_and_the_goal_the_last_step(station):

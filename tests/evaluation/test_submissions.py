@@ -396,7 +396,8 @@ def test_ek100_as_the_official_scorer_scores_it(real_data, aligned, official):
     training = [
         source.pair_of[c.action] for v in source.in_subset("train") for c in source.videos[v].clips
     ]
-    rows = {"ids": source.listed("EPIC_100_validation.csv", "narration_id")}
+    listed = source.official_rows(source.path("EPIC_100_validation.csv"))
+    rows = {"ids": [clip.id for _, clip in listed]}
     row = np.arange(9668)
     for at, (part, size, bonus) in enumerate(
         [("verb", 97, 2.0 * (row % 3)), ("noun", 300, 1.5 * (row % 4))]

@@ -26,15 +26,15 @@ def test_what_is_said_of_a_model_agrees_with_its_class(model):
 
 
 def test_the_survey_is_covered_in_known_words():
-    methods, corpora = survey.methods(), survey.corpora()
-    assert (len(methods), len(corpora)) == (81, 30)
-    for entry in (*methods, *corpora):
+    methods, datasets = survey.methods(), survey.datasets()
+    assert (len(methods), len(datasets)) == (81, 30)
+    for entry in (*methods, *datasets):
         assert set(entry.tasks) <= set(TASKS)
         assert entry.view in (*survey.VIEWS, "both")
         assert set(entry.inputs) <= set(survey.INPUTS)
     implemented = {name for name, row in MODELS.items() if row.paper}
     assert sorted(name for method in methods for name in method.models) == sorted(implemented)
-    assert sorted(name for corpus in corpora for name in corpus.readers) == sorted(DATASETS)
+    assert sorted(name for row in datasets for name in row.readers) == sorted(DATASETS)
 
 
 def test_models_are_filtered(cli):

@@ -1,11 +1,10 @@
 """`nextact list`"""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 from nextact.cli.output import note, print_json
 from nextact.evaluation import survey
-from nextact.evaluation.survey import Corpus, Method, Runnable, matching
 from nextact.tasks import TASKS
 from nextact.utils.text import table_text
 
@@ -30,102 +29,62 @@ def run(
         json: Print one JSON object, with further fields.
     """
     wanted = {"task": task, "view": view, "input": input}
+    tables: dict[str, Sequence[Any]]
     if what == "models":
-        methods = [] if runnable else matching(survey.methods(), **wanted)
-        _models(matching(survey.runnable_models(), **wanted), methods, json)
-        return
-    corpora = [c for c in matching(survey.corpora(), **wanted) if c.readers or not runnable]
-    if what == "datasets":
-        _datasets(corpora, json)
+        tables = {
+            "models": survey.matching(survey.runnable_models(), **wanted),
+            "methods": [] if runnable else survey.matching(survey.methods(), **wanted),
+        }
     else:
-        _benchmarks(corpora, task, json)
-
-
-def _models(models: list[Runnable], methods: list[Method], json: bool) -> None:
+        datasets = survey.matching(survey.datasets(), **wanted)
+        tables = {what: [row for row in datasets if row.readers or not runnable]}
+        if what == "benchmarks":
+            tables[what] = survey.benchmarks([name for d in datasets for name in d.readers], task)
     if json:
-        print_json(
-            {"models": [m._asdict() for m in models], "methods": [m._asdict() for m in methods]}
-        )
+        print_json({name: [row._asdict() for row in rows] for name, rows in tables.items()})
         return
-    _table(
-        ["--model", "extra", "inputs", "tasks", "what it is"],
-        [[m.name, m.extra or "", ", ".join(m.inputs), _tasks(m.tasks), m.summary] for m in models],
-    )
-    if methods:
+    _print_table(*_TABLES[what], tables[what])
+    if tables.get("methods"):
         print()
-        _table(
-            ["published method", "venue", "task", "view", "inputs", "--model"],
-            [
-                [
-                    m.name,
-                    f"{m.venue} {m.year}",
-                    _tasks(m.tasks),
-                    m.view,
-                    ", ".join(m.inputs),
-                    ", ".join(m.models),
-                ]
-                for m in methods
-            ],
-        )
+        _print_table(*_TABLES["methods"], tables["methods"])
+    if what == "datasets":
+        note("Sizes are the survey's, for whole datasets. --json adds tasks and corrections.")
 
 
-def _datasets(corpora: list[Corpus], json: bool) -> None:
-    if json:
-        print_json({"datasets": [corpus._asdict() for corpus in corpora]})
-        return
-    _table(
-        ["dataset", "name in nextact", "year", "view", "hours", "videos", "classes", "inputs"],
-        [
-            [
-                c.title,
-                ", ".join(c.readers),
-                c.year,
-                c.view,
-                c.hours,
-                c.videos,
-                c.classes,
-                ", ".join(c.inputs),
-            ]
-            for c in corpora
-        ],
-    )
-    note("Sizes are the survey's, for whole datasets. --json adds tasks and corrections.")
+def _print_table(header: list[str], cells: Callable[[Any], list[Any]], rows: Sequence[Any]) -> None:
+    def text(cell: object) -> object:
+        return ", ".join(cell) if isinstance(cell, tuple) else cell
 
-
-def _benchmarks(corpora: list[Corpus], task: str | None, json: bool) -> None:
-    from nextact.evaluation.benchmarks import listing
-
-    names = {name for corpus in corpora for name in corpus.readers}
-    found = [b for b in listing() if b.dataset in names and task in (None, b.task)]
-    if json:
-        fields = ("dataset", "task", "main", "published", "description")
-        print_json({"benchmarks": [{name: getattr(b, name) for name in fields} for b in found]})
-        return
-    _table(
-        ["dataset", "task", "setting", "question"],
-        [
-            [
-                b.dataset,
-                b.task + " (default)" * b.main,
-                "published" if b.published else "ours",
-                b.description,
-            ]
-            for b in found
-        ],
-    )
+    if rows:
+        print(table_text(header, [list(map(text, cells(row))) for row in rows]))
+    else:
+        note(f"No {header[0].lstrip('-')} matches.")
 
 
 def _tasks(tasks: Sequence[str]) -> str:
     lacking = [task for task in TASKS if task not in tasks]
-    return (
-        ", ".join(tasks)
-        if len(lacking) > 2
-        else "all" + " but " * bool(lacking) + ", ".join(lacking)
-    )
+    if len(lacking) > 2:
+        return ", ".join(tasks)
+    return f"all but {', '.join(lacking)}" if lacking else "all"
 
 
-def _table(header: list[str], rows: list[list[object]]) -> None:
-    if rows:
-        print(table_text(header, rows))
-    else:
-        note(f"No {header[0].lstrip('-')} matches.")
+_SETTING = {True: "published", False: "ours"}
+# Each table's header, and what gives a row's cells.
+_TABLES: dict[str, tuple[list[str], Callable[[Any], list[Any]]]] = {
+    "models": (
+        ["--model", "extra", "inputs", "tasks", "what it is"],
+        lambda m: [m.name, m.extra or "", m.inputs, _tasks(m.tasks), m.summary],
+    ),
+    "methods": (
+        ["published method", "venue", "task", "view", "inputs", "--model"],
+        lambda m: [m.name, f"{m.venue} {m.year}", _tasks(m.tasks), m.view, m.inputs, m.models],
+    ),
+    "datasets": (
+        ["dataset", "name in nextact", "year", "view", "hours", "videos", "classes", "inputs"],
+        lambda d: [d.title, d.readers, d.year, d.view, d.hours, d.videos, d.classes, d.inputs],
+    ),
+    "benchmarks": (
+        ["dataset", "task", "setting", "question"],
+        lambda b: [b.dataset, b.task + " (default)" * b.main, _SETTING[b.published], b.description],
+    ),
+}

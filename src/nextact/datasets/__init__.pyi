@@ -2,9 +2,9 @@ from . import download as download
 from . import simulator as simulator
 from .base import Source as Source
 from .base import Split as Split
-from .catalogue import DATASETS as DATASETS
-from .catalogue import default_folder as default_folder
-from .catalogue import load as load
-from .catalogue import source as source
-from .catalogue import splits as splits
+from .registry import DATASETS as DATASETS
+from .registry import default_folder as default_folder
+from .registry import load as load
+from .registry import source as source
+from .registry import splits as splits
 from .simulator import simulate as simulate

@@ -6,13 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
-from nextact.datasets.base import Source
+from nextact.datasets.base import Source, Split
 from nextact.datasets.parsing import Item
-from nextact.errors import InputError
+from nextact.errors import InputError, by_interface
 from nextact.timeline import Dataset, Episode, Segment, Stream
 
+VERB_AND_NOUN = ("verb", "noun")
 _SLACK_SECONDS = 10
 
 
@@ -26,24 +27,37 @@ class Clip(NamedTuple):
 
 
 class Video(NamedTuple):
-    """A recording's rows in the order of the file. `subset` is its side of the authors' split."""
+    """A video's rows in the order of the file, with what its episode is to be given.
+
+    `subset` is its side of the authors' split. If it is a stretch of a longer video, `offset` is
+    where it starts there.
+    """
 
     clips: Sequence[Clip]
     duration: float | None = None
     goal: str | None = None
     group: str | None = None
     subset: str | None = None
+    offset: float | None = None
 
 
 class ClipSource(Source):
-    """A dataset whose `videos` keep every published row, and whose `data` is tidied from them."""
+    """A dataset of timed clips. A subclass defines `read_videos` in place of `read`.
+
+    Attributes:
+        held_out: The `subset` of the videos that are scored, which also names the one split.
+    """
+
+    held_out: ClassVar[str] = "val"
 
     @cached_property
     def videos(self) -> Mapping[str, Video]:
+        """Every row as published, by video. `data` differs from it where rows are odd."""
         return self.read_videos()
 
     @abstractmethod
-    def read_videos(self) -> Mapping[str, Video]: ...
+    def read_videos(self) -> Mapping[str, Video]:
+        """Read the labelled videos from the files. `videos` keeps the result."""
 
     def actions(self) -> Sequence[str] | None:
         """The authors' list of classes, in its order.
@@ -53,30 +67,39 @@ class ClipSource(Source):
         return None
 
     def parts(self) -> Mapping[str, Mapping[str, str]] | None:
+        """For each part of an action, such as "verb", its value for each action."""
         return None
 
-    def remarks(self) -> list[str]:
-        """Oddities that only this dataset has."""
+    def notes(self) -> list[str]:
+        """What is odd in these files, besides the rows that `episode_of` counts."""
         return []
 
     def read(self) -> Dataset:
         oddities: Counter[str] = Counter()
-        episodes = [tidy(name, video, oddities) for name, video in self.videos.items()]
+        episodes = [episode_of(name, video, oddities) for name, video in self.videos.items()]
         notes = [f"{oddity}: {count:,}." for oddity, count in oddities.items() if count]
         return Dataset(
-            episodes, actions=self.actions(), parts=self.parts(), notes=notes + self.remarks()
+            episodes, actions=self.actions(), parts=self.parts(), notes=notes + self.notes()
         )
 
+    def splits(self) -> list[Split]:
+        return [self.holding_out(self.held_out, self.in_subset(self.held_out))]
+
+    def clips(self) -> dict[str, Sequence[Clip]]:
+        """Each video's rows as published."""
+        return {name: video.clips for name, video in self.videos.items()}
+
     def in_subset(self, *subsets: str) -> list[str]:
+        """The videos on these sides of the authors' split."""
         return [name for name, video in self.videos.items() if video.subset in subsets]
 
-    def recording(self, episode: str) -> tuple[str, float | None]:
+    def feature_file(self, episode: str) -> tuple[str, float | None]:
         """The name of an episode's feature file, and its start there if it is only a stretch."""
         return episode, None
 
     def attach(self, data: Dataset, folder: Path, stream: str) -> Dataset:
         """These lists give a video's length roughly or not at all, so features may run on."""
-        places = {name: self.recording(name) for name in data}
+        places = {name: self.feature_file(name) for name in data}
         files = Dataset(Episode(file, None) for file in {file for file, _ in places.values()})
         files = super().attach(files, folder, stream)
 
@@ -88,10 +111,11 @@ class ClipSource(Source):
                 rows = rows.until(offset + episode.duration)[len(rows.until(offset)) :]
                 rows = Stream(rows.times - offset, rows.values)
             elif not self._spans(episode, seconds := float(rows.times.max(initial=0))):
+                remedy = by_interface(python="use attach_features", command="give --rate")
                 raise InputError(
                     f"The features of {file!r} in {folder} last {seconds:g} s at "
                     f"{self.stores[stream].rate:g} rows a second, but its labels last "
-                    f"{episode.duration:g} s. If these are not the published ones, give --rate."
+                    f"{episode.duration:g} s. If these are not the published ones, {remedy}."
                 )
             return episode.replace(streams={**episode.streams, stream: rows})
 
@@ -106,6 +130,58 @@ class ClipSource(Source):
         return ratio > 0.6 and (ratio < 1.6 or video is None or video.duration is None)
 
 
+class VerbNounSource(ClipSource):
+    """A dataset whose authors list verbs and nouns. An action is a pair, named as "take plate".
+
+    Attributes:
+        hidden_splits: The splits whose labels only a challenge's server has.
+    """
+
+    hidden_splits: ClassVar[Sequence[str]]
+
+    @abstractmethod
+    def hidden_videos(self, split: str) -> Mapping[str, Video]:
+        """The rows of one of `hidden_splits`, by video. Their actions are empty."""
+
+    @abstractmethod
+    def read_classes(self, part: str) -> list[str]:
+        """Read the names of the part "verb" or "noun", in order of id."""
+
+    @cached_property
+    def verbs(self) -> list[str]:
+        """The verbs in order of id."""
+        return self.read_classes("verb")
+
+    @cached_property
+    def nouns(self) -> list[str]:
+        """The nouns in order of id."""
+        return self.read_classes("noun")
+
+    @cached_property
+    def pair_of(self) -> dict[str, tuple[int, int]]:
+        """The verb id and noun id of each action that is labelled, in order of those."""
+        labelled = {clip.action for video in self.videos.values() for clip in video.clips}
+        return {action: pair for pair, action in self._names.items() if action in labelled}
+
+    def action_of(self, verb: int, noun: int) -> str:
+        """The name of the action with these ids."""
+        return self._names[verb, noun]
+
+    def parts(self) -> dict[str, dict[str, str]]:
+        return {
+            "verb": {action: self.verbs[verb] for action, (verb, _) in self.pair_of.items()},
+            "noun": {action: self.nouns[noun] for action, (_, noun) in self.pair_of.items()},
+        }
+
+    @cached_property
+    def _names(self) -> dict[tuple[int, int], str]:
+        return {
+            (verb_id, noun_id): f"{verb} {noun}"
+            for verb_id, verb in enumerate(self.verbs)
+            for noun_id, noun in enumerate(self.nouns)
+        }
+
+
 def clip_of(action: str, start: str | float, end: str | float, id: str = "") -> Clip:
     """A clip from the cells of a file, whose times must be numbers."""
     clip = Clip(action, float(start), float(end), id)
@@ -114,7 +190,7 @@ def clip_of(action: str, start: str | float, end: str | float, id: str = "") -> 
     return clip
 
 
-def tidy(name: str, video: Video, oddities: Counter[str]) -> Episode:
+def episode_of(name: str, video: Video, oddities: Counter[str]) -> Episode:
     """The episode of a video's rows, counting each one that had to be changed or left out."""
     length = math.inf if video.duration is None else video.duration
     segments = []
@@ -134,6 +210,7 @@ def tidy(name: str, video: Video, oddities: Counter[str]) -> Episode:
 
 
 def by_video(rows: Iterable[tuple[str, Item]]) -> dict[str, list[Item]]:
+    """Group `(video, item)` pairs by video, keeping their order."""
     grouped = defaultdict(list)
     for video, item in rows:
         grouped[video].append(item)

@@ -2,35 +2,33 @@
 
 import csv
 import io
-import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
+from xml.etree.ElementTree import ParseError
 
-from nextact.errors import InputError
-from nextact.readers.text_files import read_text
+from nextact.readers import text_files
+from nextact.readers.text_files import expecting, read_text
 
 Item = TypeVar("Item")
 
-_MISREAD = (AttributeError, LookupError, SyntaxError, TypeError, ValueError, csv.Error)
-
 
 @contextmanager
-def published_layout(path: Path) -> Iterator[None]:
-    """Blame `path` for whatever the block fails to find in it."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (*_MISREAD, RecursionError) as error:
-        raise _damaged(path, error) from error
+def published_layout(where: object) -> Iterator[None]:
+    """Blame the file or row `where` for whatever the block fails to find in it."""
+    with expecting("its authors publish it", where):
+        try:
+            yield
+        except (csv.Error, ParseError) as error:
+            raise ValueError(error) from error
 
 
 def parse_json(path: Path, parse: Callable[[Any], Item]) -> Item:
+    """`parse` the value that a JSON file holds."""
     with published_layout(path):
-        return parse(json.loads(read_text(path)))
+        return parse(text_files.parse_json(read_text(path), path))
 
 
 def parse_lines(path: Path, parse: Callable[[str], Item]) -> list[Item]:
@@ -50,8 +48,9 @@ def parse_table(path: Path, parse: Callable[[dict[str, str]], Item]) -> list[Ite
 def in_order(path: Path, numbered: Iterable[tuple[int, str]], first: int = 0) -> list[str]:
     """Class names by their ids, which must count up from `first` with none missing."""
     classes = sorted(numbered)
-    if [number for number, _ in classes] != list(range(first, first + len(classes))):
-        raise _damaged(path, ValueError(f"its ids do not count up from {first}"))
+    with published_layout(path):
+        if [number for number, _ in classes] != list(range(first, first + len(classes))):
+            raise ValueError(f"its ids do not count up from {first}")
     return distinct([name for _, name in classes])
 
 
@@ -69,11 +68,8 @@ def _each(
         try:
             if row:
                 items.append(parse(row))
-        except _MISREAD as error:
-            raise _damaged(f"{path}, row {number}", error) from error
+        except Exception:
+            # Entered only here, since entering it for every row would slow the reading.
+            with published_layout(f"{path}, row {number}"):
+                raise
     return items
-
-
-def _damaged(place: object, error: Exception) -> InputError:
-    cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
-    return InputError(f"{place} is not as its authors publish it: {cause}. Download it again.")

@@ -43,7 +43,7 @@ MEDIAN_SECONDS = {
 }
 DURATION_SIGMA = 0.2
 PACE_SIGMA = 0.15
-PAUSE_CHANCE = 0.3
+PAUSE_PROBABILITY = 0.3
 PAUSE_MEDIAN_SECONDS = 3.0
 PAUSE_SIGMA = 0.5
 
@@ -58,8 +58,20 @@ STREAM_NOISE = 1.0
 def simulate(episodes: int = 60, seed: int = 0, features: bool = False) -> Dataset:
     """Simulate the assembly of lamps and fans, with products as goals and operators as groups.
 
-    `features` adds the stream "sensors", a noisy signature of the current action, and changes no
-    label. Signatures are the same for every seed, so one seed can test a model fitted on another.
+    Args:
+        episodes: How many units are assembled.
+        seed: The same seed gives the same episodes, and more episodes only add to them.
+        features: Add the stream "sensors", a noisy signature of the current action, and change no
+            label. Signatures are the same for every seed, so one seed can test a model fitted on
+            another.
+
+    Returns:
+        Episodes named "unit-001" and so on, marked as simulated.
+
+    Examples:
+        >>> data = simulate(episodes=3, features=True)
+        >>> list(data), list(data["unit-001"].streams)
+        (['unit-001', 'unit-002', 'unit-003'], ['sensors'])
     """
     if episodes < 1:
         raise InputError(f"Cannot simulate {episodes} episodes. Ask for at least one.")
@@ -73,7 +85,7 @@ def _episode(number: int, seed: int, features: bool) -> Episode:
     segments: list[Segment] = []
     now = 0.0
     for action in _steps(product, rng):
-        if segments and rng.random() < PAUSE_CHANCE:
+        if segments and rng.random() < PAUSE_PROBABILITY:
             now += pace * PAUSE_MEDIAN_SECONDS * rng.lognormal(sigma=PAUSE_SIGMA)
         end = now + pace * MEDIAN_SECONDS[action] * rng.lognormal(sigma=DURATION_SIGMA)
         segments.append(Segment(action, round(now, 2), round(end, 2)))
@@ -111,5 +123,5 @@ def _sensors(segments: list[Segment], duration: float, rng: np.random.Generator)
     return Stream.at_rate(rows.astype(np.float32), STREAM_RATE)
 
 
-def _draw(chances: dict[str, float], rng: np.random.Generator) -> str:
-    return str(rng.choice(list(chances), p=list(chances.values())))
+def _draw(probabilities: dict[str, float], rng: np.random.Generator) -> str:
+    return str(rng.choice(list(probabilities), p=list(probabilities.values())))

@@ -1,14 +1,17 @@
 """`bench`, on simulated files in a published layout."""
 
+import inspect
 import json
+from dataclasses import fields, replace
 from typing import ClassVar
 
 import pytest
 
 import nextact
-from nextact import datasets
-from nextact.evaluation.benchmarks import listing, prepare
-from nextact.evaluation.published import published
+from nextact import InputError, datasets
+from nextact.datasets.benchmark import BenchmarkOptions
+from nextact.evaluation import survey
+from nextact.evaluation.benchmarks import prepare
 from nextact.tasks import TASKS
 
 
@@ -93,7 +96,7 @@ def test_a_folder_is_the_published_store_unless_more_is_said_of_it(bench, kitche
 
 
 def test_validation_leaves_the_test_videos_alone(kitchen):
-    setup = prepare("breakfast", folder=kitchen, validate=3)
+    setup = prepare("breakfast", data=kitchen, validate=3)
     assert (len(setup.folds), setup.references) == (12, [])
     for name, train, _ in datasets.splits("breakfast", kitchen):
         inner = [fold for fold in setup.folds if fold.name.startswith(name)]
@@ -113,8 +116,8 @@ def test_validation_leaves_the_test_videos_alone(kitchen):
     ],
 )
 def test_any_departure_sets_every_published_row_apart(kitchen, options, reason):
-    references = prepare("breakfast", folder=kitchen, **options).references
-    assert len(references) == len(published("breakfast", "segments"))
+    references = prepare("breakfast", data=kitchen, **options).references
+    assert len(references) == len(datasets.DATASETS["breakfast"].published_rows())
     assert all(row.apart for row in references)
     assert reason in next(row.apart for row in references if row.method == "Ke et al.")
 
@@ -193,6 +196,63 @@ def test_a_mistake_gets_one_message(cli, kitchen, arguments, message):
     assert message in err
 
 
+def test_bench_spells_out_every_option_with_its_default():
+    keywords = inspect.signature(nextact.bench).parameters
+    for field in fields(BenchmarkOptions):
+        assert keywords[field.name].default == field.default
+    assert all(f"    {name}: " in nextact.bench.__doc__ for name in keywords)
+
+
+def test_a_number_of_folds_must_be_the_datasets_own(kitchen):
+    assert len(prepare("breakfast", data=kitchen, folds=4).folds) == 4
+    assert [f.name for f in prepare("breakfast", data=kitchen, folds=[4]).folds] == ["split4"]
+    for count in (0, 1, 5):
+        with pytest.raises(InputError, match=r"folds at 4\. Give folds=\[n\] .* validate="):
+            nextact.bench("breakfast", data=kitchen, folds=count)
+
+
+def test_a_dataset_of_ones_own_is_sent_to_evaluate():
+    own = datasets.simulate(2)
+    with pytest.raises(InputError, match=r"use nextact\.evaluate"):
+        nextact.bench("breakfast", data=own)
+    with pytest.raises(InputError, match=r"use nextact\.evaluate"):
+        nextact.bench(own)
+
+
+def test_only_an_unpublished_protocol_is_sampled_unless_asked(kitchen, monkeypatch, tmp_path):
+    monkeypatch.setattr("nextact.evaluation.benchmarks.setup.SAMPLE", 5)
+    setup = prepare("breakfast", "next-action", data=kitchen, folds=[1])
+    every = len(setup.protocols[0].queries(setup.folds[0].test))
+    for options, count in (({}, 5), ({"sample": None}, every), ({"sample": 0}, every)):
+        assert setup.run("prior", **options).rows[0].queries == count
+        assert setup.write_queries(tmp_path / "queries.jsonl", **options) == count
+    assert nextact.bench("breakfast", "prior", data=kitchen).rows[0].queries == 32
+    with pytest.raises(InputError, match="cannot be 'all'"):
+        setup.run("prior", sample="all")
+
+
+def test_no_model_is_the_benchmarks_default(kitchen):
+    setup = prepare("breakfast", data=kitchen, folds=[1], length="given")
+    assert setup.run(sample=1).rows[0].model == "semimarkov"
+    other = replace(setup, benchmark=setup.benchmark._replace(model="prior"))
+    assert [row.model for row in other.run([None, "markov"]).rows] == ["prior", "markov"]
+    with pytest.raises(InputError, match="list of models is empty"):
+        setup.run([])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"fold": [1]}, "Did you mean 'folds'"),
+        ({"give_goal": True}, "give_goal= is for planning"),
+        ({"features": "absent", "streams": ["i3d", "i3d"]}, "give their folder with features="),
+    ],
+)
+def test_a_mistake_in_python_names_the_keyword(kitchen, options, message):
+    with pytest.raises(InputError, match=message):
+        nextact.bench("breakfast", "prior", data=kitchen, **options)
+
+
 def test_sentences_default_to_a_model_that_can_take_them(real_data):
     pytest.importorskip("nltk")
     row = nextact.bench("youcook2", sample=20).rows[0]
@@ -200,8 +260,9 @@ def test_sentences_default_to_a_model_that_can_take_them(real_data):
 
 
 def test_the_listing():
-    rows = listing()
+    rows = survey.benchmarks(datasets.DATASETS)
     assert [row.dataset for row in rows if row.main] == list(datasets.DATASETS)
     assert [row.task for row in rows if row.dataset == "breakfast"] == list(TASKS)
-    with_results = {(r.dataset, r.task) for name in datasets.DATASETS for r in published(name)}
+    sources = datasets.DATASETS.items()
+    with_results = {(name, row.task) for name, source in sources for row in source.published_rows()}
     assert with_results <= {(row.dataset, row.task) for row in rows if row.published}

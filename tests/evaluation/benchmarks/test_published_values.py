@@ -12,10 +12,10 @@ import pytest
 
 import nextact
 from nextact import datasets, metrics
-from nextact.datasets.jaad import CROSSING
+from nextact.datasets.protocols import ListedPlans
+from nextact.datasets.public.jaad import CROSSING
 from nextact.evaluation.benchmarks import prepare
-from nextact.evaluation.benchmarks.settings import ListedPlans
-from nextact.evaluation.published import MOC_CELLS
+from nextact.evaluation.benchmarks.references import MOC_CELLS
 from nextact.evaluation.rows import judge_fold
 from nextact.tasks import Classes, Occurs
 from nextact.tasks.classes import mask_of
@@ -138,7 +138,7 @@ def test_future_verbs_from_past_counts():
 @cache
 def planning_data(dataset):
     source = datasets.source(dataset)
-    return {name: video.clips for name, video in source.videos.items()}, source.splits()[0]
+    return source.clips(), source.splits()[0]
 
 
 def plans_of(dataset, steps):
@@ -231,12 +231,12 @@ def test_crosstask_finds_its_absent_videos_in_the_reference_windows(real_data, t
         (tmp_path / folder).mkdir(parents=True)
     for name in ("crosstask_release", "splits/pdpp/train_list.json", "splits/pdpp/test_list.json"):
         (tmp_path / name).symlink_to(real / name)
-    without = prepare("crosstask", folder=tmp_path)
+    without = prepare("crosstask", data=tmp_path)
     assert any("where the published ones give 4,531" in note for note in without.notes)
     assert all(row.apart for row in without.references)
     packed = (real / lists / "test_list_3_133.json.gz").read_bytes()
     (tmp_path / lists / "test_list_3_133.json").write_bytes(gzip.decompress(packed))
-    assert len(queries_of(prepare("crosstask", folder=tmp_path))) == 4531
+    assert len(queries_of(prepare("crosstask", data=tmp_path))) == 4531
 
 
 def test_thumos_steps_and_repeating_the_true_label():

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.error import HTTPError, URLError
 from urllib.request import Request, urlopen
 
-from nextact.errors import NextactError
+from nextact.errors import NextactError, option
 from nextact.limits import Limit
 from nextact.utils.progress import progress
 
@@ -45,7 +45,7 @@ def transfer(url: str, file: Path) -> None:
         if not (have and error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE):
             raise DownloadError(
                 f"{url} answered {error.code} {error.reason}. Try again later, or from another "
-                "network, or give a --mirror."
+                f"network, or give a {option('mirror')}."
             ) from error
     except URLError as error:
         raise DownloadError(f"Cannot reach {url}: {error.reason}. Check the connection.") from error

@@ -1,6 +1,5 @@
-"""The published benchmarks: their splits, settings and results, on top of the protocols."""
+"""Running the benchmarks that the public datasets declare, among their published results."""
 
 from nextact.evaluation.benchmarks.setup import Setup, bench, prepare
-from nextact.evaluation.benchmarks.table import Benchmark, listing
 
-__all__ = ["Benchmark", "Setup", "bench", "listing", "prepare"]
+__all__ = ["Setup", "bench", "prepare"]

@@ -1,39 +1,51 @@
-"""Making a benchmark ready to run: its folds, inputs, protocols and published results."""
+"""Making a benchmark ready to run, and running it."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from nextact import datasets
 from nextact.datasets import Source, Split
 from nextact.datasets.base import with_streams
-from nextact.datasets.framewise import Framewise
-from nextact.datasets.jaad import JAAD
-from nextact.errors import InputError, unknown
-from nextact.evaluation.benchmarks.crossing import CONSTANT_ANSWERS
-from nextact.evaluation.benchmarks.references import missed_count, references
-from nextact.evaluation.benchmarks.settings import Choices, Length
-from nextact.evaluation.benchmarks.table import Benchmark, find
-from nextact.evaluation.cross_validation import settings_for
+from nextact.datasets.benchmark import Benchmark, BenchmarkOptions, Inputs, Length
+from nextact.datasets.registry import source_class
+from nextact.errors import InputError
+from nextact.evaluation.benchmarks.constant_goal import ConstantGoal
+from nextact.evaluation.benchmarks.options import chosen_splits, settled
+from nextact.evaluation.benchmarks.references import query_mismatch, references
 from nextact.evaluation.folds import Fold, held_out_folds
 from nextact.evaluation.query_files import write_queries
 from nextact.evaluation.result import Reference, Result
-from nextact.evaluation.runner import INPUTS, Entrant, run
-from nextact.tasks import Protocol, Query
-from nextact.timeline import Dataset, Episode
+from nextact.evaluation.runner import Entrant, run, settings_for
+from nextact.models import DEFAULT_MODEL
+from nextact.models.factory import ModelLike
+from nextact.tasks import FutureSegments, Planning, Protocol, Sequences, protocols_for
+from nextact.timeline import Dataset
 from nextact.utils.files import PathLike
 
 # A folder of the published features, or a function that gives episodes streams of your own.
 Features = PathLike | Callable[[Dataset], Dataset]
+Sample = int | Literal["auto"] | None
 
-_RECOGNISED = (("breakfast", "segments"), ("50salads", "segments"), ("crosstask", "planning"))
+# How many cuts are asked about by default, where no published protocol asks about them all.
+SAMPLE = 10_000
 
 
 @dataclass(frozen=True)
 class Setup:
-    """All that a benchmark fixes. Any model, or a file of predictions, can be scored on it."""
+    """All that a benchmark fixes, from `prepare`. Any number of models can be scored on it.
+
+    Attributes:
+        benchmark: What the dataset declares about this task.
+        title: The dataset, its variant and the splits that are run.
+        protocols: How the task is asked. Each gives one table.
+        folds: What is trained on and what is scored.
+        inputs: What a model sees: "labels", "inferred", "features" or "labels+features".
+        references: The published results for the first protocol, best first.
+        notes: What a reader of the scores should know about the data.
+    """
 
     benchmark: Benchmark
     title: str
@@ -45,39 +57,68 @@ class Setup:
 
     def run(
         self,
-        models: Sequence[Any],
-        settings: Mapping[str, Any],
+        models: ModelLike | Sequence[ModelLike] | None = None,
+        settings: Mapping[str, Any] | None = None,
         *,
-        sample: int | None = None,
+        sample: Sample = "auto",
         seed: int = 0,
         keep: bool = False,
     ) -> Result:
-        """Fit and score each model, or the default one if there is none."""
-        models = models or [self.benchmark.model]
+        """Fit and score models on every fold.
+
+        Args:
+            models: A model or a list of them, as for `bench`. None is the benchmark's default.
+            settings: Go to the constructor of each model that takes them.
+            sample: Ask at no more than so many cuts, as for `bench`.
+            seed: Draws that sample, and seeds the models and the bootstrap.
+            keep: Hold on to the fitted models and their predictions, in `result.rows[i].folds`.
+
+        Returns:
+            The scores, among the published results.
+        """
+        chosen = self._chosen(models)
         entrants = [
             Entrant(model, self.inputs, own)
-            for model, own in zip(models, settings_for(models, settings), strict=True)
+            for model, own in zip(chosen, settings_for(chosen, settings or {}), strict=True)
         ]
-        entrants += CONSTANT_ANSWERS * (self.benchmark.dataset == JAAD.name)
+        entrants += [
+            Entrant(ConstantGoal, self.inputs, {"answer": goal}, f"always {goal}", baseline=True)
+            for goal in self.benchmark.constant_goals
+        ]
         cap = self.cap(sample)
         result = run(
             self.protocols, self.folds, entrants, title=self.title, seed=seed, cap=cap, keep=keep
         )
         return self.among_published(result)
 
-    def write_queries(self, path: PathLike, *, sample: int | None = None, seed: int = 0) -> int:
-        """Write the first protocol's queries, for `nextact score`. Returns how many there are."""
+    def write_queries(self, path: PathLike, *, sample: Sample = "auto", seed: int = 0) -> int:
+        """Write the first protocol's queries, to be answered elsewhere for `nextact score`.
+
+        Args:
+            path: The JSON Lines file to write.
+            sample: Ask at no more than so many cuts, as for `bench`.
+            seed: Draws that sample.
+
+        Returns:
+            The number of queries.
+        """
         return write_queries(
             path, self.protocols[0], self.folds,
             title=self.title, inputs=self.inputs, cap=self.cap(sample), seed=seed,
         )  # fmt: skip
 
-    def cap(self, sample: int | None) -> int | None:
-        """How many cuts to ask about: `sample`, where 0 is all, or else the benchmark's default."""
-        return self.benchmark.sample if sample is None else sample
+    def cap(self, sample: Sample) -> int | None:
+        """The number of cuts that `sample` means on this benchmark, with 0 or None for all."""
+        if sample == "auto":
+            return None if self.benchmark.published else SAMPLE
+        if isinstance(sample, str):
+            raise InputError(
+                f"The sample cannot be {sample!r}. Give a number, 'auto', or None for all."
+            )
+        return sample
 
     def among_published(self, result: Result) -> Result:
-        """Add the notes, and the published results if the result's first table is theirs."""
+        """Add the notes to `result`, and the published results if its first table is theirs."""
         result.notes[:0] = self.notes
         if result.rows[0].protocol is self.protocols[0]:
             sampled = result.remarks(self.protocols[0])
@@ -90,93 +131,118 @@ class Setup:
             )
         return result
 
+    def _chosen(self, models: ModelLike | Sequence[ModelLike] | None) -> list[Any]:
+        if not (chosen := list(models) if isinstance(models, list | tuple) else [models]):
+            raise InputError("The list of models is empty. Give at least one.")
+        default = self.benchmark.model or DEFAULT_MODEL
+        return [default if model is None else model for model in chosen]
+
 
 def prepare(
     dataset: str,
     task: str | None = None,
     *,
-    inputs: str | None = None,
-    folder: PathLike | None = None,
-    variant: str | None = None,
     features: Features | None = None,
     streams: Sequence[str] = (),
-    folds: Sequence[int] = (),
-    validate: int = 0,
-    steps: int | None = None,
-    futures: int = 0,
-    length: Length = "both",
-    give_goal: bool = False,
     read_features: bool = True,
+    **options: Any,
 ) -> Setup:
-    """Read a dataset and set up one of its tasks. The options are those of `bench`.
+    """Read a public dataset once, and set up one of its benchmarks for any number of runs.
 
-    Writing queries and scoring a file run no model, so they need not `read_features`.
+    Args:
+        dataset: A name from `nextact list benchmarks`.
+        task: Another task than the dataset's best-known one.
+        features: A folder of the published features, or a function that adds your own.
+        streams: Which of the published feature streams to use.
+        read_features: False leaves the features unread, which is enough for writing queries.
+        options: `inputs`, `data`, `variant`, `folds`, `validate`, `steps`, `futures`, `length` and
+            `give_goal`, as for `bench`.
+
+    Raises:
+        InputError: A file is missing or damaged, or an option does not suit the benchmark.
+
+    Examples:
+        Choosing a setting without looking at the test videos:
+
+        >>> setup = prepare("breakfast", validate=3, folds=[1])  # doctest: +SKIP
+        >>> [setup.run("segment-rnn", {"width": w}).headline for w in (64, 128)]  # doctest: +SKIP
     """
-    benchmark = find(dataset, task)
-    inputs = _inputs(benchmark, inputs, bool(features or streams), validate)
-    choices = Choices(benchmark.task, "features" in inputs, steps, futures, length, give_goal)
-    choices.check()
-    source = datasets.source(dataset, folder, variant=_variant(benchmark, variant, inputs))
+    asked = BenchmarkOptions(task, **options)
+    if isinstance(dataset, Dataset) or isinstance(asked.data, Dataset):
+        raise InputError(
+            "A benchmark reads a public dataset, by its name and folder. To score models on a "
+            "Dataset of your own, use nextact.evaluate."
+        )
+    reader = source_class(dataset)
+    benchmark = reader.benchmark(task)
+    asked = settled(asked, reader, benchmark, bool(features or streams))
+    inputs = str(asked.inputs)
+    source = datasets.source(dataset, asked.data, variant=asked.variant)
     published = source.splits()
-    splits = [_fold(published, number) for number in dict.fromkeys(folds)] or published
+    splits = chosen_splits(published, asked.folds)
     if callable(features) and read_features:
         splits = with_streams(splits, features)
     elif not callable(features) and "features" in inputs and read_features:
         splits = source.with_features(splits, Path(features) if features else None, streams)
     notes = list(splits[0].test.notes)
 
-    made = [fold for split in splits for fold in _folds(source, split, inputs, validate)]
-    protocols = benchmark.protocols(source, choices, splits[0].train)
-    tested = {name: episode for fold in made for name, episode in fold.test.items()}
-    if reason := protocols[0].unsuited(splits[0].test.with_episodes(tested.values())):
+    folds = [fold for split in splits for fold in _folds(source, split, inputs, asked.validate)]
+    protocols = source.protocols(asked) if benchmark in source.benchmarks else None
+    protocols = protocols or _as_in_evaluate(benchmark.task, splits[0].train, asked)
+    tested = [episode for fold in folds for episode in fold.test.values()]
+    distinct = {episode.id: episode for episode in tested}
+    if reason := protocols[0].unsuited(splits[0].test.with_episodes(distinct.values())):
         raise InputError(f"{benchmark.task} cannot be scored on {dataset}: {reason}.")
     names = [split.name for split in splits]
     title = f"{dataset}{f' ({source.variant})' * bool(source.variant)}: {', '.join(names)}"
 
-    if validate:
-        title += f", on {validate} validation folds of the training data"
-        return Setup(benchmark, title, protocols, made, inputs, [], notes)
+    if asked.validate:
+        title += f", on {asked.validate} validation folds of the training data"
+        return Setup(benchmark, title, protocols, folds, inputs, [], notes)
     if not benchmark.published:
         notes.append(f"No setting of this task is published for {dataset}; this is nextact's.")
     departure = None
     if len(splits) < len(published):
         departure = f"The mean of all {len(published)} folds"
-    elif give_goal or length == "hidden":
-        departure = "Not told the goal" if give_goal else "Told the video's length"
-    elif missed := missed_count(benchmark, source, protocols[0], made):
+    elif asked.give_goal or asked.length == "hidden":
+        departure = "Not told the goal" if asked.give_goal else "Told the video's length"
+    elif mismatch := query_mismatch(benchmark, source, protocols[0], tested):
         departure = "Scored on other queries"
-        notes.append(missed)
-    rows = references(benchmark, source, protocols[0], names, departure)
-    return Setup(benchmark, title, protocols, made, inputs, rows, notes)
+        notes.append(mismatch)
+    rows = references(source, protocols[0], names, departure)
+    return Setup(benchmark, title, protocols, folds, inputs, rows, notes)
 
 
 def bench(
     dataset: str,
-    model: Any = (),
+    model: ModelLike | Sequence[ModelLike] | None = None,
     *,
     task: str | None = None,
-    inputs: str | None = None,
+    inputs: Inputs | None = None,
     data: PathLike | None = None,
     variant: str | None = None,
     features: Features | None = None,
     streams: Sequence[str] = (),
-    folds: Sequence[int] = (),
+    folds: int | Sequence[int] = (),
     validate: int = 0,
     steps: int | None = None,
     futures: int = 0,
     length: Length = "both",
     give_goal: bool = False,
-    sample: int | None = None,
+    sample: Sample = "auto",
     seed: int = 0,
     keep: bool = False,
     **settings: Any,
 ) -> Result:
-    """Fit and score a model on a public dataset, among the published results.
+    """Fit and score a model on a public dataset by its protocol, among the published results.
+
+    For your own data, use `evaluate`.
 
     Args:
+        dataset: A name from `nextact list benchmarks`. `nextact download` gets its files.
         model: A name, `package.module:Class`, class, instance or function, or a list of them.
-            The default is "semimarkov", or for YouCook2's sentences "retrieval".
-        task: The default is the dataset's best-known task.
+            None is the default model, or "retrieval" where the actions are sentences.
+        task: Another task than the dataset's best-known one.
         inputs: "labels" (the true past), "inferred" (recognised labels), "features" or
             "labels+features". The default is features where some are named, and else labels.
         data: The dataset's folder, if not `datasets.default_folder(dataset)`.
@@ -184,7 +250,8 @@ def bench(
         features: The folder of the published features, if not within the dataset's; or a function
             that takes a `Dataset` and returns it with streams of your own.
         streams: Which of the published feature streams to use.
-        folds: Run only these folds, numbered from 1.
+        folds: A list of the folds to run, numbered from 1; by default all. A number says how many
+            folds there are, and so must be the dataset's own count.
         validate: Leave the test data alone, and cross-validate in so many folds of each fold's
             training data. Choose settings this way.
         steps: The length of a plan, or of a list of future actions.
@@ -192,65 +259,55 @@ def bench(
         length: Whether a model of segments is told the video's length: "given", as published,
             "hidden", or "both".
         give_goal: Tell a planner the true goal, which is an oracle.
-        sample: Ask at no more than so many cuts, drawn by `seed`; 0 for all.
+        sample: Ask at no more than so many cuts; 0 or None for all. "auto" is all of them under a
+            published protocol, and 10,000 otherwise.
+        seed: Draws that sample, and seeds the models and the bootstrap.
         keep: Hold on to the fitted models and their predictions, in `result.rows[i].folds`.
         settings: Go to the constructor of each model that takes them.
+
+    Returns:
+        The scores. Print it for the tables; `headline` is the first model's main score.
+
+    Raises:
+        InputError: A file is missing or damaged, or an option does not suit the benchmark.
+
+    Examples:
+        >>> import nextact
+        >>> result = nextact.bench("breakfast", ["semimarkov", "markov"])  # doctest: +SKIP
+        >>> result.headline, result.rows[0].interval()  # doctest: +SKIP
     """
-    setup = prepare(
-        dataset, task, inputs=inputs, folder=data, variant=variant, features=features,
-        streams=streams, folds=folds, validate=validate, steps=steps, futures=futures,
-        length=length, give_goal=give_goal,
-    )  # fmt: skip
-    models = model if isinstance(model, list | tuple) else [model]
-    return setup.run(models, settings, sample=sample, seed=seed, keep=keep)
+    arguments = locals()
+    options = {field.name: arguments[field.name] for field in fields(BenchmarkOptions)}
+    setup = prepare(dataset, features=features, streams=streams, **options)
+    # Refuses a misspelt keyword as such, where `run` would take it for a model's setting.
+    settings_for(setup._chosen(model), settings, inspect.getfullargspec(bench).kwonlyargs)
+    return setup.run(model, settings, sample=sample, seed=seed, keep=keep)
 
 
-def _inputs(benchmark: Benchmark, inputs: str | None, named: bool, validate: int) -> str:
-    only_features = benchmark.dataset == JAAD.name
-    inputs = inputs or ("features" if named or only_features else "labels")
-    if inputs not in INPUTS:
-        raise unknown("kind of input", inputs, INPUTS)
-    if named and "features" not in inputs:
-        raise InputError(f"Features are named, but the inputs are {inputs}. Give one or the other.")
-    if only_features and inputs != "features":
-        raise InputError("JAAD has no past labels to forecast from. Give --inputs features.")
-    if inputs == "inferred" and benchmark[:2] not in _RECOGNISED:
-        known = ", ".join(f"{dataset} ({task})" for dataset, task in _RECOGNISED)
-        raise InputError(f"Recognised labels are published only for {known}. Choose other inputs.")
-    if inputs == "inferred" and validate:
-        raise InputError("Recognised labels exist only for test videos. Validate on other inputs.")
-    return inputs
-
-
-def _variant(benchmark: Benchmark, variant: str | None, inputs: str) -> str | None:
-    needed = "kepp" if benchmark.task == "planning" and inputs == "inferred" else benchmark.variant
-    if needed and variant not in (None, needed):
-        raise InputError(f"This benchmark uses the variant {needed}. Leave out --variant.")
-    return variant or needed
-
-
-def _fold(splits: Sequence[Split], number: int) -> Split:
-    if not 1 <= number <= len(splits):
-        raise InputError(f"There is no fold {number}. Give one from 1 to {len(splits)}.")
-    return splits[number - 1]
+def _as_in_evaluate(task: str, data: Dataset, options: BenchmarkOptions) -> list[Protocol]:
+    """The protocols that `evaluate` would choose for this data, with the options applied."""
+    protocols: list[Protocol] = []
+    features = "features" in str(options.inputs)
+    for told in options.lengths_told:
+        for protocol in protocols_for(task, data, features=features, length=told):
+            if isinstance(protocol, Planning | Sequences):
+                protocol = replace(protocol, steps=options.steps_or(protocol.steps))
+            if isinstance(protocol, Planning | FutureSegments):
+                protocol = replace(protocol, samples=options.futures)
+            if isinstance(protocol, Planning):
+                protocol = replace(protocol, give_goal=options.give_goal)
+            protocols += [protocol] * (protocol not in protocols)
+    return protocols
 
 
 def _folds(source: Source, split: Split, inputs: str, validate: int) -> list[Fold]:
     def fold(train: Dataset, test: Dataset, name: str) -> Fold:
         if "features" in inputs and any(episode.streams for episode in train.values()):
-            test = test.subset(video for video in test if test[video].streams)
-        # JAAD's windows of one video overlap, so an interval must draw them together.
-        return Fold(train, test, name, resample_groups=isinstance(source, JAAD))
+            test = test.subset(episode for episode in test if test[episode].streams)
+        recognised = source.recogniser(split) if inputs == "inferred" else None
+        return Fold(train, test, name, recognised, resample_groups=source.resample_groups)
 
     if validate:
         inner, _ = held_out_folds(split.train, validate, seed=0)
         return [fold(each.train, each.test, f"{split.name}/{each.name}") for each in inner]
-    if inputs == "inferred" and isinstance(source, Framewise):
-        decoded = cache(partial(source.recognised, split))
-
-        def recognised(query: Query) -> Episode:
-            share = query.now / split.test[query.episode].duration
-            return decoded(round(share, 1))[query.episode]
-
-        return [Fold(split.train, split.test, split.name, recognised)]
     return [fold(split.train, split.test, split.name)]

@@ -1,21 +1,6 @@
-"""Challenge files of EPIC-KITCHENS 55 and 100 and of Ego4D: written, checked and scored."""
+"""The files of public challenges: written, checked and scored."""
 
-from nextact.evaluation.submissions.files import (
-    Submission,
-    WrongIdsError,
-    check_submission,
-    is_challenge_file,
-    score_submission,
-    write_submission,
-)
-from nextact.evaluation.submissions.predicting import predict_submission
+import lazy_loader
 
-__all__ = [
-    "Submission",
-    "WrongIdsError",
-    "check_submission",
-    "is_challenge_file",
-    "predict_submission",
-    "score_submission",
-    "write_submission",
-]
+# The names are listed in __init__.pyi, and each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,9 +10,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
-from nextact.datasets.clips import Clip, Video
-from nextact.datasets.ego4d import Ego4D
-from nextact.datasets.epic import Epic
+from nextact.datasets.clips import Clip, VerbNounSource, Video
 from nextact.errors import InputError, unknown
 from nextact.tasks import Classes, Protocol, Query
 from nextact.utils.arrays import Array, Ints
@@ -25,7 +23,7 @@ Decoded = TypeVar("Decoded")
 Predictions = dict[str, Array]
 
 
-class Key:
+class JsonKey:
     """A key of a JSON object that equals no other, so that a repeated one is not lost."""
 
     __slots__ = ("text",)
@@ -34,10 +32,10 @@ class Key:
         self.text = text
 
 
-Entries = dict[Key, msgspec.Raw]
+Entries = dict[JsonKey, msgspec.Raw]
 
 
-class Question(NamedTuple):
+class ChallengeQuery(NamedTuple):
     """One id of a split: the rows that a model is shown, if fixed, and those that it is asked."""
 
     id: str
@@ -47,28 +45,38 @@ class Question(NamedTuple):
 
 
 class Challenge(ABC):
-    hidden_splits: ClassVar[tuple[str, ...]]
+    """A dataset's public leaderboard, as far as its files go.
+
+    Attributes:
+        source: The dataset's reader.
+        protocol: What a model is asked.
+        measure: What the scores are, in words.
+        headline: The score that stands for the rest.
+    """
+
     protocol: ClassVar[Protocol]
-    # What the scores are, and the one that stands for the rest.
     measure: ClassVar[str]
     headline: ClassVar[str]
 
-    source: Epic | Ego4D
+    source: VerbNounSource
 
     def __init__(self, source: Any) -> None:
         self.source = source
         self.pairs_of = cache(self._look_up_pairs)
 
     def videos(self, split: str) -> Mapping[str, Video]:
+        """The rows of a split, by video."""
         if split == VALIDATION:
             return {name: self.source.videos[name] for name in self.source.in_subset(split)}
-        if split not in self.hidden_splits:
-            raise unknown(f"split of {self.source.name}", split, (VALIDATION, *self.hidden_splits))
-        return self.hidden_videos(split)
+        if split not in (hidden := self.source.hidden_splits):
+            raise unknown(f"split of {self.source.name}", split, (VALIDATION, *hidden))
+        return self.source.hidden_videos(split)
 
-    def expected(self, questions: list[Question], given: Collection[str]) -> list[Question]:
-        """The questions that a file with these ids must answer."""
-        return questions
+    def expected(
+        self, queries: list[ChallengeQuery], given: Collection[str]
+    ) -> list[ChallengeQuery]:
+        """The queries that a file with these ids must answer."""
+        return queries
 
     def header(self, split: str, sls: Sequence[int] | None) -> dict[str, object]:
         """What a file declares beside its rows."""
@@ -88,13 +96,11 @@ class Challenge(ABC):
         return {column: np.array(values) for column, values in columns.items()}
 
     @abstractmethod
-    def hidden_videos(self, split: str) -> Mapping[str, Video]: ...
+    def queries(self, split: str) -> list[ChallengeQuery]:
+        """Every id of a split."""
 
     @abstractmethod
-    def questions(self, split: str) -> list[Question]: ...
-
-    @abstractmethod
-    def query(self, question: Question) -> Query:
+    def model_query(self, query: ChallengeQuery) -> Query:
         """Where a model's past is cut, and which labels it holds."""
 
     @abstractmethod
@@ -114,8 +120,8 @@ class Challenge(ABC):
         """Check the rows, and gather them in order."""
 
     @abstractmethod
-    def score(self, questions: list[Question], rows: Predictions) -> dict[str, float]:
-        """Scores as shares."""
+    def score(self, queries: list[ChallengeQuery], rows: Predictions) -> dict[str, float]:
+        """The scores by name, from 0 to 1."""
 
     def _look_up_pairs(self, actions: tuple[str, ...]) -> Ints:
         """(actions, 2): the id of each one's verb and noun."""
@@ -128,7 +134,7 @@ class Challenge(ABC):
 
 
 def decode(content: bytes | msgspec.Raw, kind: type[Decoded], place: object, rule: str) -> Decoded:
-    """`rule` says what is expected, in case the content is something else."""
+    """JSON as a value of `kind`. If it is something else, the error gives `place` and `rule`."""
     try:
         return msgspec.json.decode(content, type=kind, dec_hook=_key)
     except msgspec.ValidationError as error:
@@ -141,7 +147,10 @@ def decode(content: bytes | msgspec.Raw, kind: type[Decoded], place: object, rul
 
 
 def array_of(rows: Predictions, name: str, shape: tuple[int | None, ...], kinds: str) -> Array:
-    """One array of a user's predictions. `shape` is that of a row, with None for any length."""
+    """The array `name` of a user's predictions, checked.
+
+    `shape` is that of a row, with None for any length. `kinds` lists the kinds of dtype allowed.
+    """
     wanted = (len(rows["ids"]), *shape)
     array = rows.get(name)
     if (
@@ -157,5 +166,5 @@ def array_of(rows: Predictions, name: str, shape: tuple[int | None, ...], kinds:
     return array
 
 
-def _key(kind: type, text: Any) -> Key:
-    return Key(text)
+def _key(kind: type, text: Any) -> JsonKey:
+    return JsonKey(text)

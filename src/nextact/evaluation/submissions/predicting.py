@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nextact.errors import InputError, NextactWarning, unknown
+from nextact.errors import InputError, NextactWarning, by_interface
 from nextact.evaluation.predict import forecast_answers
 from nextact.evaluation.submissions.challenge import VALIDATION, Challenge, Predictions
 from nextact.evaluation.submissions.files import challenge_of
@@ -25,40 +25,49 @@ def predict_submission(
     seed: int | None = None,
     **settings: Any,
 ) -> Predictions:
-    """Predictions for `write_submission`. A model that is not fitted learns the training split.
+    """Ask a model about every id of a challenge, for `write_submission`.
 
-    Given features, it forecasts from those alone. Otherwise it is shown the true past labels,
-    which only the validation split has.
+    A model that is not fitted first learns the training split. Given features, it forecasts from
+    those alone. Otherwise it is shown the true past labels, which only the validation split has.
 
     Args:
+        dataset: The name of a dataset that has a challenge.
+        model: A fitted model, or anything that `nextact.fit` takes.
+        folder: The dataset's folder, if not `datasets.default_folder(dataset)`.
+        split: "val", or one of the challenge's hidden splits.
         streams: The published features to use, from the dataset's folder.
-        attach: Adds features of your own to a dataset.
+        attach: Takes a `Dataset` and returns it with streams of your own.
+        seed: The seed of a model that is fitted here.
+        settings: Go to the constructor of such a model.
+
+    Returns:
+        Arrays by name, with one row for each id of the split.
     """
     challenge = challenge_of(dataset, folder)
-    videos = challenge.videos(split)
+    source, videos = challenge.source, challenge.videos(split)
 
     def with_features(data: Dataset) -> Dataset:
         for stream in streams:
-            data = _published(challenge, data, stream)
+            data = source.attach(data, source.folder / source.store(stream).folder, stream)
         return attach(data) if attach else data
 
     if streams or attach:
-        known = challenge.source.data if split == VALIDATION else videos
+        known = source.data if split == VALIDATION else videos
         asked = with_features(Dataset(Episode(v, None, known[v].duration) for v in videos))
     elif split == VALIDATION:
-        asked = challenge.source.data
+        asked = source.data
         warnings.warn(
             "The model sees the true past labels, so its scores are not those of a video model.",
             NextactWarning,
             stacklevel=2,
         )
     else:
+        how = by_interface(python="streams= or attach=", command="--stream, --features or --videos")
         raise InputError(
-            f"The labels of {dataset} {split} are hidden, so a model must see features. "
-            "Give --stream, --features or --videos."
+            f"The labels of {dataset} {split} are hidden, so a model must see features. Give {how}."
         )
     if not (isinstance(model, Forecaster) and hasattr(model, "schema")):
-        train = with_features(challenge.source.splits()[0].train)
+        train = with_features(source.splits()[0].train)
         model = fit(train, model, task=challenge.protocol.task(), seed=seed, **settings)
     elif settings:
         raise InputError("A fitted model keeps its settings. Give its name to fit a new one.")
@@ -67,17 +76,10 @@ def predict_submission(
         return _answers(challenge, split, model, asked)
 
 
-def _published(challenge: Challenge, data: Dataset, stream: str) -> Dataset:
-    source = challenge.source
-    if stream not in source.stores:
-        raise unknown(f"stream of {source.name}", stream, source.stores)
-    return source.attach(data, source.folder / source.stores[stream].folder, stream)
-
-
 def _answers(challenge: Challenge, split: str, model: Forecaster, asked: Dataset) -> Predictions:
     challenge.pairs_of(model.schema.actions.names)  # Refuses a model of another dataset.
     queries = sorted(
-        map(challenge.query, challenge.questions(split)), key=lambda q: (q.episode, q.now)
+        map(challenge.model_query, challenge.queries(split)), key=lambda q: (q.episode, q.now)
     )
     classes = challenge.classes(favour_rare=True)
     said = forecast_answers(model, challenge.protocol, lambda q: asked[q.episode], queries, classes)

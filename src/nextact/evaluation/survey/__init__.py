@@ -4,28 +4,29 @@
 """
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from importlib.resources import files
 from typing import Any, NamedTuple, TypeVar
 
+from nextact.datasets.benchmark import DatasetSummary
 from nextact.errors import unknown
 from nextact.models import MODELS
 from nextact.tasks import TASKS
 
 VIEWS = ("ego", "exo")
-# What a recording can hold besides labels. Any of them reaches a nextact model as "features".
+# What a dataset can hold besides labels. Any of them reaches a nextact model as "features".
 MODALITIES = (
     "rgb", "flow", "depth", "objects", "people", "poses", "hands", "gaze", "audio", "text", "map",
     "sensors",
 )  # fmt: skip
 INPUTS = ("labels", "features", *MODALITIES)
 
-_LISTS = ("tasks", "inputs", "datasets", "auxiliary", "readers")
+_LISTS = ("tasks", "inputs", "datasets", "auxiliary")
 
 Names = tuple[str, ...]
 
 
-class Runnable(NamedTuple):
+class RunnableModel(NamedTuple):
     """A model that nextact runs. `extra` is what must be installed for it."""
 
     name: str
@@ -36,7 +37,7 @@ class Runnable(NamedTuple):
     view: str = "both"
 
 
-class Method(NamedTuple):
+class SurveyMethod(NamedTuple):
     """A published method. `models` names what implements it here."""
 
     name: str
@@ -53,53 +54,68 @@ class Method(NamedTuple):
     models: Names
 
 
-class Corpus(NamedTuple):
-    """A dataset, with its sizes as the survey gives them. `readers` names it for nextact.
+class ListedBenchmark(NamedTuple):
+    """A row of `nextact list benchmarks`. `main` marks the dataset's default task."""
 
-    `tasks` are those that can be benchmarked on it, or else those that papers used it for.
-    """
-
-    title: str
-    year: int
-    view: str
-    hours: str
-    segments: str
-    videos: str
-    classes: str
-    inputs: Names
-    readers: Names
-    note: str
-    tasks: Names
+    dataset: str
+    task: str
+    main: bool
+    published: bool
+    description: str
 
 
-Entry = TypeVar("Entry", bound=Runnable | Method | Corpus)
+Entry = TypeVar("Entry", bound=RunnableModel | SurveyMethod | DatasetSummary)
 
 
-def runnable_models() -> list[Runnable]:
-    return [Runnable(name, m.tasks, m.inputs, m.summary, m.extra) for name, m in MODELS.items()]
+def runnable_models() -> list[RunnableModel]:
+    """The models of the registry."""
+    return [
+        RunnableModel(name, m.tasks, m.inputs, m.summary, m.extra) for name, m in MODELS.items()
+    ]
 
 
-def methods() -> list[Method]:
+def methods() -> list[SurveyMethod]:
+    """The survey's methods."""
+
     def models(row: dict[str, Any]) -> Names:
         return tuple(
             name for name, m in MODELS.items() if m.paper == f"{row['name']} {row['year']}"
         )
 
-    return [Method(**row, models=models(row)) for row in _rows("methods")]
+    return [SurveyMethod(**row, models=models(row)) for row in _rows("methods")]
 
 
-def corpora() -> list[Corpus]:
-    from nextact.evaluation.benchmarks import listing
+def datasets() -> list[DatasetSummary]:
+    """The survey's datasets, and then those that only nextact has."""
+    from nextact.datasets import DATASETS
 
-    benchmarks, papers = listing(), methods()
+    papers = methods()
 
-    def tasks(row: dict[str, Any]) -> Names:
-        found = {b.task for b in benchmarks if b.dataset in row["readers"]} or {
-            task for paper in papers if row["title"] in paper.datasets for task in paper.tasks
+    def completed(row: DatasetSummary) -> DatasetSummary:
+        sources = [s for s in DATASETS.values() if s.survey_row in (row, row.title)]
+        found = {task for source in sources for task in source.tasks()} or {
+            task for paper in papers if row.title in paper.datasets for task in paper.tasks
         }
-        return tuple(task for task in TASKS if task in found)
+        readers = tuple(source.name for source in sources)
+        return row._replace(readers=readers, tasks=tuple(t for t in TASKS if t in found))
 
-    return [Corpus(**row, tasks=tasks(row)) for row in _rows("datasets")]
+    rows = [DatasetSummary(**row) for row in _rows("datasets")]
+    own = [s.survey_row for s in DATASETS.values() if not isinstance(s.survey_row, str)]
+    return [completed(row) for row in dict.fromkeys(rows + own)]
+
+
+def benchmarks(names: Collection[str], task: str | None = None) -> list[ListedBenchmark]:
+    """Each task that has a meaning on each of these datasets, or only `task`. No file is read."""
+    from nextact.datasets import DATASETS
+
+    return [
+        ListedBenchmark(
+            name, each.task, each == source.benchmark(), each.published, each.description
+        )
+        for name, source in DATASETS.items()
+        for each in map(source.benchmark, source.tasks())
+        if name in names and task in (None, each.task)
+    ]
 
 
 def matching(

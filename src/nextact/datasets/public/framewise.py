@@ -1,0 +1,181 @@
+"""Breakfast, 50 Salads and GTEA: one label a frame, in the `groundTruth` layout."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path, PurePosixPath
+from typing import ClassVar
+
+import numpy as np
+
+from nextact.datasets.base import PublishedStore, Source, Split
+from nextact.datasets.benchmark import NO_GOALS, Benchmark, BenchmarkOptions
+from nextact.datasets.parsing import parse_lines
+from nextact.errors import InputError
+from nextact.readers.frames import read_frame_file, read_frames, read_mapping
+from nextact.tasks import FutureSegments, Protocol, Query
+from nextact.timeline import Dataset, Episode, Stream
+
+POSITION = 10
+MOC = Benchmark("segments", "MoC over the next 10 to 50% of a video, after 20 or 30%")
+# A row of the published I3D features is computed from ten frames either side of its own.
+I3D_LOOKAHEAD = 10
+
+
+class Framewise(Source):
+    """A dataset with a file of frame labels for each video, and numbered splits.
+
+    Attributes:
+        fps: Frames a second.
+        folds: The number of splits.
+        recogniser_accuracy: The share of frames that the published recogniser's labels in
+            `decoded` get right.
+    """
+
+    benchmarks = (MOC,)
+    fps: ClassVar[float]
+    folds: ClassVar[int]
+    recogniser_accuracy: ClassVar[float | None] = None
+
+    @abstractmethod
+    def goal_and_group(self, video: str) -> tuple[str | None, str]:
+        """What a video's name says of it."""
+
+    def parts(self, actions: list[str]) -> dict[str, dict[str, str]]:
+        """For each part of an action, its value for each of these actions."""
+        return {}
+
+    def read(self) -> Dataset:
+        actions = read_mapping(self.path("mapping.txt", "mapping*.txt"))
+        videos = read_frames(self.path("groundTruth"), self.fps)
+        episodes = (
+            Episode(video.id, video.segments, None, *self.goal_and_group(video.id))
+            for video in videos.values()
+        )
+        return Dataset(episodes, actions=actions, parts=self.parts(actions))
+
+    def splits(self) -> list[Split]:
+        names = [f"split{fold}" for fold in range(1, self.folds + 1)]
+        return [self.split_of(n, self._listed("train", n), self._listed("test", n)) for n in names]
+
+    def protocols(self, options: BenchmarkOptions) -> list[Protocol]:
+        return [
+            FutureSegments(fps=self.fps, length=told, samples=options.futures)
+            for told in options.lengths_told
+        ]
+
+    def recogniser(self, split: Split) -> Callable[[Query], Episode]:
+        decoded = cache(partial(self.recognised, split))
+
+        def recognised(query: Query) -> Episode:
+            share = query.now / split.test[query.episode].duration
+            return decoded(round(share, 1))[query.episode]
+
+        return recognised
+
+    def recognised(self, split: Split, observed: float) -> Dataset:
+        """The labels that a recogniser gave to the first 20% or 30% of each test video.
+
+        Never train on these: the recognisers of other folds saw this fold's test videos.
+        """
+        if self.recogniser_accuracy is None:
+            raise InputError(f"No recognised labels are published for {self.name}.")
+        folder = self.path(f"decoded/{split.name}/obs*{observed:g}")
+        return split.test.with_episodes(
+            video.replace(
+                segments=read_frame_file(folder / f"{video.id}.txt", self.fps),
+                label_accuracy=self.recogniser_accuracy,
+            )
+            for video in split.test.values()
+        )
+
+    def _listed(self, side: str, split: str) -> list[str]:
+        # The lists of 2018 start with a header and give paths; the later ones give bare names.
+        files = parse_lines(self.path(f"splits/{side}.{split}.bundle"), PurePosixPath)
+        return [file.stem for file in files if file.suffix == ".txt"]
+
+
+class Breakfast(Framewise):
+    """An episode is one camera's view, with its dish as the goal."""
+
+    name = "breakfast"
+    survey_row = "Breakfast Actions"
+    benchmarks = (MOC._replace(published=True, queries=2 * 1712, recognised=True),)
+    fps = 15
+    folds = 4
+    recogniser_accuracy = 0.40
+    stores: ClassVar = {"i3d": PublishedStore("features", fps, I3D_LOOKAHEAD, "time-last")}
+
+    def goal_and_group(self, video: str) -> tuple[str | None, str]:
+        return video.rpartition("_")[2], video.partition("_")[0]  # P03_cam01_P03_cereals
+
+
+class Salads(Framewise):
+    """50 Salads, whose actions we group by ingredient."""
+
+    name = "50salads"
+    survey_row = "50 Salads"
+    benchmarks = (MOC._replace(published=True, queries=2 * 50, recognised=True),)
+    meaningless = NO_GOALS
+    fps = 30
+    folds = 5
+    recogniser_accuracy: ClassVar[float | None] = 0.67
+    stores: ClassVar = {"i3d": PublishedStore("features", fps, I3D_LOOKAHEAD, "time-last")}
+
+    def goal_and_group(self, video: str) -> tuple[str | None, str]:
+        return None, video.rpartition("-")[0]  # rgb-01-2
+
+    def parts(self, actions: list[str]) -> dict[str, dict[str, str]]:
+        return {"ingredient": {action: _ingredient(action) for action in actions}}
+
+
+class SaladsCNN(Salads):
+    """Lea et al.'s trimmed 50 Salads, with folds of its own and a network trained for each."""
+
+    name = "50salads-cnn"
+    benchmarks = (MOC,)
+    fps = 3
+    recogniser_accuracy = None
+    stores: ClassVar = {
+        "cnn": PublishedStore("features/split{fold}", fps, layout="time-last"),
+        "accelerometer": PublishedStore("accelerometer", fps, layout="time-last"),
+    }
+    gated = "Lay out the 50 Salads features of Lea et al. (2017) as docs/datasets.md says"
+    INT8_STEP = 0.15
+
+    def attach(self, data: Dataset, folder: Path, stream: str) -> Dataset:
+        def restored(episode: Episode) -> Episode:
+            stored = episode.streams[stream]
+            values = np.ascontiguousarray(stored.values, dtype=np.float32)
+            if stored.values.dtype == np.int8:
+                values *= self.INT8_STEP
+            return episode.replace(
+                streams={**episode.streams, stream: Stream(stored.times, values)}
+            )
+
+        attached = super().attach(data, folder, stream)
+        return attached.with_episodes(map(restored, attached.values()))
+
+
+class GTEA(Framewise):
+    """Seven dishes, each made by four cooks who wear the camera."""
+
+    name = "gtea"
+    survey_row = "GTEA"
+    gated = "Get the data that the authors of MS-TCN publish, and put its gtea folder there"
+    fps = 15
+    folds = 4
+    stores: ClassVar = {"i3d": PublishedStore("features", fps, I3D_LOOKAHEAD, "time-last")}
+
+    def goal_and_group(self, video: str) -> tuple[str | None, str]:
+        subject, _, rest = video.partition("_")  # S1_Cheese_C1
+        return rest.partition("_")[0], subject
+
+
+def _ingredient(action: str) -> str:
+    words = set(action.split("_"))
+    if words & {"dressing", "oil", "pepper", "salt", "vinegar"}:
+        return "dressing"
+    if words & {"ingredients", "salad"}:
+        return "salad"
+    return next(iter(words & {"cheese", "cucumber", "lettuce", "tomato"}), "none")
