@@ -6,6 +6,7 @@ import pytest
 
 import nextact
 from nextact import Forecaster, InputError, ScoredForecast, datasets
+from nextact.datasets.parsing import parse_table
 from nextact.evaluation.submissions import (
     WrongIdsError,
     check_submission,
@@ -396,8 +397,8 @@ def test_ek100_as_the_official_scorer_scores_it(real_data, aligned, official):
     training = [
         source.pair_of[c.action] for v in source.in_subset("train") for c in source.videos[v].clips
     ]
-    listed = source.official_rows(source.path("EPIC_100_validation.csv"))
-    rows = {"ids": [clip.id for _, clip in listed]}
+    listed = parse_table(folder / "EPIC_100_validation.csv", dict)
+    rows = {"ids": [cells["narration_id"] for cells in listed]}
     row = np.arange(9668)
     for at, (part, size, bonus) in enumerate(
         [("verb", 97, 2.0 * (row % 3)), ("noun", 300, 1.5 * (row % 4))]
@@ -405,7 +406,7 @@ def test_ek100_as_the_official_scorer_scores_it(real_data, aligned, official):
         classes, counts = np.arange(size), Counter(pair[at] for pair in training)
         rows[part] = np.tile(np.log1p([counts[c] for c in classes]) - 1e-6 * classes, (9668, 1))
         if aligned:
-            labels = np.array(source.listed("EPIC_100_validation.csv", f"{part}_class"), int)
+            labels = np.array([cells[f"{part}_class"] for cells in listed], int)
             rows[part] += 0.31 * ((7 * row[:, None] + 13 * classes) % 11)
             rows[part][row, labels] += bonus
     scores = write_submission("ek100", "entry.json", rows, folder).scores
