@@ -23,7 +23,7 @@ def _files_in(path: Path, suffixes: Collection[str]) -> Iterable[Path]:
     folder = path / "groundTruth" if (path / "groundTruth").is_dir() else path
     listed = (file for file in folder.iterdir() if file.suffix.lower() in suffixes)
     if not (files := sorted(filter(_holds_labels, listed))):
-        raise InputError(f"{folder} holds no file of labels ({', '.join(sorted(suffixes))}).")
+        raise InputError(f"{folder} holds no file of labels ({', '.join(suffixes)}).")
     return progress(files, "Reading labels")
 
 

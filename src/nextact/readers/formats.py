@@ -12,7 +12,7 @@ from nextact.readers.text_files import HeaderScore, InputFile
 from nextact.readers.tools import audacity, boris, elan, frame_labels, label_studio, subtitles, via
 
 ANY = "*"
-_JSON = (".json", ".boris", ".jsonl", ".ndjson")
+_JSON = (".boris", ".json", ".jsonl", ".ndjson")
 
 
 class Format(NamedTuple):
@@ -34,15 +34,16 @@ class Format(NamedTuple):
 # The first that gives a table is the file's format.
 FORMATS = (
     Format(elan.read_document, (".eaf",)),
-    Format(records.read_parquet, (".parquet",), general=True),
-    Format(workbooks.read_sheets, (".xlsx", ".xlsm", ".xls", ".ods"), general=True),
-    Format(delimited.refuse_empty_or_xml, (ANY,)),
+    Format(delimited.refuse_empty_or_xml, _JSON),
     Format(boris.read_project, _JSON),
     Format(via.read_project, _JSON),
     Format(label_studio.read_export, _JSON),
     Format(records.read_json, _JSON),
     Format(records.read_json_lines, (".jsonl", ".ndjson"), general=True),
     Format(records.read_json_lines, (".json", ".boris")),
+    Format(records.read_parquet, (".parquet",), general=True),
+    Format(workbooks.read_sheets, (".xlsx", ".xlsm", ".xls", ".ods"), general=True),
+    Format(delimited.refuse_empty_or_xml, (ANY,)),
     Format(subtitles.read_cues, (*subtitles.SUFFIXES, ANY)),
     Format(via.read_export, (ANY,)),
     Format(elan.read_headerless, (ANY,), headerless=True),
@@ -51,8 +52,10 @@ FORMATS = (
     Format(frame_labels.read_labels, (".txt", ""), headerless=True),
     Format(delimited.read_table, (".csv", ".tsv", ".txt", ANY), general=True),
 )
-SUFFIXES = {suffix for row in FORMATS for suffix in row.suffixes} - {ANY, ""}
-TABLE_SUFFIXES = {suffix for row in FORMATS if row.general for suffix in row.suffixes} - {ANY}
+# In the order in which an error lists them: the plainest first.
+TABLE_SUFFIXES = [s for row in reversed(FORMATS) if row.general for s in row.suffixes if s != ANY]
+_ALL_SUFFIXES = [s for row in FORMATS for s in row.suffixes if s not in (ANY, "")]
+SUFFIXES = list(dict.fromkeys(TABLE_SUFFIXES + _ALL_SUFFIXES))
 
 
 class Headers(Protocol):
