@@ -10,7 +10,7 @@ import numpy as np
 import nextact
 from nextact.evaluation import Fold
 from nextact.evaluation.folds import choose_queries
-from nextact.evaluation.rows import judge_fold
+from nextact.evaluation.rows import score_fold
 from nextact.forecasts import Forecast, Probabilities
 from nextact.tasks import Classes, PerFrame
 from nextact.timeline import Segments
@@ -39,7 +39,7 @@ def per_frame(actions):
 
     began = time.process_time()
     (queries,), _ = choose_queries(protocol, [fold], None, 0)
-    judge_fold(protocol, fold, queries, map(predict, queries), classes).scores.get("map")
+    score_fold(protocol, fold, queries, map(predict, queries), classes).scores.get("map")
     return len(queries), time.process_time() - began
 
 

@@ -18,7 +18,7 @@ import numpy as np
 import nextact
 from nextact.evaluation.benchmarks import prepare
 from nextact.evaluation.folds import choose_queries
-from nextact.evaluation.rows import Row, judge_fold
+from nextact.evaluation.rows import Row, score_fold
 from nextact.tasks import Classes
 from nextact.utils.progress import progress
 from nextact.utils.text import table_text
@@ -72,14 +72,14 @@ def score(dataset, folder):
     task, sample, models = RUNS[dataset]
     setup = prepare(dataset, task)
     protocol, fold = setup.protocols[0], setup.folds[0]
-    queries = choose_queries(protocol, [fold], setup.cap(sample), 0)[0][0]
+    queries = choose_queries(protocol, [fold], setup.sample_size(sample), 0)[0][0]
     classes = Classes(fold.train, fold.test)
     Path(folder).mkdir(parents=True, exist_ok=True)
     table, baseline = [], None
     for label, (name, settings) in models.items():
         stem = Path(folder) / f"{dataset}-{label}"
         predictions, seconds = answers(stem, name, settings, protocol, fold, queries, classes)
-        scores = judge_fold(protocol, fold, queries, predictions, classes)
+        scores = score_fold(protocol, fold, queries, predictions, classes)
         row = Row(label, "labels", protocol, [scores])
         baseline = baseline or row
         lead, (low, high) = row.lead_over(baseline)

@@ -24,7 +24,7 @@ import psutil
 import nextact
 from nextact.live import Session, follow_video
 from nextact.video import video_episode, video_stream
-from nextact.video.encoder import Encoder
+from nextact.video.encoder import VideoEncoder
 
 
 def agree(options):
@@ -82,14 +82,14 @@ def hour(options):
     model = nextact.load(options.model)
     episode = video_episode(options.video, model.schema)
     (stream,) = episode.streams.values()
-    session, encode, calls = Session(model), Encoder.encode, count()
+    session, encode, calls = Session(model), VideoEncoder.encode, count()
 
     def encode_or_reuse(encoder, clips):
         if next(calls) % options.encode_every == 0:
             return encode(encoder, clips)
         return stream.until(session.now % episode.duration).values[-1:]
 
-    Encoder.encode = encode_or_reuse
+    VideoEncoder.encode = encode_or_reuse
     with tempfile.TemporaryDirectory() as folder:
         looped = Path(folder) / "looped.mkv"
         loop(options.video, looped, episode.duration, 60 * options.minutes)

@@ -46,5 +46,6 @@ from .timeline import Schema as Schema
 from .timeline import Segment as Segment
 from .timeline import Segments as Segments
 from .timeline import Stream as Stream
+from .timeline import StreamDescription as StreamDescription
 from .timeline import Vocabulary as Vocabulary
 from .version import __version__ as __version__

@@ -29,7 +29,7 @@ def test_steps_are_as_common_as_the_constants_say(station):
         assert done[step] / len(station) == pytest.approx(probability, abs=0.04)
     assert done["pack lamp"] / len(station) == pytest.approx(simulator.PRODUCTS["lamp"], abs=0.04)
     assert done["fix wiring"] / done["test unit"] == pytest.approx(
-        simulator.REWORK_CHANCE, abs=0.03
+        simulator.REWORK_PROBABILITY, abs=0.03
     )
 
 

@@ -4,7 +4,7 @@ import nextact
 from nextact import Dataset, Episode
 from nextact.evaluation import Fold
 from nextact.evaluation.alerts import Alerts
-from nextact.evaluation.rows import judge_fold
+from nextact.evaluation.rows import score_fold
 from nextact.tasks import Classes
 
 
@@ -12,7 +12,7 @@ def replay(episode, probabilities):
     data, protocol = Dataset([episode]), Alerts("fall", lead=5, step=1, thresholds=(0.5, 0.9))
     queries = protocol.queries(data)
     ticks = [(probabilities.get(query.now, 0.0), False) for query in queries]
-    return judge_fold(protocol, Fold(data, data), queries, ticks, Classes(data, data)).scores
+    return score_fold(protocol, Fold(data, data), queries, ticks, Classes(data, data)).scores
 
 
 def test_hits_lead_time_and_false_alerts_by_threshold():

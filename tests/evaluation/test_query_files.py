@@ -70,15 +70,15 @@ def answer(model, header, query):
 )
 def test_a_file_scores_as_the_model_that_made_it(tmp_path, protocol):
     name = "persistence" if protocol.form in ("at", "timeline") else "markov"
-    count = write_queries(tmp_path / "queries.jsonl", protocol, FOLDS, cap=30, seed=1)
+    count = write_queries(tmp_path / "queries.jsonl", protocol, FOLDS, sample=30, seed=1)
     header, *queries = read_lines(tmp_path / "queries.jsonl")
     models = {
         f["name"]: nextact.fit(DATA.subset(f["train"]), name, seed=1) for f in header["folds"]
     }
     records = [{"id": q["id"], **answer(models[q["fold"]], header, q)} for q in queries[::-1]]
     path = write_lines(tmp_path / "mine.jsonl", records)
-    result = score_predictions(path, protocol, FOLDS, cap=30, seed=1, favour_rare=True)
-    expected = run(protocol, FOLDS, [Entrant(name)], cap=30, seed=1)
+    result = score_predictions(path, protocol, FOLDS, sample=30, seed=1, favour_rare=True)
+    expected = run(protocol, FOLDS, [Entrant(name)], sample=30, seed=1)
     assert result.headline == pytest.approx(expected.headline)
     assert (result.rows[0].queries, result.fingerprint) == (count, header["fingerprint"])
 

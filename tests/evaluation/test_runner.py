@@ -9,8 +9,8 @@ from nextact import Dataset, Episode, Forecaster, InputError, ScoredForecast, St
 from nextact.datasets import simulate
 from nextact.evaluation import Entrant, Fold, run
 from nextact.evaluation.folds import choose_queries, fingerprint, held_out_folds
-from nextact.evaluation.predict import Sealer
 from nextact.models.baselines.prior import Prior
+from nextact.models.leak_guard import LeakGuard
 from nextact.tasks import Anchored, FutureSegments, NextAction, Planning
 from nextact.timeline import ContextSeries
 
@@ -108,12 +108,12 @@ def test_a_model_that_reads_later_cuts_in_its_batch_finds_none():
 
 
 def test_copied_rows_equal_the_past_and_hold_nothing_later():
-    guard = Sealer()
+    guard = LeakGuard()
     for offset in (0, 100):
         values = np.arange(1.0, 41) + offset
         episode = Episode("e", None, streams={"s": Stream.at_rate(values, 1)})
         for now in (0, 1, 2, 3, 9, 10, 30):
-            rows = guard.seal(episode.until(now)).streams["s"].values
+            rows = guard.copy(episode.until(now)).streams["s"].values
             assert rows.ravel().tolist() == values[:now].tolist()
             assert rows.base.sum() == values[:now].sum()
 
@@ -222,7 +222,7 @@ def test_a_listed_model_is_asked_once_a_fold_and_each_forecast_is_let_go(monkeyp
         return map(forecast, requests)
 
     monkeypatch.setattr(Prior, "iter_forecasts", iter_forecasts)
-    result = run(NextAction(every=1.0), FOLDS, [Entrant("prior")], cap=400)
+    result = run(NextAction(every=1.0), FOLDS, [Entrant("prior")], sample=400)
     assert (calls, alive) == ([True, True], [0] * result.rows[0].queries)
 
 
@@ -239,7 +239,7 @@ def test_a_sample_is_seeded_stated_and_the_same_for_every_model():
         return [q.id for fold in choose_queries(NextAction(), FOLDS, 20, seed)[0] for q in fold]
 
     assert ids(0) == ids(0) != ids(1)
-    result = run(NextAction(), FOLDS, [Entrant("prior"), Entrant("persistence")], cap=20)
+    result = run(NextAction(), FOLDS, [Entrant("prior"), Entrant("persistence")], sample=20)
     assert [[q.id for f in row.folds for q in f.queries] for row in result.rows] == [ids(0)] * 2
     assert "A sample of 20 of the" in result.text()
 

@@ -9,7 +9,7 @@ import pytest
 
 import nextact
 from nextact import Dataset, Episode, InputError, Segment, Stream
-from nextact.cli.options import InputOptions, ReadOptions, is_recording, parse_settings
+from nextact.cli.options import InputOptions, ReadOptions, is_video_or_features, parse_settings
 from nextact.errors import naming_flags
 from nextact.readers.features import attach_features, feature_episode, feature_file
 from nextact.readers.matching import match_files
@@ -194,8 +194,8 @@ def test_sensor_tables_keep_their_columns_and_leave_labels_out(saved):
     assert (first.times.tolist(), first.values.tolist()) == ([0.5, 1], [[1.5, 2], [3.5, -4]])
     assert second.values.tolist() == [[5, 6]]
     assert "'label', 'place'" in data.notes[0]
-    assert is_recording(path, data.schema)
-    assert not is_recording(saved("start,end,action\n0,1,a"), data.schema)
+    assert is_video_or_features(path, data.schema)
+    assert not is_video_or_features(saved("start,end,action\n0,1,a"), data.schema)
     assert feature_episode(path, data.schema).streams["features"].values.tolist() == [[5, 6]]
 
 

@@ -4,8 +4,8 @@ import pytest
 
 import nextact
 from nextact import InputError, Segment
+from nextact.datasets.ground_truth import read_frame_file, read_frames, read_mapping
 from nextact.readers import parse_history
-from nextact.readers.frames import read_frame_file, read_frames, read_mapping
 
 
 def test_events_without_ends_are_instants(saved, segments):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from nextact import Dataset, Episode, InputError, Stream, metrics
 from nextact.datasets import simulate
 from nextact.evaluation import Entrant, Fold, run
-from nextact.evaluation.rows import judge_fold
+from nextact.evaluation.rows import score_fold
 from nextact.tasks import (
     TASKS,
     Anchored,
@@ -35,7 +35,7 @@ def scores_of(protocol, data, answer, train=None, **options):
     data = Dataset([data]) if isinstance(data, Episode) else data
     classes, queries = Classes(train or data, data, **options), protocol.queries(data)
     predictions = [protocol.read(answer(query), query, classes) for query in queries]
-    return judge_fold(protocol, Fold(data, data), queries, predictions, classes).scores
+    return score_fold(protocol, Fold(data, data), queries, predictions, classes).scores
 
 
 def test_next_action_is_asked_at_each_start_that_has_a_successor():
@@ -289,7 +289,7 @@ def test_offsets_follow_the_time_scale():
 
 def test_point_events_have_no_timeline_and_are_asked_about_before_each_start():
     data = Dataset(Episode(n, [("ab"[t % 2], 5 * t, 5 * t) for t in range(9)]) for n in "xyz")
-    reasons = {task: protocols_for(task, data)[0].unsuited(data) for task in TASKS}
+    reasons = {task: protocols_for(task, data)[0].why_unscorable(data) for task in TASKS}
     assert [task for task, reason in reasons.items() if reason] == ["segments"]
     assert isinstance(protocols_for("short-term", data)[0], Anchored)
 

@@ -135,3 +135,14 @@ def test_the_schema_counts_time_once():
     assert schema.counts.tolist() == [2, 1]
     assert schema.seconds.sum(axis=0) == pytest.approx([5, 3])
     assert schema.idle_seconds == pytest.approx(4)
+
+
+@given(st.lists(logs, min_size=1, max_size=4), times)
+def test_splitting_columns_equals_building_each_part(parts, now):
+    rows = [segment for part in parts for segment in part]
+    actions = np.array([row.action for row in rows], dtype=object)
+    starts, ends = (np.array([row[place] for row in rows], dtype=float) for place in (1, 2))
+    split = Segments.split(actions, starts, ends, np.cumsum([0, *map(len, parts)]))
+    for found, part in zip(split, parts, strict=True):
+        assert found == Segments(part)
+        assert found.until(now).running() == Segments(part).until(now).running()

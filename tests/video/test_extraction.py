@@ -16,7 +16,7 @@ from nextact.readers.features import feature_file
 from nextact.timeline import EncoderSpec, StreamDescription
 from nextact.video import attach_videos, read_features, video_episode
 from nextact.video.cache import Journal, digest
-from nextact.video.encoder import Encoder
+from nextact.video.encoder import VideoEncoder
 from nextact.video.encoder_spec import encoder_spec
 from nextact.video.extraction import Extractor
 
@@ -24,13 +24,13 @@ from nextact.video.extraction import Extractor
 @pytest.fixture
 def encoded(monkeypatch):
     """Gains an entry for each row that is encoded."""
-    rows, encode = [], Encoder.encode
+    rows, encode = [], VideoEncoder.encode
 
     def counting(self, clips):
         rows.extend(clips)
         return encode(self, clips)
 
-    monkeypatch.setattr(Encoder, "encode", counting)
+    monkeypatch.setattr(VideoEncoder, "encode", counting)
     return rows
 
 

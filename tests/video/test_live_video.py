@@ -14,7 +14,7 @@ from nextact.live import Alert, Session, follow_video, sources
 from nextact.live.render import describe
 from nextact.utils.devices import find_device
 from nextact.video.decoding import read_frames
-from nextact.video.encoder import Encoder
+from nextact.video.encoder import VideoEncoder
 
 
 def replay(station, video, render=None, **settings):
@@ -89,8 +89,8 @@ def test_cycles_follow_one_another_and_each_has_its_alert(studio, station, tmp_p
 
 
 def test_a_slow_encoder_drops_frames_and_keeps_up(studio, station, tmp_path, monkeypatch):
-    encode = Encoder.encode
-    monkeypatch.setattr(Encoder, "encode", lambda *given: time.sleep(0.8) or encode(*given))
+    encode = VideoEncoder.encode
+    monkeypatch.setattr(VideoEncoder, "encode", lambda *given: time.sleep(0.8) or encode(*given))
     video = studio.video(tmp_path / "a.mp4", studio.colours((2,)))
     ticks = list(follow_video(Session(nextact.load(station)), video, realtime=True))
     assert ticks[-1]["time"] >= 2

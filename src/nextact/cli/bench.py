@@ -40,7 +40,7 @@ def run(
     sample: int | Literal["auto"] = "auto",
     seed: int = 0,
     write_queries: Path | None = None,
-    output: OutputOptions = OutputOptions(),  # noqa: B008
+    output: OutputOptions = OutputOptions(),
     input_options: InputOptions = InputOptions(),
 ) -> None:
     """Run a published benchmark.

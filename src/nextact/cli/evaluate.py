@@ -11,7 +11,7 @@ def run(
     /,
     *,
     task: tuple[str, ...] = (),
-    out: OutputOptions = OutputOptions(),  # noqa: B008
+    out: OutputOptions = OutputOptions(),
     scoring: ScoringOptions = ScoringOptions(),
     reading: ReadOptions = ReadOptions(),
     inputs: InputOptions = InputOptions(),

@@ -143,7 +143,7 @@ class InputOptions:
         return options
 
 
-def is_recording(path: Path, schema: Schema | None = None) -> bool:
+def is_video_or_features(path: Path, schema: Schema | None = None) -> bool:
     """Whether this is a video or features, and not labels.
 
     A table counts if it has the columns of a sensor stream that `schema` knows.

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from nextact import limits, models
 from nextact.cli.forecast_text import forecast_text
-from nextact.cli.options import InputOptions, ReadOptions, is_recording
+from nextact.cli.options import InputOptions, ReadOptions, is_video_or_features
 from nextact.cli.output import print_json
 from nextact.errors import InputError, UnanswerableError
 from nextact.forecasts.forecast import check_count
@@ -100,7 +100,7 @@ def _episodes(
     reading: ReadOptions,
     inputs: InputOptions,
 ) -> Iterator[Episode]:
-    if is_recording(path, schema):
+    if is_video_or_features(path, schema):
         yield inputs.episode(path, schema, until, fps=reading.fps)
         return
     data = reading.read(path)

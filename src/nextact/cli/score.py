@@ -14,11 +14,11 @@ def run(
     predictions: Path,
     /,
     *,
-    options: BenchmarkFlags = BenchmarkFlags(),  # noqa: B008
+    options: BenchmarkFlags = BenchmarkFlags(),
     sample: int | Literal["auto"] = "auto",
     seed: int = 0,
     favour_rare: bool = False,
-    output: OutputOptions = OutputOptions(),  # noqa: B008
+    output: OutputOptions = OutputOptions(),
 ) -> None:
     """Score anyone's predictions on a benchmark.
 
@@ -56,6 +56,6 @@ def run(
     setup = prepare(dataset, read_features=False, **vars(options))
     result = score_predictions(
         predictions, setup.protocols[0], setup.folds, title=setup.title, inputs=options.inputs,
-        cap=setup.cap(sample), seed=seed, favour_rare=favour_rare,
+        sample=setup.sample_size(sample), seed=seed, favour_rare=favour_rare,
     )  # fmt: skip
     output.write(setup.among_published(result))

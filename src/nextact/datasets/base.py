@@ -135,11 +135,11 @@ class Source(ABC):
         return None
 
     def recogniser(self, split: Split) -> Callable[[Query], Episode] | None:
-        """What gives a query's episode with its recognised labels, if episodes have such."""
+        """What gives a query's episode in `split` with its recognised labels, if there are such."""
         return None
 
     def query_mismatch(self, tested: Iterable[Episode]) -> str | None:
-        """Why these files do not give the published queries, even if they give as many."""
+        """Why the `tested` episodes do not give the published queries, even if as many."""
         return None
 
     @classmethod
@@ -219,7 +219,7 @@ class Source(ABC):
         )
 
     def path(self, *patterns: str, remedy: str | None = None) -> Path:
-        """The first file or folder that matches one of `patterns`."""
+        """The first file or folder that matches one of `patterns`. `remedy` says how to get it."""
         for pattern in patterns:
             if found := sorted(self.folder.glob(pattern)):
                 return found[0]
@@ -228,7 +228,7 @@ class Source(ABC):
         raise InputError(f"There is no {self.folder / patterns[0]}. {remedy}, or give {folder}.")
 
     def split_of(self, name: str, train: Iterable[str], test: Iterable[str]) -> Split:
-        """The split with these ids, all of which must be on disk."""
+        """The split `name`, of the ids in `train` and `test`, all of which must be on disk."""
         sides = list(train), list(test)
         if missing := [video for side in sides for video in side if video not in self.data]:
             raise InputError(
@@ -238,7 +238,7 @@ class Source(ABC):
         return Split(name, *map(self.data.subset, sides))
 
     def holding_out(self, name: str, test: Collection[str]) -> Split:
-        """The split that trains on every other episode."""
+        """The split `name`, which trains on every episode that is not in `test`."""
         return self.split_of(name, (video for video in self.data if video not in test), test)
 
     @classmethod

@@ -13,12 +13,13 @@ from nextact.readers import text_files
 from nextact.readers.text_files import expecting, read_text
 
 Item = TypeVar("Item")
+_REMEDY = "Download it again."
 
 
 @contextmanager
 def published_layout(where: object) -> Iterator[None]:
     """Blame the file or row `where` for whatever the block fails to find in it."""
-    with expecting("its authors publish it", where):
+    with expecting("its authors publish it", where, _REMEDY):
         try:
             yield
         except (csv.Error, ParseError) as error:
@@ -28,7 +29,7 @@ def published_layout(where: object) -> Iterator[None]:
 def parse_json(path: Path, parse: Callable[[Any], Item]) -> Item:
     """`parse` the value that a JSON file holds."""
     with published_layout(path):
-        return parse(text_files.parse_json(read_text(path), path))
+        return parse(text_files.parse_json(read_text(path), path, _REMEDY))
 
 
 def parse_lines(path: Path, parse: Callable[[str], Item]) -> list[Item]:

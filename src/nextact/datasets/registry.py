@@ -46,7 +46,7 @@ def source_class(name: str) -> type[Source]:
 def source(name: str, folder: PathLike | None = None, *, variant: str | None = None) -> Source:
     """A public dataset's reader, which also knows what only that dataset has.
 
-    The arguments are those of `load`. No file is read until the reader is asked for something.
+    `name`, `folder` and `variant` are as for `load`. No file is read until one is needed.
     """
     reader = source_class(name)
     return reader(default_folder(name) if folder is None else Path(folder).expanduser(), variant)

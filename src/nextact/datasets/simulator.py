@@ -20,7 +20,7 @@ PRODUCT_STEPS = {
 BASES = {"take metal base": 0.5, "take plastic base": 0.5}
 COVER_FOR = {"take metal base": "screw on cover", "take plastic base": "clip on cover"}
 OPTIONAL = {"clean base": 0.3, "fetch screws": 0.4, "attach label": 0.7}
-REWORK_CHANCE = 0.25
+REWORK_PROBABILITY = 0.25
 
 # A length is log-normal about its median, times the episode's pace, which is log-normal about 1.
 MEDIAN_SECONDS = {
@@ -108,7 +108,7 @@ def _steps(product: str, rng: np.random.Generator) -> Iterator[str]:
     base = _draw(BASES, rng)
     yield from (base, *maybe("clean base"), *PRODUCT_STEPS[product])
     yield from (*maybe("fetch screws"), COVER_FOR[base], "test unit")
-    while rng.random() < REWORK_CHANCE:
+    while rng.random() < REWORK_PROBABILITY:
         yield from ("fix wiring", "test unit")
     yield from (*maybe("attach label"), f"pack {product}")
 

@@ -10,7 +10,7 @@ import numpy as np
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.live.alerts import Alert
-from nextact.metrics.tallies import Ratios, RowStatistics, Statistic, Statistics, mean_of
+from nextact.metrics.bootstrap import Ratios, RowStatistics, Statistic, Statistics, mean_of
 from nextact.tasks import Classes, Protocol, Query, Task, targets
 from nextact.timeline import Episode
 from nextact.utils.arrays import Bools, Floats, Ints
@@ -81,7 +81,7 @@ class Alerts(Protocol):
     def read(self, record: Mapping[str, Any], query: Query, classes: Classes) -> Any:
         raise InputError("Alerts are scored from a model, not from a file. Use nextact evaluate.")
 
-    def judge(
+    def score(
         self, queries: Sequence[Query], predictions: Sequence[tuple[float, bool]], classes: Classes
     ) -> RowStatistics:
         # An alert has a memory, so ticks are only gathered here and replayed in `aggregate`.

@@ -10,8 +10,7 @@ from nextact.errors import InputError, by_interface
 from nextact.evaluation.alerts import Alerts
 from nextact.evaluation.folds import Fold, held_out_folds
 from nextact.evaluation.result import Result
-from nextact.evaluation.runner import Entrant, run
-from nextact.evaluation.runner import settings_for as settings_for
+from nextact.evaluation.runner import Entrant, run, settings_for
 from nextact.models.factory import ModelLike
 from nextact.tasks import TASKS, Protocol, protocols_for
 from nextact.tasks.defaults import round_number
@@ -101,7 +100,7 @@ def evaluate(
         task = [] if protocols else learned
     length = any(each.needs_length or not each.fits_all_tasks for each in made)
     for protocol in _protocols(task, labelled, features, length):
-        if reason := protocol.unsuited(labelled):
+        if reason := protocol.why_unscorable(labelled):
             notes.append(f"{protocol.task().name} ({protocol.form}) is not scored: {reason}.")
         else:
             protocols.append(protocol)
@@ -120,7 +119,7 @@ def evaluate(
         entrants += [Entrant(b, inputs, baseline=True) for b in baselines if b not in names]
     title = f"{len(labelled):,} {'simulated ' * data.simulated}episode{'s' * (len(labelled) > 1)}"
     result = run(
-        protocols, dealt, entrants, title=f"{title}, {how}", seed=seed, cap=size, keep=keep
+        protocols, dealt, entrants, title=f"{title}, {how}", seed=seed, sample=size, keep=keep
     )
     result.notes[:0] = notes
     return result

@@ -104,10 +104,10 @@ def _truncated(episode: Episode, time: float) -> Episode:
 
 
 def choose_queries(
-    protocol: Protocol, folds: Sequence[Fold], cap: int | None, seed: int
+    protocol: Protocol, folds: Sequence[Fold], sample: int | None, seed: int
 ) -> tuple[list[list[Query]], str | None]:
     """Each fold's queries, by episode and time; and a note if they are only a seeded sample."""
-    _check_not_negative(seed, cap or 0)
+    _check_not_negative(seed, sample or 0)
     starts = [-np.inf if fold.start is None else fold.start for fold in folds]
     sources = [
         (number, episode, np.flatnonzero(protocol.cuts(episode) >= starts[number]))
@@ -118,7 +118,7 @@ def choose_queries(
     edges = np.cumsum([0, *(len(numbers) for _, _, numbers in sources)])
     total = int(edges[-1])
     classes = max(len(fold.train.vocabulary) for fold in folds)
-    most = min(cap or total, protocol.max_cuts(classes) or total)
+    most = min(sample or total, protocol.max_cuts(classes) or total)
     picked, note = np.arange(total), None
     if most < total:
         picked = np.sort(np.random.default_rng(seed).choice(total, most, replace=False))

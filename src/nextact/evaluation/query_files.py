@@ -12,7 +12,7 @@ import msgspec
 from nextact.errors import InputError
 from nextact.evaluation.folds import Fold, choose_queries, fingerprint
 from nextact.evaluation.result import Result
-from nextact.evaluation.rows import Row, judge_fold
+from nextact.evaluation.rows import Row, score_fold
 from nextact.tasks import Classes, Protocol, Query
 from nextact.utils.files import PathLike, replacing
 from nextact.utils.progress import progress
@@ -44,11 +44,11 @@ def write_queries(
     *,
     title: str = "",
     inputs: str = "labels",
-    cap: int | None = None,
+    sample: int | None = None,
     seed: int = 0,
 ) -> int:
     """Write a header and one query a line, without its answer. Returns how many there are."""
-    queries, _ = choose_queries(protocol, folds, cap, seed)
+    queries, _ = choose_queries(protocol, folds, sample, seed)
     header = {
         "format": QUERIES,
         "version": FORMAT_VERSION,
@@ -57,7 +57,7 @@ def write_queries(
         "form": protocol.form,
         "question": protocol.describe(),
         "inputs": inputs,
-        "sample": cap or None,
+        "sample": sample or None,
         "seed": seed,
         "fingerprint": fingerprint(folds),
         "folds": [_fold_record(fold) for fold in folds],
@@ -78,7 +78,7 @@ def score_predictions(
     *,
     title: str = "",
     inputs: str | None = None,
-    cap: int | None = None,
+    sample: int | None = None,
     seed: int = 0,
     favour_rare: bool = False,
 ) -> Result:
@@ -87,7 +87,7 @@ def score_predictions(
     Scores are ranked as they are given, unless `favour_rare` asks for the ranking that nextact
     gives to models. `inputs` says what the predictions were made from, if their header does not.
     """
-    queries, sampled = choose_queries(protocol, folds, cap, seed)
+    queries, sampled = choose_queries(protocol, folds, sample, seed)
     if not any(queries):
         raise InputError(
             "The labels of this split are hidden, so it cannot be scored here. Score the "
@@ -105,7 +105,7 @@ def score_predictions(
                     _read(file, source, places[fold.name, query.id], protocol, query, classes)
                     for query in progress(asked, "Scoring")
                 )
-                scored.append(judge_fold(protocol, fold, asked, answers, classes))
+                scored.append(score_fold(protocol, fold, asked, answers, classes))
     declared = inputs or header.inputs or "not stated"
     name = header.model or source.stem
     row = Row(name, declared, protocol, scored, seed, from_file=True, sample_note=sampled)

@@ -11,8 +11,7 @@ from nextact.errors import InputError, unknown
 from nextact.evaluation.formats import ScoreTable, as_csv, as_html, as_latex, as_markdown, as_text
 from nextact.evaluation.measures import measure
 from nextact.evaluation.rows import Row
-from nextact.evaluation.tables import Comparison, incomparable_table, protocol_table
-from nextact.evaluation.tables import Reference as Reference
+from nextact.evaluation.tables import Comparison, Reference, incomparable_table, protocol_table
 from nextact.tasks import Protocol
 from nextact.utils.files import PathLike, check_writable, replacing
 from nextact.version import __version__
@@ -122,7 +121,7 @@ class Result:
         """
         return [r.sample_note for r in self.rows if r.protocol is protocol and r.sample_note][:1]
 
-    def why_apart(self, reference: Reference) -> str | None:
+    def why_incomparable(self, reference: Reference) -> str | None:
         """Why a published result cannot be compared with the first row, if it cannot.
 
         Args:
@@ -196,7 +195,7 @@ class Result:
         return result_figure(self)
 
     def _published(self) -> list[Reference]:
-        return [replace(each, apart=self.why_apart(each)) for each in self.references]
+        return [replace(each, apart=self.why_incomparable(each)) for each in self.references]
 
     def _tables(self, *, brief: bool = False) -> list[ScoreTable]:
         """A table for each protocol, then one of the published results that cannot be compared."""

@@ -15,7 +15,7 @@ import numpy as np
 from nextact.errors import InputError, unknown
 from nextact.evaluation.folds import Fold
 from nextact.evaluation.measures import measure
-from nextact.metrics.tallies import Pooled, RowStatistic, Statistics, concatenate, nan_mean
+from nextact.metrics.bootstrap import Pooled, RowStatistic, Statistics, concatenate, nan_mean
 from nextact.models import Model
 from nextact.tasks import Classes, Protocol, Query
 from nextact.utils.arrays import Floats, Ints
@@ -58,7 +58,7 @@ class FoldScores:
         return {name: v * measure(name).scale for name, v in values if not math.isnan(v)}
 
 
-def judge_fold(
+def score_fold(
     protocol: Protocol,
     fold: Fold,
     queries: Sequence[Query],
@@ -72,7 +72,7 @@ def judge_fold(
     answers, kept = iter(predictions), []
     for first in range(0, len(queries), BATCH):
         batch = list(islice(answers, BATCH))
-        scores = protocol.judge(queries[first : first + BATCH], batch, classes)
+        scores = protocol.score(queries[first : first + BATCH], batch, classes)
         for name, statistic in scores.items():
             batches[name].append((first, statistic))
         kept += batch if keep else []

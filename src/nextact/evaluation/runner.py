@@ -14,7 +14,7 @@ from nextact.errors import InputError, NextactWarning, UnanswerableError, by_int
 from nextact.evaluation.folds import Fold, choose_queries, fingerprint
 from nextact.evaluation.predict import predict, with_only
 from nextact.evaluation.result import Result
-from nextact.evaluation.rows import FoldScores, Row, judge_fold
+from nextact.evaluation.rows import FoldScores, Row, score_fold
 from nextact.models import Model
 from nextact.models.adapter import accepted, seeded
 from nextact.models.factory import model_class
@@ -67,7 +67,7 @@ def run(
     *,
     title: str = "",
     seed: int = 0,
-    cap: int | None = None,
+    sample: int | None = None,
     keep: bool = False,
 ) -> Result:
     """Fit and score models on folds of your own. All are asked the same queries.
@@ -78,7 +78,7 @@ def run(
         entrants: The models. The default is the default model, from labels.
         title: Heads the result.
         seed: Draws the sample and the bootstrap, and seeds each model that has no seed yet.
-        cap: Ask each protocol at a sample of no more than so many cuts; 0 or None for all.
+        sample: Ask each protocol at a sample of no more than so many cuts; 0 or None for all.
         keep: Hold on to the fitted models and their predictions, in `result.rows[i].folds`.
 
     Returns:
@@ -101,7 +101,7 @@ def run(
     for protocol in listed:
         if all(each.entrant.baseline for each in runs if id(protocol) in each.scores):
             continue
-        most = None if protocol.needs_every_cut else cap
+        most = None if protocol.needs_every_cut else sample
         queries, sample_note = choose_queries(protocol, folds, most, seed)
         if any(queries):
             questions.append((protocol, queries, sample_note))
@@ -180,7 +180,7 @@ class _ModelRun:
                 model, seconds = fitted[task]
                 answers = predict(model, protocol, fold, queries, self.entrant.inputs, classes)
                 counted = progress(answers, f"{self.name}: {protocol.task().name}", len(queries))
-                scores = judge_fold(protocol, fold, queries, counted, classes, keep=self.keep)
+                scores = score_fold(protocol, fold, queries, counted, classes, keep=self.keep)
             except UnanswerableError as error:
                 self.refusals.append(f"on {protocol.task().name} ({protocol.form}). {error}")
                 del self.scores[id(protocol)]

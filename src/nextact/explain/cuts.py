@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from nextact.forecasts import Forecast
 from nextact.models.base import ForecastRequest, Model
-from nextact.models.registry import listed_name
+from nextact.models.leak_guard import guarded_forecasts
 from nextact.timeline import Episode, Past
 from nextact.timeline.context import context_at
 
@@ -29,10 +29,7 @@ def forecast_cuts(
 ) -> Iterator[Forecast]:
     """A forecast for each of `pasts`, which are cuts of `episode` in order of time.
 
-    A listed model shares its work between them. Any other is shown one at a time, since a later
-    cut would give it the answer. Only a model that needs the episode's length is told it.
+    Only a model that needs the episode's length is told it.
     """
     ends_at = episode.duration if model.needs_length else None
-    if listed_name(type(model)):
-        return model.iter_forecasts(ForecastRequest(past, goal, ends_at) for past in pasts)
-    return (model.forecast_many([past], goals=[goal], ends_at=[ends_at])[0] for past in pasts)
+    return guarded_forecasts(model, (ForecastRequest(past, goal, ends_at) for past in pasts))

@@ -7,8 +7,7 @@ did stay as they are.
 
 from collections.abc import Mapping
 
-from nextact.timeline import Past, Segments, Stream
-from nextact.utils.arrays import read_only
+from nextact.timeline import Past, Stream
 
 
 def latest_actions(past: Past, count: int) -> Past:
@@ -35,12 +34,7 @@ def _rows_after(stream: Stream, time: float) -> Stream:
 
 def _shifted(past: Past, zero: float) -> Past:
     """The same past, on a clock that starts at `zero`. Everything is as long ago as it was."""
-    segments = past.segments
-    if segments:
-        # What others did before `zero` gets negative times, which the constructor would refuse.
-        segments = Segments.from_columns(segments.actions, segments.starts, segments.ends)
-        segments.starts = read_only(segments.starts - zero)
-        segments._ends, segments._reach = segments._ends - zero, segments._reach - zero
+    segments = past.segments and past.segments.shifted(zero)
     streams = {name: rows.replace(times=rows.times - zero) for name, rows in past.streams.items()}
     others = {subject: _shifted(other, zero) for subject, other in past.others.items()}
     return past.replace(now=past.now - zero, segments=segments, streams=streams, others=others)

@@ -47,7 +47,7 @@ class Futures:
         upcoming[rows, position[rows, columns]] = self.actions[rows, columns]
         return upcoming
 
-    def chance_of_any(self, cells: Bools, labels: Ints, size: int) -> Floats:
+    def probability_of_any(self, cells: Bools, labels: Ints, size: int) -> Floats:
         """For each of `size` `labels`, the weight of the futures that have it in `cells`."""
         seen = np.zeros((len(self.weights), size), dtype=bool)
         seen[cells.nonzero()[0], labels[cells]] = True

@@ -69,7 +69,7 @@ class SampledForecast(Forecast):
         return Time(futures.first(hits, futures.starts, math.inf), futures.weights)
 
     def goal(self) -> Probabilities:
-        probabilities = self._goal_chances() if self.schema.goals else None
+        probabilities = self._goal_probabilities() if self.schema.goals else None
         if probabilities is None:
             raise UnanswerableError(
                 "This model knows no goals. Fit one on data with a goal for each episode, "
@@ -124,7 +124,7 @@ class SampledForecast(Forecast):
         actions = self.schema.actions
         return Probabilities(
             actions,
-            futures.chance_of_any(cells, futures.actions, len(actions)),
+            futures.probability_of_any(cells, futures.actions, len(actions)),
             over=Time(futures.over, futures.weights).within(within),
             regroup=partial(self._any_by_part, futures, cells),
         )
@@ -157,7 +157,7 @@ class SampledForecast(Forecast):
         assert self._fixed is not None
         return self._fixed
 
-    def _goal_chances(self) -> ArrayLike | None:
+    def _goal_probabilities(self) -> ArrayLike | None:
         return self._goal
 
     def _grid(self, horizon: float) -> tuple[Floats, Floats, Floats, Floats]:
@@ -185,7 +185,7 @@ class SampledForecast(Forecast):
 
     def _any_by_part(self, futures: Futures, cells: Bools, part: str) -> Floats:
         values, numbers = self.schema.actions.part(part)
-        return futures.chance_of_any(cells, numbers[futures.actions], len(values))
+        return futures.probability_of_any(cells, numbers[futures.actions], len(values))
 
     def _distribution(self, actions: Ints, weights: Floats, over: float = 0.0) -> Probabilities:
         """Sums to 1; falls back on how common each action is where no future has one."""

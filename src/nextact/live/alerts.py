@@ -45,14 +45,14 @@ class Alert:
             )
 
     def read(self, forecast: Forecast) -> tuple[float, bool]:
-        """For `update`: the probability of a start in the lead, and whether it is under way."""
+        """A `forecast`'s probability of a start in the lead, and whether it is under way."""
         number = forecast.schema.actions.number(self.action)
         current = if_answerable(lambda: forecast.at(0))
         under_way = current is not None and bool(current.array[number] >= UNDER_WAY)
         return float(forecast.occurs(self.lead).array[number]), under_way
 
     def update(self, probability: float, under_way: bool = False) -> bool:
-        """Take one tick, and say whether the alert fires on it."""
+        """Take one tick's `probability` and `under_way`, from `read`. Say whether it fires."""
         if under_way or probability < REARM_SHARE * self.threshold:
             self.armed = True
         elif self.armed and probability >= self.threshold:

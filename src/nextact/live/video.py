@@ -14,7 +14,7 @@ from nextact.live.session import Session
 from nextact.live.tick import Tick
 from nextact.utils.files import PathLike, check_writable
 from nextact.video import video_stream
-from nextact.video.sampling import Sample, first_tick, samples
+from nextact.video.sampling import SampledFrames, first_tick, samples
 
 # Long enough for a source to finish the frame in hand, and short enough for Ctrl-C.
 CLOSING_SECONDS = 1.0
@@ -68,9 +68,9 @@ def follow_video(
     name, extractor = video_stream(session.schema, encoder=encoder, device=device)
     with ExitStack() as stack:
         renderer = None if render is None else stack.enter_context(Renderer(render))
-        network, rate = extractor.encoder, extractor.recipe.rate
+        network, rate = extractor.encoder, extractor.spec.rate
 
-        def see(sample: Sample) -> None:
+        def see(sample: SampledFrames) -> None:
             row = network.encode([sample.pictures])[0]
             session.see(row, sample.time, stream=name, seen=sample.seen)
 
@@ -97,7 +97,10 @@ def follow_video(
 
 
 def _replayed_ticks(
-    session: Session, chosen: Iterable[Sample], see: Callable[[Sample], None], rate: float
+    session: Session,
+    chosen: Iterable[SampledFrames],
+    see: Callable[[SampledFrames], None],
+    rate: float,
 ) -> Iterator[Tick]:
     due = None
     for sample in chosen:
@@ -111,8 +114,8 @@ def _replayed_ticks(
 
 def _realtime_ticks(
     session: Session,
-    reader: ReaderThread[Sample],
-    see: Callable[[Sample], None],
+    reader: ReaderThread[SampledFrames],
+    see: Callable[[SampledFrames], None],
     rate: float,
     clock: Callable[[], float],
 ) -> Iterator[Tick]:

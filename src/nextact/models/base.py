@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import starmap
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -91,6 +91,11 @@ class Model(ABC):
     def name(self) -> str:
         """The name in `nextact list models`, or else the name of the class."""
         return name_of(type(self))
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether its very class is in the registry, and so passes the contract tests."""
+        return listed_name(type(self)) is not None
 
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
         """Learn from `data` for `task`. A subclass starts with `super().fit(data, task)`.
@@ -249,12 +254,9 @@ class Model(ABC):
                 "Cut an episode with episode.until(seconds)."
             )
         self.schema.check(past)
-        has_labels = "labels" in self.inputs and past.segments is not None
-        has_features = "features" in self.inputs and self.schema.streams.keys() & past.streams
-        if not (has_labels or has_features):
-            wanted = ["labels"] * ("labels" in self.inputs)
-            if "features" in self.inputs:
-                wanted += [f"the stream {name!r}" for name in self.schema.streams]
+        reads_labels, streams = self._reads()
+        if not ((reads_labels and past.segments is not None) or past.streams.keys() & streams):
+            wanted = ["labels"] * reads_labels + [f"the stream {name!r}" for name in streams]
             raise InputError(
                 f"This {self.name} model forecasts from {' or '.join(wanted)}, which this past "
                 "does not have. Give it that, or fit a model on the inputs that you have."
@@ -283,8 +285,14 @@ class Model(ABC):
         """An `end` of a plan, given in labels, as a weight for each action, not normalised."""
         weights = self.schema.actions.dense({end: 1.0} if isinstance(end, str) else end)
         if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-            raise InputError("An end of a plan needs chances from zero up, not all of them zero.")
+            raise InputError(
+                "An end of a plan needs probabilities from zero up, not all of them zero."
+            )
         return weights
+
+    def _reads(self) -> tuple[bool, Collection[str]]:
+        """Whether this fitted model forecasts from labels, and from which streams."""
+        return "labels" in self.inputs, self.schema.streams if "features" in self.inputs else ()
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self.settings().items())

@@ -122,7 +122,7 @@ class Tracker:
         for name, spec in specs.items():
             rows = self._rows.get(name, ())
             values = np.array([row for _, row in rows]).reshape(len(rows), spec.width)
-            streams[name] = Stream([time for time, _ in rows], values)
+            streams[name] = Stream([time for time, _ in rows], values, spec.description)
         segments = self._segments if self._segments or not self._row_times else None
         return Past(now=now, segments=segments, streams=streams)
 

@@ -64,7 +64,7 @@ class EpisodeRows:
 
     def _episodes(self) -> Iterator[Episode]:
         log, order, count = self.log, self.order, len(self.ids)
-        edges = self.number[order].searchsorted(np.arange(count + 1)).tolist()
+        edges = self.number[order].searchsorted(np.arange(count + 1))
         actions, starts, ends = log.action[order], log.start[order], self.ends[order]
         stated = largest_each(log.length, self.number, count)
         last = largest_each(np.fmax(starts, ends), self.number[order], count)
@@ -72,10 +72,10 @@ class EpisodeRows:
         unfinished = np.bincount(self.number, ~log.complete | np.isinf(log.end), count).tolist()
         goals, groups = self._one_each("goal"), self._one_each("group")
         origins, zones = log.origin[self._first].tolist(), episode_zones(log, self.number, order)
-        for i, rows in enumerate(map(slice, edges, edges[1:])):
+        for i, segments in enumerate(Segments.split(actions, starts, ends, edges)):
             yield Episode(
                 id=self.ids[i],
-                segments=Segments.from_columns(actions[rows], starts[rows], ends[rows]),
+                segments=segments,
                 duration=durations[i],
                 goal=goals[i] or None,
                 group=groups[i] or self._subjects[i] or None,

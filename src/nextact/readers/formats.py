@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from nextact.readers.discovery import label_files
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables import delimited, records, workbooks
-from nextact.readers.tables.loaders import Table
+from nextact.readers.tables.table import Table
 from nextact.readers.text_files import HeaderScore, InputFile
 from nextact.readers.tools import audacity, boris, elan, frame_labels, label_studio, subtitles, via
 

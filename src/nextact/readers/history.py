@@ -17,7 +17,7 @@ _EXAMPLE = 'Write each action with its times, as in "wash 0-40, cut 40-".'
 
 
 def parse_history(text: str) -> list[Segment]:
-    """Read `"wash 0-40, beep 42, cut 0:45-"`: a finished action, an instant and a running one."""
+    """Read `text` such as "wash 0-40, beep 42, cut 0:45-": finished, an instant, and running."""
     segments, position, text = [], 0, text.strip()
     while position < len(text):
         entry = _ENTRY.match(text, position)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 FILE_BYTES = Limit(2**30, "bytes in a file of labels")
 HUGE = 1e30
 
+_EXPORT_AGAIN = "Export it again."
 _OF_UNEXPECTED_SHAPE = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
 _SEVERAL_OBJECTS = re.compile(r"\s*+\{[^\r\n]*\}[ \t]*+[\r\n]\s*+\S")
 
@@ -84,14 +85,14 @@ def read_text(path: Path, settings: ReadSettings | None = None) -> str:
     return text.removeprefix("\ufeff")
 
 
-def parse_json(text: str, where: object, **options: Any) -> Any:
+def parse_json(text: str, where: object, remedy: str = _EXPORT_AGAIN, **options: Any) -> Any:
     """`json.loads` with these `options`, whose errors name `where` the text is from."""
     try:
         return json.loads(text, **options)
     except RecursionError:
-        raise InputError(f"{where} is nested too deeply to be labels. Export it again.") from None
+        raise InputError(f"{where} is nested too deeply to be labels. {remedy}") from None
     except ValueError as error:
-        raise InputError(f"{where} is not valid JSON: {error}. Export it again.") from None
+        raise InputError(f"{where} is not valid JSON: {error}. {remedy}") from None
 
 
 def parse_xml(document: bytes | str, where: object) -> "Element":
@@ -107,7 +108,7 @@ def parse_xml(document: bytes | str, where: object) -> "Element":
 
 
 @contextmanager
-def expecting(kind: str, where: object) -> Iterator[None]:
+def expecting(kind: str, where: object, remedy: str = _EXPORT_AGAIN) -> Iterator[None]:
     """Turn the faults of walking a document of another shape into one error."""
     try:
         yield
@@ -115,7 +116,7 @@ def expecting(kind: str, where: object) -> Iterator[None]:
         raise
     except _OF_UNEXPECTED_SHAPE as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise InputError(f"{where} is not valid as {kind}: {fault}. Export it again.") from error
+        raise InputError(f"{where} is not valid as {kind}: {fault}. {remedy}") from error
 
 
 def finite(number: Any) -> float:

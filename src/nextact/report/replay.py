@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextact.evaluation.predict import Sealer
 from nextact.explain import Explanation, explain, remarks, surprise_of
 from nextact.explain.cuts import forecast_cuts, just_before
 from nextact.forecasts import Forecast, SampledForecast, Time
 from nextact.forecasts.forecast import if_answerable
 from nextact.forecasts.summary import ranked
 from nextact.models import Forecaster
-from nextact.models.registry import listed_name
+from nextact.models.leak_guard import LeakGuard
 from nextact.plotting.curves import curves_of
 from nextact.tasks.defaults import round_number
 from nextact.tasks.targets import labels_of, spans
@@ -98,11 +97,11 @@ class Replay:
 
     def _guarded(self, pasts: Iterable[Past]) -> Iterable[Past]:
         """As in scoring, a model that nextact does not list gets copies, with no future behind."""
-        return pasts if listed_name(type(self.models[0])) else map(Sealer().seal, pasts)
+        return pasts if self.models[0].is_listed else map(LeakGuard().copy, pasts)
 
     def _forecasts(self, pasts: Sequence[Past]) -> Iterator[Sequence[Forecast]]:
         """For each past, every model's forecast."""
-        each = (forecast_cuts(model, self.episode, self._guarded(pasts)) for model in self.models)
+        each = (forecast_cuts(model, self.episode, pasts) for model in self.models)
         return zip(*each, strict=True)
 
     def _moment(self, past: Past, forecasts: Sequence[Forecast]) -> ViewerForecast:

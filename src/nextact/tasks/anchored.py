@@ -9,7 +9,7 @@ import numpy as np
 from nextact import metrics
 from nextact.forecasts import Forecast
 from nextact.forecasts.decoding import favour_rare
-from nextact.metrics.tallies import Ratios, RowStatistics, Statistics, mean_of
+from nextact.metrics.bootstrap import Ratios, RowStatistics, Statistics, mean_of
 from nextact.tasks import targets
 from nextact.tasks.classes import ACTION, Classes, Subset, hits
 from nextact.tasks.prediction_fields import Record, read_distribution
@@ -109,7 +109,7 @@ class Anchored(Protocol):
     def read(self, record: Record, query: Query, classes: Classes) -> Floats:
         return read_distribution(record, "action", classes.actions)
 
-    def judge(
+    def score(
         self, queries: Sequence[Query], predictions: Sequence[Floats], classes: Classes
     ) -> RowStatistics:
         table = np.array(predictions)

@@ -37,7 +37,7 @@ def protocols_for(
         length: Tell a model of segments when the episode ends.
 
     Returns:
-        The protocols. One may still have no meaning on the data, which its `unsuited` says.
+        The protocols. One may still have no meaning on the data, which its `why_unscorable` says.
     """
     if task not in TASKS:
         raise unknown("task", task, TASKS)

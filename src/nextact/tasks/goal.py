@@ -10,7 +10,7 @@ from nextact import metrics
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import if_answerable
-from nextact.metrics.tallies import Pooled, RowStatistics, Statistics, mean_of, without_unanswered
+from nextact.metrics.bootstrap import Pooled, RowStatistics, Statistics, mean_of, without_unanswered
 from nextact.tasks import targets
 from nextact.tasks.classes import Classes, hits, mask_of
 from nextact.tasks.prediction_fields import Record, read_distribution
@@ -67,7 +67,7 @@ class Goal(Protocol):
             return f"whether the goal is {self.positive}"
         return "the goal and the final action, after a share of the episode"
 
-    def unsuited(self, data: Dataset) -> str | None:
+    def why_unscorable(self, data: Dataset) -> str | None:
         if sum(any(true_outcome(episode)) for episode in data.values()) < 2:
             return "it needs several episodes that have a goal or run to their end"
         return None
@@ -109,7 +109,7 @@ class Goal(Protocol):
             raise InputError("Neither 'goal' nor 'final_action' is given. Give one or both.")
         return OutcomePrediction(*answers)
 
-    def judge(
+    def score(
         self, queries: Sequence[Query], predictions: Sequence[OutcomePrediction], classes: Classes
     ) -> RowStatistics:
         if self.positive:

@@ -11,7 +11,7 @@ from nextact import metrics
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
-from nextact.metrics.tallies import Ranking, RowStatistics, mean_of
+from nextact.metrics.bootstrap import Ranking, RowStatistics, mean_of
 from nextact.tasks import targets
 from nextact.tasks.classes import ACTION, Classes, Subset, mask_of
 from nextact.tasks.prediction_fields import Record, Scores, as_vector, check_actions, read_field
@@ -90,7 +90,7 @@ class Sequences(Protocol):
         check_actions(chain(*lists), classes.actions)
         return lists
 
-    def judge(
+    def score(
         self, queries: Sequence[Query], predictions: Sequence[list[list[str]]], classes: Classes
     ) -> RowStatistics:
         truth = np.array([classes.actions.encode(query.truth) for query in queries])
@@ -196,7 +196,7 @@ class Occurs(Protocol):
     def read(self, record: Record, query: Query, classes: Classes) -> Floats:
         return as_vector(read_field(record, "occurs", Scores), classes.part(self.part)[0])
 
-    def judge(
+    def score(
         self, queries: Sequence[Query], predictions: Sequence[Floats], classes: Classes
     ) -> RowStatistics:
         values, groups = classes.part(self.part)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nextact.errors import InputError, unknown
 from nextact.forecasts import Forecast
-from nextact.metrics.tallies import Ranking, RowStatistics, mean_of
+from nextact.metrics.bootstrap import Ranking, RowStatistics, mean_of
 from nextact.tasks import targets
 from nextact.tasks.classes import Classes, hits, mask_of
 from nextact.tasks.prediction_fields import Record, Scores, as_vector, read_field
@@ -111,7 +111,7 @@ class PerFrame(Protocol):
         table = np.array([as_vector(scores, classes.actions) for scores in given])
         return np.column_stack([table, np.maximum(1 - table.sum(axis=1), 0)]).astype(np.float32)
 
-    def judge(
+    def score(
         self, queries: Sequence[Query], predictions: Sequence[Floats], classes: Classes
     ) -> RowStatistics:
         actions, tables = classes.actions, np.array(predictions)

@@ -10,7 +10,7 @@ import numpy as np
 from nextact import limits, metrics
 from nextact.errors import InputError
 from nextact.forecasts.forecast import check_count
-from nextact.metrics.tallies import Pooled, RowStatistics, mean_of
+from nextact.metrics.bootstrap import Pooled, RowStatistics, mean_of
 from nextact.tasks import targets
 from nextact.tasks.classes import Classes
 from nextact.tasks.prediction_fields import Record, check_actions, read_field
@@ -132,7 +132,7 @@ class Planning(Protocol):
         check_actions(chain(*plans), classes.actions)
         return self.ask([(plan, 1 / len(plans)) for plan in plans], query, classes)
 
-    def judge(
+    def score(
         self, queries: Sequence[Query], predictions: Sequence[Plans], classes: Classes
     ) -> RowStatistics:
         encode, rows = classes.actions.encode, np.arange(len(queries))

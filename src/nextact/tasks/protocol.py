@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nextact.metrics.tallies import Average, RowStatistics, Statistic, Statistics
+from nextact.metrics.bootstrap import Average, RowStatistics, Statistic, Statistics
 from nextact.tasks.classes import Classes
 from nextact.tasks.prediction_fields import Record
 from nextact.tasks.targets import only_points
@@ -98,7 +98,7 @@ class Protocol(ABC):
         """The prediction in what a model gave for a query.
 
         Args:
-            output: The model's `Forecast`, or for planning its plans.
+            output: The model's forecast, or for planning its plans.
             query: One of this protocol's queries.
             classes: The fold's classes, which give a prediction its order.
         """
@@ -114,7 +114,7 @@ class Protocol(ABC):
         """
 
     @abstractmethod
-    def judge(
+    def score(
         self, queries: Sequence[Query], predictions: Sequence[Any], classes: Classes
     ) -> RowStatistics:
         """Score a batch, keeping for each score's name what a bootstrap needs.
@@ -133,7 +133,7 @@ class Protocol(ABC):
         """Add the scores that are made of others: "moc" is the mean of every "moc@...".
 
         Args:
-            scores: What `judge` gave, for a whole fold.
+            scores: What `score` gave, for a whole fold.
             queries: All of the fold's queries.
         """
         settings: dict[str, list[Statistic]] = {}
@@ -158,7 +158,7 @@ class Protocol(ABC):
         """How a model's probabilities become answers, where that is chosen to suit the score."""
         return []
 
-    def unsuited(self, data: Dataset) -> str | None:
+    def why_unscorable(self, data: Dataset) -> str | None:
         """Why the question has no meaning on this data, if it has none.
 
         Args:

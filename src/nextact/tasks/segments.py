@@ -11,7 +11,7 @@ import numpy as np
 from nextact import metrics
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
-from nextact.metrics.tallies import Ratios, RowStatistics
+from nextact.metrics.bootstrap import Ratios, RowStatistics
 from nextact.tasks import targets
 from nextact.tasks.classes import Classes
 from nextact.tasks.prediction_fields import Record, check_actions, read_field
@@ -128,7 +128,7 @@ class FutureSegments(Protocol):
             check_actions([action for action, _, _ in timeline], classes.actions)
         return TimelinePrediction([Segments(t) for t in best], [Segments(t) for t in futures])
 
-    def judge(
+    def score(
         self, queries: Sequence[Query], predictions: Sequence[TimelinePrediction], classes: Classes
     ) -> RowStatistics:
         entries: dict[str, list[tuple[int, float, float, int]]] = defaultdict(list)

@@ -10,7 +10,7 @@ from nextact import metrics
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count, if_answerable
-from nextact.metrics.tallies import Pooled, RowStatistics, mean_of
+from nextact.metrics.bootstrap import Pooled, RowStatistics, mean_of
 from nextact.tasks import targets
 from nextact.tasks.classes import Classes
 from nextact.tasks.prediction_fields import Record, read_field
@@ -64,7 +64,7 @@ class Sentences(Protocol):
             raise InputError(f"{len(sentences)} sentences are given. Give at most {self.k}.")
         return sentences
 
-    def judge(
+    def score(
         self, queries: Sequence[Query], predictions: Sequence[list[str]], classes: Classes
     ) -> RowStatistics:
         truth = np.array([query.truth for query in queries], dtype=object)

@@ -60,7 +60,7 @@ def check_planner(
     return results.finish()
 
 
-class PlanRequest(NamedTuple):
+class PlanQuery(NamedTuple):
     """The two ends of a plan, and its goal if that is told."""
 
     first: PlanEnd
@@ -68,27 +68,27 @@ class PlanRequest(NamedTuple):
     goal: str | None = None
 
 
-class PlannerChecks(Checks[PlanRequest]):
+class PlannerChecks(Checks[PlanQuery]):
     """Plans between labels, distributions and observations."""
 
     names = (*Checks.names, "unseen-ends", "uncertain-ends")
 
-    def choose_queries(self) -> list[PlanRequest]:
+    def choose_queries(self) -> list[PlanQuery]:
         # An episode that it was fitted on, so that every end and goal is one that it knows.
         episode = max(self.tested.train.values(), key=lambda episode: len(episode.segments or ()))
         ends: list[PlanEnd] = [
             action if self.tested.input == "labels" else episode.around(start)
             for action, start, _ in list(episode.segments or ())[:STEPS]
         ]
-        return [PlanRequest(ends[0], ends[-1]), PlanRequest(ends[1], ends[-1], episode.goal)]
+        return [PlanQuery(ends[0], ends[-1]), PlanQuery(ends[1], ends[-1], episode.goal)]
 
-    def ask(self, model: Model, query: PlanRequest, *, backwards: bool = False) -> Answers:
+    def ask(self, model: Model, query: PlanQuery, *, backwards: bool = False) -> Answers:
         first, last, goal = query
         return self._answers(query, model.plan(first, last, STEPS, goal=goal, k=CANDIDATES))
 
     def ask_in_batch(self) -> list[Answers]:
         last = self.queries[0].last
-        batch = [PlanRequest(last, last), *self.queries]
+        batch = [PlanQuery(last, last), *self.queries]
         ends, goals = [query[:2] for query in batch], [query.goal for query in batch]
         _, *found = self.model.plan_many(ends, STEPS, goals=goals, k=CANDIDATES)
         return [self._answers(*pair) for pair in zip(self.queries, found, strict=True)]
@@ -96,15 +96,15 @@ class PlannerChecks(Checks[PlanRequest]):
     def check_unseen_ends(self) -> None:
         """Ends in an order that training never showed still give valid plans."""
         first, last, _ = self.queries[0]
-        self.ask(self.model, PlanRequest(last, first))
+        self.ask(self.model, PlanQuery(last, first))
 
     def check_uncertain_ends(self) -> None:
         """So do ends that are distributions over labels."""
         first, last, _ = self.queries[0]
         if isinstance(first, str) and isinstance(last, str):
-            self.ask(self.model, PlanRequest({first: 0.8, last: 0.2}, {first: 0.1, last: 0.9}))
+            self.ask(self.model, PlanQuery({first: 0.8, last: 0.2}, {first: 0.1, last: 0.9}))
 
-    def _answers(self, query: PlanRequest, plans: list[Plan]) -> Answers:
+    def _answers(self, query: PlanQuery, plans: list[Plan]) -> Answers:
         require(0 < len(plans) <= CANDIDATES, f"There are not from 1 to {CANDIDATES} plans.")
         require(len({tuple(plan.actions) for plan in plans}) == len(plans), "A plan is repeated.")
         values = [plan.probability for plan in plans]

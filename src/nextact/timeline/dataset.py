@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
@@ -112,7 +113,7 @@ class Dataset(Mapping[str, Episode]):
         members = []
         for episode in self._episodes.values():
             if episode.participants:
-                self._episodes[episode.id] = episode = episode.replace(participants=None)
+                self._episodes[episode.id] = episode = _among(episode, {})
             if episode.recording is not None and episode.subject is not None:
                 subjects = recordings.setdefault(episode.recording, {})
                 if subjects.setdefault(episode.subject, episode) is not episode:
@@ -123,7 +124,7 @@ class Dataset(Mapping[str, Episode]):
                 members.append((episode, subjects))
         for episode, subjects in members:
             if len(subjects) > 1:
-                self._episodes[episode.id] = episode.replace(participants=subjects)
+                self._episodes[episode.id] = _among(episode, subjects)
 
     def __getitem__(self, episode_id: str) -> Episode:
         if episode_id not in self._episodes:
@@ -145,3 +146,10 @@ class Dataset(Mapping[str, Episode]):
             f"<Dataset of {len(self):,} {'simulated ' * self.simulated}episodes: "
             f"{segments:,} segments of {len(self.vocabulary):,} actions>"
         )
+
+
+def _among(episode: Episode, participants: Mapping[str, Episode]) -> Episode:
+    """As `episode.replace(participants=...)`, which would check the whole episode again."""
+    joined = copy.copy(episode)
+    vars(joined)["participants"] = participants
+    return joined

@@ -93,7 +93,7 @@ class Schema:
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], actions: Vocabulary, simulated: bool) -> Schema:
-        """The schema of `episodes`, whose labels are among `actions`."""
+        """The schema of `episodes`, whose labels are among `actions` and may be `simulated`."""
         counts = np.zeros(len(actions), dtype=np.int64)
         seconds = np.zeros((len(actions), PHASES))
         idle = 0.0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple, overload
 
 import numpy as np
@@ -63,6 +64,27 @@ class Segments(Sequence[Segment]):
         edges = np.flatnonzero(np.r_[True, frames[1:] != frames[:-1], True])
         return cls.from_columns(frames[edges[:-1]], edges[:-1] / fps, edges[1:] / fps)
 
+    @classmethod
+    def split(cls, actions: Array, starts: Floats, ends: Floats, edges: Ints) -> Iterator[Segments]:
+        """The rows of `actions`, `starts` and `ends` between each two `edges`.
+
+        It gives what `from_columns` would for each part, but checks them all at once.
+        """
+        _check(actions, starts, ends)
+        whole = cls.__new__(cls)
+        whole.actions, whole.starts, whole._ends = read_only(actions), read_only(starts), ends
+        whole._reach = np.where(np.isnan(ends), np.inf, ends)
+        early = np.setdiff1d(np.flatnonzero(np.diff(starts) <= 0) + 1, edges)
+        unsorted = set(edges[edges.searchsorted(early) - 1].tolist())
+        for first, last in pairwise(edges.tolist()):
+            rows = slice(first, last)
+            if first in unsorted:
+                yield cls.from_columns(actions[rows], starts[rows], ends[rows])
+            else:
+                part = whole._take(rows, math.inf)
+                part._reach = np.maximum.accumulate(part._reach)
+                yield part
+
     @property
     def ends(self) -> Floats:
         """Each segment's end; NaN while it runs."""
@@ -82,6 +104,13 @@ class Segments(Sequence[Segment]):
         """A view of the segments begun by `now`, in which later ends are hidden."""
         begun = int(self.starts.searchsorted(now, side="right"))
         return self._take(slice(begun), min(now, self._now))
+
+    def shifted(self, zero: float) -> Segments:
+        """A copy on a clock that starts at `zero`. What came before that has negative times."""
+        moved = Segments.from_columns(self.actions, self.starts, self.ends)
+        moved.starts = read_only(moved.starts - zero)
+        moved._ends, moved._reach = moved._ends - zero, moved._reach - zero
+        return moved
 
     def running(self) -> Segments:
         """The segments that have no end yet."""

@@ -112,7 +112,7 @@ class Stream:
         return self[: int(self.times.searchsorted(now, side="right"))]
 
     def replace(self, **changes: Any) -> Stream:
-        """A copy with these arguments of the constructor changed, and all the others kept."""
+        """A copy with these `changes` to the constructor's arguments, and all the others kept."""
         kept = {name: getattr(self, name) for name in self.__slots__ if name != "_source"}
         return Stream(**kept | changes)
 

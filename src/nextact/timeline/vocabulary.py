@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -22,22 +22,27 @@ class Vocabulary:
         names: The actions or goals.
         parts: Each name's verb, noun or parent in a hierarchy, in the same order:
             `{"verb": ("cut", "cut"), "noun": ("onion", "bread")}`.
+        index: Each name's number.
     """
 
     names: tuple[str, ...]
     parts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
+    # Derived from those, and so neither arguments nor saved.
+    index: ClassVar[Mapping[str, int]]
+    _numbered_parts: ClassVar[Mapping[str, tuple[Vocabulary, Ints]]]
+
     def __post_init__(self) -> None:
-        if len(self.index) != len(self.names):
+        index = {name: number for number, name in enumerate(self.names)}
+        if len(index) != len(self.names):
             raise InputError("A vocabulary lists a name twice. List each once.")
+        numbered = {}
         for part, values in self.parts.items():
             if len(values) != len(self.names):
                 raise InputError(f"The part {part!r} needs one value for each action.")
-
-    @cached_property
-    def index(self) -> Mapping[str, int]:
-        """Each name's number."""
-        return {name: number for number, name in enumerate(self.names)}
+            own = Vocabulary(tuple(sorted(set(values))))
+            numbered[part] = own, own.encode(values)
+        vars(self).update(index=index, _numbered_parts=numbered)
 
     def encode(self, names: Iterable[str]) -> Ints:
         """The number of each of `names`; -1 for one that is not here."""
@@ -64,11 +69,6 @@ class Vocabulary:
         if part not in self.parts:
             raise unknown("part of an action", part, self.parts)
         return self._numbered_parts[part]
-
-    @cached_property
-    def _numbered_parts(self) -> dict[str, tuple[Vocabulary, Ints]]:
-        own = {part: Vocabulary(tuple(sorted(set(names)))) for part, names in self.parts.items()}
-        return {part: (own[part], own[part].encode(names)) for part, names in self.parts.items()}
 
     def __len__(self) -> int:
         return len(self.names)

@@ -54,7 +54,7 @@ def load_config(folder: Path) -> Any:
     """The configuration in a folder from `folder_of`."""
     from transformers import AutoConfig
 
-    with _opening(folder), _quietly():
+    with _loading(folder):
         return AutoConfig.from_pretrained(folder, trust_remote_code=False)
 
 
@@ -62,7 +62,7 @@ def load_tokenizer(folder: Path) -> Any:
     """The tokenizer in a folder from `folder_of`."""
     from transformers import AutoTokenizer
 
-    with _opening(folder), _quietly():
+    with _loading(folder):
         # A label that spells a special token stays text.
         return AutoTokenizer.from_pretrained(
             folder, trust_remote_code=False, split_special_tokens=True
@@ -71,7 +71,7 @@ def load_tokenizer(folder: Path) -> Any:
 
 def load_network(auto_class: Any, folder: Path, dtype: Any = "float32") -> Any:
     """The network in a folder from `folder_of`, frozen and ready to answer."""
-    with _opening(folder), _quietly():
+    with _loading(folder):
         network, report = auto_class.from_pretrained(
             folder,
             dtype=dtype,
@@ -137,17 +137,24 @@ def _opening(name: object) -> Iterator[None]:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """Without the library's progress bar, and its list of the weights that go unused."""
+def _loading(folder: Path) -> Iterator[None]:
+    """Without the library's progress bar, and its list of the weights that go unused.
+
+    It changes torch's default dtype meanwhile, and may draw random numbers, so other threads wait.
+    """
+    import torch
     import transformers
 
+    from nextact.utils.torch_state import FLAGS_LOCK, seeded
+
     logging: Any = transformers.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
+    with _opening(folder), seeded(torch.device("cpu"), 0), FLAGS_LOCK:
+        verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        try:
+            yield
+        finally:
+            logging.set_verbosity(verbosity)
+            if bars:
+                logging.enable_progress_bar()

@@ -28,7 +28,7 @@ SMALL_MODEL_WEIGHTS = 50_000_000
 BILINEAR = 2
 
 
-class Encoder:
+class VideoEncoder:
     """The frozen model in `folder`, on `device` or else on a GPU if there is one.
 
     It sees the whole frame, scaled to the model's input size: a crop would cut off the hands. A row

@@ -24,7 +24,7 @@ from nextact.video.sampling import samples
 
 if TYPE_CHECKING:
     from nextact.video.decoding import Frame
-    from nextact.video.encoder import Encoder
+    from nextact.video.encoder import VideoEncoder
 
 
 class EncoderError(InputError):
@@ -53,18 +53,18 @@ class Extractor:
         if spec.preprocessing != PREPROCESSING:
             raise InputError(f"Features of {spec} need a newer nextact. Upgrade it.")
         check_rate(spec.rate)
-        self.recipe, self._weights, self._device = spec, weights, device
+        self.spec, self._weights, self._device = spec, weights, device
         self.description = StreamDescription("video", encoder=spec)
         self.cache = cache_folder() / "features" / cache_key(spec)
         self.folder = self.cache if folder is None else Path(folder)
 
     @cached_property
-    def encoder(self) -> Encoder:
+    def encoder(self) -> VideoEncoder:
         """The network, loaded on first use."""
-        from nextact.video.encoder import Encoder
+        from nextact.video.encoder import VideoEncoder
 
         try:
-            return Encoder(weights_folder(self.recipe, self._weights), self._device)
+            return VideoEncoder(weights_folder(self.spec, self._weights), self._device)
         except InputError as error:
             raise EncoderError(str(error)) from error
 
@@ -81,7 +81,7 @@ class Extractor:
         with needs_extra("video", "Encoding video"):
             from filelock import FileLock
 
-        journal = Journal(self.folder / ".unfinished" / f"{cache_key(self.recipe)}-{content}")
+        journal = Journal(self.folder / ".unfinished" / f"{cache_key(self.spec)}-{content}")
         with FileLock(journal.lock):
             # Another process may have done the work while this one waited.
             if found := self._stored(path, content):
@@ -102,7 +102,7 @@ class Extractor:
         with suppress(feature_file.DamagedFeaturesError):
             stream, duration, video = read_features(path)
             spec = stream.description.encoder
-            if not isinstance(spec, EncoderSpec) or cache_key(spec) != cache_key(self.recipe):
+            if not isinstance(spec, EncoderSpec) or cache_key(spec) != cache_key(self.spec):
                 raise InputError(f"{path} holds features of {stream.encoder}. Use another folder.")
             if video == content:
                 # The file may know the same weights by another name.
@@ -116,7 +116,7 @@ class Extractor:
         from nextact.video.decoding import read_frames
 
         done = journal.resume()
-        if until < done + 1 / self.recipe.rate and done >= 0:
+        if until < done + 1 / self.spec.rate and done >= 0:
             return None
         length = min(video_length(video, fps), until)
         encoder, duration = self.encoder, None
@@ -130,9 +130,9 @@ class Extractor:
             duration = end
 
         with closing(read_frames(video, fps)) as source:
-            chosen = samples(frames(), self.recipe.rate, encoder.prepare, encoder.length)
+            chosen = samples(frames(), self.spec.rate, encoder.prepare, encoder.length)
             new = dropwhile(lambda sample: sample.time <= done, chosen)
-            expected = math.ceil((length - max(done, 0)) * self.recipe.rate)
+            expected = math.ceil((length - max(done, 0)) * self.spec.rate)
             wanted = progress(takewhile(lambda s: s.time <= until, new), video.name, expected)
             while batch := list(islice(wanted, encoder.batch)):
                 rows = encoder.encode([sample.pictures for sample in batch])

@@ -18,7 +18,7 @@ CLIP_RATE = 4.0
 RESOLUTION = 1e-6
 
 
-class Sample(NamedTuple):
+class SampledFrames(NamedTuple):
     """What one row is made from.
 
     Attributes:
@@ -34,12 +34,12 @@ class Sample(NamedTuple):
     pictures: tuple[Array, ...]
 
 
-Timed = TypeVar("Timed", "Frame", Sample)
+Timed = TypeVar("Timed", "Frame", SampledFrames)
 
 
 def samples(
     frames: Iterable[Frame], rate: float, prepare: Callable[[Array], Array], length: int = 1
-) -> Iterator[Sample]:
+) -> Iterator[SampledFrames]:
     """For each tick that has a new frame, the `length` prepared pictures that end there."""
     fine = rate if length == 1 else rate * math.ceil(CLIP_RATE / rate)
     for tick, sample in on_ticks(_windows(frames, fine, prepare, length), rate):
@@ -71,7 +71,7 @@ def first_tick(time: float, rate: float) -> int:
 
 def _windows(
     frames: Iterable[Frame], rate: float, prepare: Callable[[Array], Array], length: int
-) -> Iterator[Sample]:
+) -> Iterator[SampledFrames]:
     window: deque[Array] = deque(maxlen=length)
     previous = 0
     for tick, frame in on_ticks(frames, rate):
@@ -82,4 +82,4 @@ def _windows(
         )
         window.append(picture)
         previous = tick
-        yield Sample(tick / rate, frame.end, frame.time, tuple(window))
+        yield SampledFrames(tick / rate, frame.end, frame.time, tuple(window))

@@ -130,7 +130,7 @@ def test_a_sample_is_seeded_stated_and_not_comparable(real_data):
     assert (result.rows[0].queries, result.scores) == (20, sampled(1).scores)
     assert result.scores != sampled(2).scores
     assert "A sample of 20 of the 100" in result.text()
-    assert all(result.why_apart(row) for row in result.references)
+    assert all(result.why_incomparable(row) for row in result.references)
 
 
 def test_true_labels_are_never_ranked_among_video_models(real_data, cli):

@@ -16,7 +16,7 @@ from nextact.datasets.protocols import ListedPlans
 from nextact.datasets.public.jaad import CROSSING
 from nextact.evaluation.benchmarks import prepare
 from nextact.evaluation.benchmarks.references import MOC_CELLS
-from nextact.evaluation.rows import judge_fold
+from nextact.evaluation.rows import score_fold
 from nextact.tasks import Classes, Occurs
 from nextact.tasks.classes import mask_of
 
@@ -32,7 +32,7 @@ def scores_of(setup, predict):
     [fold], queries = setup.folds, queries_of(setup)
     classes = Classes(fold.train, fold.test)
     predictions = (predict(query, classes) for query in queries)
-    return judge_fold(setup.protocols[0], fold, queries, predictions, classes).scores
+    return score_fold(setup.protocols[0], fold, queries, predictions, classes).scores
 
 
 def figures(text):
@@ -53,7 +53,7 @@ def figures(text):
 def test_repeating_the_last_label(dataset, inputs, cells):
     result = nextact.bench(dataset, "persistence", inputs=inputs, length="given")
     assert [result.scores[cell] for cell in MOC_CELLS] == figures(cells)
-    comparable = [row for row in result.references if not result.why_apart(row)]
+    comparable = [row for row in result.references if not result.why_incomparable(row)]
     assert {row.inputs for row in comparable} == {inputs}
     if (dataset, inputs) == ("breakfast", "labels"):
         assert [result.rows[0].folds[0].scores[cell] for cell in MOC_CELLS] == figures(
@@ -89,7 +89,7 @@ def test_ek100_rows_subsets_and_prior():
     assert [result.scores[f"{name}_recall5"] for name in names] == figures(
         "6.4103 2.3697 0.3698 15.625 6.25 0 0"
     )
-    assert all(result.why_apart(row) for row in result.references)
+    assert all(result.why_incomparable(row) for row in result.references)
 
 
 def test_ek55_rows_and_many_shot_actions():

@@ -20,7 +20,7 @@ def test_each_step_but_the_first_is_asked_from_those_before_it(episodes):
 def test_the_first_and_the_best_candidate_are_scored_apart(episodes):
     protocol = Sentences(k=3)
     said = [["wait", SOUP[1]], ["wait", "stir", SOUP[2]]]
-    scores = protocol.judge(protocol.queries(episodes(SOUP)), said, None)
+    scores = protocol.score(protocol.queries(episodes(SOUP)), said, None)
     assert [scores[name].value() for name in ("meteor", "bleu1", "bleu4")] == [0, 0, 0]
     assert scores["best_bleu4"].value() == pytest.approx(1)
     assert scores["best_meteor"].value() > 0.99

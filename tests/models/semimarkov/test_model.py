@@ -43,7 +43,7 @@ def test_recovers_the_simulators_probabilities(model):
     ]
     assert np.mean(fetches) == pytest.approx(simulator.OPTIONAL["fetch screws"], abs=0.06)
     tested = probabilities(*LAMP, "screw on cover", "test unit")
-    assert tested["fix wiring"] == pytest.approx(simulator.REWORK_CHANCE, abs=0.06)
+    assert tested["fix wiring"] == pytest.approx(simulator.REWORK_PROBABILITY, abs=0.06)
     goal = model.forecast(after(LAMP[0])).goal()
     assert dict(goal) == pytest.approx(simulator.PRODUCTS, abs=0.07)
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from nextact.datasets.base import PublishedStore, Source, Split
 from nextact.datasets.benchmark import NO_GOALS, Benchmark, BenchmarkOptions
+from nextact.datasets.ground_truth import read_frame_file, read_frames, read_mapping
 from nextact.datasets.parsing import parse_lines
 from nextact.errors import InputError
-from nextact.readers.frames import read_frame_file, read_frames, read_mapping
 from nextact.tasks import FutureSegments, Protocol, Query
 from nextact.timeline import Dataset, Episode, Stream
 

@@ -6,7 +6,7 @@ from statistics import fmean
 from nextact.datasets import Source
 from nextact.datasets.benchmark import Benchmark, PublishedRow
 from nextact.evaluation.measures import measure
-from nextact.evaluation.result import Reference
+from nextact.evaluation.tables import Reference
 from nextact.tasks import Protocol
 from nextact.timeline import Episode
 

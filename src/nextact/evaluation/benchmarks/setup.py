@@ -17,8 +17,9 @@ from nextact.evaluation.benchmarks.options import chosen_splits, settled
 from nextact.evaluation.benchmarks.references import query_mismatch, references
 from nextact.evaluation.folds import Fold, held_out_folds
 from nextact.evaluation.query_files import write_queries
-from nextact.evaluation.result import Reference, Result
+from nextact.evaluation.result import Result
 from nextact.evaluation.runner import Entrant, run, settings_for
+from nextact.evaluation.tables import Reference
 from nextact.models import DEFAULT_MODEL
 from nextact.models.factory import ModelLike
 from nextact.tasks import FutureSegments, Planning, Protocol, Sequences, protocols_for
@@ -85,9 +86,15 @@ class Setup:
             Entrant(ConstantGoal, self.inputs, {"answer": goal}, f"always {goal}", baseline=True)
             for goal in self.benchmark.constant_goals
         ]
-        cap = self.cap(sample)
+        size = self.sample_size(sample)
         result = run(
-            self.protocols, self.folds, entrants, title=self.title, seed=seed, cap=cap, keep=keep
+            self.protocols,
+            self.folds,
+            entrants,
+            title=self.title,
+            seed=seed,
+            sample=size,
+            keep=keep,
         )
         return self.among_published(result)
 
@@ -104,10 +111,10 @@ class Setup:
         """
         return write_queries(
             path, self.protocols[0], self.folds,
-            title=self.title, inputs=self.inputs, cap=self.cap(sample), seed=seed,
+            title=self.title, inputs=self.inputs, sample=self.sample_size(sample), seed=seed,
         )  # fmt: skip
 
-    def cap(self, sample: Sample) -> int | None:
+    def sample_size(self, sample: Sample) -> int | None:
         """The number of cuts that `sample` means on this benchmark, with 0 or None for all."""
         if sample == "auto":
             return None if self.benchmark.published else SAMPLE
@@ -191,7 +198,7 @@ def prepare(
     protocols = protocols or _as_in_evaluate(benchmark.task, splits[0].train, asked)
     tested = [episode for fold in folds for episode in fold.test.values()]
     distinct = {episode.id: episode for episode in tested}
-    if reason := protocols[0].unsuited(splits[0].test.with_episodes(distinct.values())):
+    if reason := protocols[0].why_unscorable(splits[0].test.with_episodes(distinct.values())):
         raise InputError(f"{benchmark.task} cannot be scored on {dataset}: {reason}.")
     names = [split.name for split in splits]
     title = f"{dataset}{f' ({source.variant})' * bool(source.variant)}: {', '.join(names)}"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nextact.errors import InputError, NextactWarning, by_interface
-from nextact.evaluation.predict import forecast_answers
+from nextact.evaluation.predict import predict_from_forecasts
 from nextact.evaluation.submissions.challenge import VALIDATION, Challenge, Predictions
 from nextact.evaluation.submissions.files import challenge_of
 from nextact.models import DEFAULT_MODEL, Forecaster, fit
@@ -82,6 +82,8 @@ def _answers(challenge: Challenge, split: str, model: Forecaster, asked: Dataset
         map(challenge.model_query, challenge.queries(split)), key=lambda q: (q.episode, q.now)
     )
     classes = challenge.classes(favour_rare=True)
-    said = forecast_answers(model, challenge.protocol, lambda q: asked[q.episode], queries, classes)
+    said = predict_from_forecasts(
+        model, challenge.protocol, lambda q: asked[q.episode], queries, classes
+    )
     counted = progress(said, "Forecasting", len(queries))
     return challenge.gathered(zip((query.id for query in queries), counted, strict=True), classes)

@@ -14,9 +14,9 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, DynamicCac
 
 from nextact.errors import InputError
 from nextact.models.language.constrained_decoding import Branch, Scorer, Tokens
-from nextact.models.neural.training.numerics import exact_inference, loading_pretrained
 from nextact.utils import pretrained
 from nextact.utils.arrays import Floats
+from nextact.utils.torch_state import exact_inference
 
 # These bound the memory that one forward pass takes, with a key/value cache and without.
 BRANCHES_A_PASS = 256
@@ -40,14 +40,12 @@ class LanguageModel:
 
     def __init__(self, name: str, dtype: torch.dtype) -> None:
         folder = pretrained.folder_of(name)
-        with loading_pretrained():
-            config = pretrained.load_config(folder)
+        config = pretrained.load_config(folder)
         if any("MaskedLM" in kind or "BertModel" in kind for kind in config.architectures or ()):
             raise InputError(f"{name} cannot continue a text. Choose a model that generates text.")
         kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-        with loading_pretrained():
-            self.tokenizer = pretrained.load_tokenizer(folder)
-            self.network = pretrained.load_network(kind, folder, dtype)
+        self.tokenizer = pretrained.load_tokenizer(folder)
+        self.network = pretrained.load_network(kind, folder, dtype)
         self.name, self.dtype, self.has_encoder = name, dtype, config.is_encoder_decoder
         start = self.tokenizer.bos_token_id
         self.bos: Tokens = () if start is None else (start,)

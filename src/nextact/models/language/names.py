@@ -16,8 +16,8 @@ with needs_extra("language", "Embedding names"):
     import torch
     import transformers
 
-    from nextact.models.neural.training.numerics import exact_inference, loading_pretrained
     from nextact.utils import pretrained
+    from nextact.utils.torch_state import exact_inference
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 BATCH = 64
@@ -49,9 +49,8 @@ class NameEncoder:
 
     def __init__(self, encoder: PathLike = DEFAULT_ENCODER) -> None:
         folder = pretrained.folder_of(encoder)
-        with loading_pretrained():
-            self.tokenizer = pretrained.load_tokenizer(folder)
-            network = pretrained.load_network(transformers.AutoModel, folder)
+        self.tokenizer = pretrained.load_tokenizer(folder)
+        network = pretrained.load_network(transformers.AutoModel, folder)
         self.network = network.get_encoder() if network.config.is_encoder_decoder else network
         # Sentence encoders say in this file if they were trained to pool in the first token.
         pooling = folder / "1_Pooling" / "config.json"

@@ -1,24 +1,26 @@
 """What every neural model shares: fitting on the one trainer, inference, and saving."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import field
+from itertools import islice
 from typing import Any, Self
 
 import torch
 from torch import nn
 
 from nextact.errors import InputError, needs_extra
-from nextact.models.base import Model
+from nextact.forecasts import Forecast
+from nextact.models.base import Forecaster, ForecastRequest, Model
 from nextact.models.neural.settings import TrainingSettings
 from nextact.models.neural.training.checkpoints import checkpoint_path
 from nextact.models.neural.training.interface import Batch, Examples, Losses, Stage, to_tensors
-from nextact.models.neural.training.numerics import exact_inference, seeded
 from nextact.tasks import Task
-from nextact.timeline import Dataset
+from nextact.timeline import Dataset, Past
 from nextact.utils.arrays import Array
 from nextact.utils.devices import find_device
+from nextact.utils.torch_state import exact_inference, seeded
 
 # These describe one machine, so they are not saved and do not tell one run from another.
 LOCAL = ("device", "checkpoints", "log")
@@ -165,3 +167,26 @@ def hold_out(data: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset |
         singly = data.with_episodes(episode.replace(group=None) for episode in data.values())
         held = set(singly.folds(count, seed)[-1])
     return data.subset(i for i in data if i not in held), data.subset(sorted(held))
+
+
+class NeuralForecaster(Neural, Forecaster):
+    """A method gives `forecast_batch`, besides its network and losses."""
+
+    @abstractmethod
+    def forecast_batch(
+        self, pasts: Sequence[Past], ends_at: Sequence[float | None]
+    ) -> list[Forecast]:
+        """The forecasts for up to `batch_size` pasts, which have been checked."""
+
+    def forecast(
+        self, past: Past, *, goal: str | None = None, ends_at: float | None = None
+    ) -> Forecast:
+        return next(self.iter_forecasts([ForecastRequest(past, goal, ends_at)]))
+
+    def iter_forecasts(self, requests: Iterable[ForecastRequest]) -> Iterator[Forecast]:
+        waiting = iter(requests)
+        while batch := list(islice(waiting, self.batch_size)):
+            for request in batch:
+                self.check(*request)
+            pasts, _, ends_at = zip(*batch, strict=True)
+            yield from self.forecast_batch(pasts, ends_at)

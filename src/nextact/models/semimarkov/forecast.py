@@ -124,7 +124,7 @@ class SemiMarkovForecast(SampledForecast):
                 "cannot say how an episode ends. Give ends_at, or fit on shorter, whole episodes."
             )
 
-    def _goal_chances(self) -> Floats:
+    def _goal_probabilities(self) -> Floats:
         prior = self._state.goals @ self._state.weights
         weighted = self._present if self.ends_at is None else self._futures_to_known_end
         named = _reweighted(prior, self._sampler.goal, weighted.weights)[: len(self.schema.goals)]

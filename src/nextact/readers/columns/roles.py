@@ -7,7 +7,7 @@ from functools import lru_cache
 from nextact.errors import InputError, by_interface, option, unknown
 from nextact.readers.columns.times import UNIT_WORDS
 from nextact.readers.tables.cells import header_key
-from nextact.readers.tables.loaders import Table
+from nextact.readers.tables.table import Table
 
 # The names that each role goes by. Those before a semicolon are preferred to those after it.
 ROLES = {

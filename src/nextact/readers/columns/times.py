@@ -3,9 +3,9 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ import numpy as np
 from nextact.errors import InputError, option
 from nextact.readers.settings import Decimal, ReadSettings
 from nextact.readers.tables.cells import Cells, cell_text, clock_seconds
-from nextact.readers.tables.loaders import Table
+from nextact.readers.tables.table import Table
 from nextact.readers.text_files import HUGE, finite
 from nextact.utils.arrays import Floats
 
@@ -76,9 +76,8 @@ class Column(NamedTuple):
 Columns = Mapping[str, Column]
 
 
-@dataclass
-class Times:
-    """A column of times, which unpacks as `seconds, kind`.
+class Times(NamedTuple):
+    """A column of times.
 
     Attributes:
         seconds: NaN marks a blank, and infinity the word "running".
@@ -89,9 +88,6 @@ class Times:
     seconds: Floats
     kind: str
     utc_offsets: Floats | float = math.nan
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.seconds, self.kind))
 
 
 class _Ambiguous(NamedTuple):

@@ -14,7 +14,7 @@ from nextact.readers.columns.units import are_times_of_day, check_clock, on_thei
 from nextact.readers.log import Log, factorise
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import cell_text, clean_name, names_of
-from nextact.readers.tables.loaders import Table
+from nextact.readers.tables.table import Table
 from nextact.utils.arrays import Array, Bools
 
 _PHASES = {

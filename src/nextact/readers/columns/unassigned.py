@@ -11,7 +11,7 @@ from nextact.readers.columns.units import table_times
 from nextact.readers.log import Log, factorise, first_rows, next_starts
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import names_of
-from nextact.readers.tables.loaders import Table
+from nextact.readers.tables.table import Table
 from nextact.utils.arrays import Array, Floats, Ints
 
 

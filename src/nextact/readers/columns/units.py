@@ -13,7 +13,7 @@ from nextact.readers.columns.times import DAY, Column, Columns, Times, counts_ho
 from nextact.readers.log import factorise
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import Cells, cell_text
-from nextact.readers.tables.loaders import Table
+from nextact.readers.tables.table import Table
 from nextact.utils.arrays import Array, Floats
 
 # No recording lasts 30 years, so larger numbers count from 1970, in s, ms, µs or ns.

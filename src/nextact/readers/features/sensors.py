@@ -16,7 +16,7 @@ from nextact.readers.columns.units import table_times
 from nextact.readers.formats import tables_in
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import Cells, cell_text, names_of
-from nextact.readers.tables.loaders import Table
+from nextact.readers.tables.table import Table
 from nextact.utils.arrays import Array, Floats
 
 _A_NUMBER = "a finite number. Fill it in, or delete the row"
@@ -67,14 +67,14 @@ def read_sensors(path: Path, wanted: tuple[str, ...], fps: float | None) -> Read
     }
     settings = ReadSettings(fps=fps if roles.unit_of(table.header[clock[0]]) else None)
     read = table_times(table, {"start": clock[0]}, settings, columns)
-    for name, (numbers, _) in zip([plain_header[clock[0]], *names], read.values(), strict=True):
-        if (wrong := filled[~np.isfinite(numbers[filled])]).size:
+    for name, column in zip([plain_header[clock[0]], *names], read.values(), strict=True):
+        if (wrong := filled[~np.isfinite(column.seconds[filled])]).size:
             raise InputError(f"{table.place(wrong[0])}: the cell in {name!r} is not {_A_NUMBER}.")
-    times, kind = read.pop("start")
+    times, kind, _ = read.pop("start")
     order = filled[np.argsort(times[filled], kind="stable")]
     return Readings(
         times[order],
-        np.column_stack([numbers[order] for numbers, _ in read.values()]).astype(np.float32),
+        np.column_stack([column.seconds[order] for column in read.values()]).astype(np.float32),
         kind == "date",
         names,
         names_of(table.column(found["episode"][0]))[order] if found["episode"] else None,

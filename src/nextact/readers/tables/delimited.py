@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from nextact import limits
 from nextact.errors import InputError
-from nextact.readers.tables.loaders import EMPTY, Table, grid_table, head_of
+from nextact.readers.tables.table import EMPTY, Table, grid_table, head_of
 from nextact.readers.text_files import InputFile
 
 _DELIMITERS = ",;\t| "

@@ -11,7 +11,7 @@ import numpy as np
 from nextact import limits
 from nextact.errors import InputError, needs_extra
 from nextact.readers.tables.cells import Cells
-from nextact.readers.tables.loaders import COLUMNS, UNPACKED_BYTES, Table
+from nextact.readers.tables.table import COLUMNS, UNPACKED_BYTES, Table
 from nextact.readers.text_files import InputFile, parse_json
 from nextact.utils.arrays import Ints
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nextact.errors import InputError, unknown
 from nextact.limits import Limit
-from nextact.readers.tables.loaders import EMPTY, UNPACKED_BYTES, Table, grid_table, head_of
+from nextact.readers.tables.table import EMPTY, UNPACKED_BYTES, Table, grid_table, head_of
 from nextact.readers.text_files import InputFile
 
 CELLS = Limit(50_000_000, "cells between the corners of a sheet")

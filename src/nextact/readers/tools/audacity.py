@@ -4,7 +4,7 @@ import re
 
 from nextact.errors import InputError
 from nextact.readers.tables.delimited import first_tabbed_row, tabbed_rows
-from nextact.readers.tables.loaders import Entry, Table, entries_table
+from nextact.readers.tables.table import Entry, Table, entries_table
 from nextact.readers.text_files import InputFile
 
 UNNAMED = "unnamed"

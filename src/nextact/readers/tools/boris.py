@@ -9,7 +9,7 @@ from typing import Any
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import cell_text
 from nextact.readers.tables.delimited import first_tabbed_row, tabbed_rows
-from nextact.readers.tables.loaders import Entry, Table, body_table, entries_table
+from nextact.readers.tables.table import Entry, Table, body_table, entries_table
 from nextact.readers.text_files import InputFile, expecting
 
 _NO_SUBJECT = "No focal subject"

@@ -14,7 +14,7 @@ from nextact.errors import InputError
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import cell_text
 from nextact.readers.tables.delimited import first_tabbed_row, tabbed_rows
-from nextact.readers.tables.loaders import Entry, Table, body_table, entries_table
+from nextact.readers.tables.table import Entry, Table, body_table, entries_table
 from nextact.readers.text_files import InputFile, expecting, parse_xml, read_bytes
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from nextact.errors import InputError
-from nextact.readers.tables.loaders import Table
+from nextact.readers.tables.table import Table
 from nextact.readers.text_files import InputFile
 from nextact.utils.arrays import Array, Ints
 

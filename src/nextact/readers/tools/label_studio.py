@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from nextact.errors import InputError
 from nextact.readers.matching import media_stem
 from nextact.readers.settings import check_rate
-from nextact.readers.tables.loaders import Entry, Table, entries_table
+from nextact.readers.tables.table import Entry, Table, entries_table
 from nextact.readers.text_files import InputFile, expecting, finite, parse_xml
 
 _UPLOAD_PREFIX = re.compile(r"(?<=/upload/)(\d+/)[0-9a-f]{8}-")

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from nextact.errors import InputError
 from nextact.readers.tables.cells import clock_seconds
-from nextact.readers.tables.loaders import Entry, Table, entries_table
+from nextact.readers.tables.table import Entry, Table, entries_table
 from nextact.readers.text_files import InputFile
 
 SUFFIXES = (".vtt", ".srt")

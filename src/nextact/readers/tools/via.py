@@ -7,7 +7,7 @@ from typing import Any
 from nextact.errors import InputError
 from nextact.readers.matching import media_stem
 from nextact.readers.tables.delimited import text_rows
-from nextact.readers.tables.loaders import Entry, Table, entries_table
+from nextact.readers.tables.table import Entry, Table, entries_table
 from nextact.readers.text_files import InputFile, expecting, finite, parse_json
 
 _HEADER = re.compile(r"# CSV_HEADER = ([^\r\n]*)")

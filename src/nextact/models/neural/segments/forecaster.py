@@ -10,7 +10,7 @@ from torch import Tensor
 
 from nextact.errors import InputError
 from nextact.forecasts import Forecast, ScoredForecast
-from nextact.models.neural.forecaster import NeuralForecaster
+from nextact.models.neural.base import NeuralForecaster
 from nextact.models.neural.segments.codec import ArrayBatch, Cuts, PieceTable
 from nextact.models.neural.training import Batch
 from nextact.tasks import Task

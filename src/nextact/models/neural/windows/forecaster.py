@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import field
 from functools import partial
 from typing import ClassVar
@@ -11,9 +11,9 @@ import numpy as np
 from torch import Tensor
 
 from nextact import limits
-from nextact.errors import InputError, unknown
+from nextact.errors import unknown
 from nextact.forecasts import Forecast, ScoredForecast
-from nextact.models.neural.forecaster import NeuralForecaster
+from nextact.models.neural.base import NeuralForecaster
 from nextact.models.neural.fusion import FUSIONS, Fusion
 from nextact.models.neural.inputs import LABELS, EncodedEpisode, InputReader, stream_scales
 from nextact.models.neural.task_defaults import with_defaults
@@ -187,17 +187,8 @@ class WindowForecaster(NeuralForecaster):
         first = Stage(name, partial(self.losses, pretraining=True), share, stops_early=False)
         return [first] * bool(share) + [Stage("anticipation", self.losses)]
 
-    def check(self, past: Past, goal: str | None = None, ends_at: float | None = None) -> None:
-        self.check_fitted()
-        if isinstance(past, Past) and not self.scales.keys() & past.streams:
-            reads_labels = len(self.modalities) > len(self.scales)
-            if not reads_labels or past.segments is None:
-                wanted = (f"the stream {m!r}" if m in self.scales else m for m in self.modalities)
-                raise InputError(
-                    f"This {self.name} model forecasts from {' or '.join(wanted)}, which this "
-                    "past does not have. Give it that, or fit a model on the inputs that you have."
-                )
-        super().check(past, goal, ends_at)
+    def _reads(self) -> tuple[bool, Collection[str]]:
+        return len(self.modalities) > len(self.scales), self.scales
 
     def forecast_batch(
         self, pasts: Sequence[Past], ends_at: Sequence[float | None]
