@@ -25,6 +25,11 @@ LONGEST_TO_FINISH = 500
 # the actions under way, and from then on one for each new action.
 EPISODE_BLOCK, PRESENT_BLOCK, FIRST_STEP_BLOCK = range(3)
 
+# Each step makes and frees a few megabytes of arrays. glibc would hand them back to the system
+# every time, and faulting them in again makes sampling a quarter slower. Once it has freed one
+# block this large, it keeps that much for reuse (the dynamic mmap threshold of mallopt(3)).
+np.empty(2**23, np.uint8)
+
 
 @lru_cache(maxsize=512)
 def stratified_uniforms(seed: int, samples: int, block: int) -> Floats:

@@ -76,7 +76,7 @@ class TransitionNetwork:
         inputs = dense[:-1].reshape(-1, count)
         tokens = np.array([histories[0], histories[1] + span, goals + 2 * span])
         hidden = weights["features"] @ inputs
-        hidden += weights["tokens"][tokens].sum(axis=0).T
+        hidden += weights["tokens"].take(tokens, axis=0).sum(axis=0).T
         np.maximum(hidden, 0, out=hidden)
         hidden *= dropout
         outputs = weights["outputs"] @ hidden
