@@ -1,10 +1,12 @@
 """What holds for every model in the registry. A new row is tested here with no further edit."""
 
+import gc
 import inspect
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from types import FunctionType, ModuleType
 
 import pytest
 
@@ -41,10 +43,8 @@ def test_it_meets_the_contract(listed):
         assert check(name, **settings)
 
 
-@pytest.fixture(scope="module")
-def fitted(listed):
+def fit_with_pasts(name, settings):
     """The model, and pasts of two episodes in every kind of input that it takes."""
-    name, settings = listed
     row, data = MODELS[name], simulate(6, features="features" in MODELS[name].inputs)
     task = Task("planning", steps=3) if row.tasks == ("planning",) else None
     episodes = [data["unit-001"], data["unit-002"]]
@@ -53,6 +53,11 @@ def fitted(listed):
     ]
     pasts = [episode.until(now) for now in (9.0, 21.0) for episode in shown]
     return nextact.fit(data, name, task=task, **settings), pasts
+
+
+@pytest.fixture(scope="module")
+def fitted(listed):
+    return fit_with_pasts(*listed)
 
 
 def everything(forecast):
@@ -79,12 +84,51 @@ def at_once(asked):
         sys.setswitchinterval(interval)
 
 
-def test_threads_share_a_model_and_leave_it_unchanged(fitted):
+def reachable(model):
+    """By id, each object within a model and what it refers to, even if no pickle would hold it."""
+    found, waiting = {}, [model]
+    while waiting:
+        thing = waiting.pop()
+        if id(thing) in found or isinstance(thing, type | ModuleType):
+            continue
+        getattr(thing, "__dict__", None)  # Python makes this only once it is asked for.
+        inner = thing.__closure__ if isinstance(thing, FunctionType) else gc.get_referents(thing)
+        inner = [*(inner or ()), *(thing if isinstance(thing, dict) else ())]
+        found[id(thing)] = thing, inner
+        waiting += inner
+    return found
+
+
+def changed_since(before):
+    """The kinds of those objects that have come to refer to others."""
+    now = reachable(next(iter(before.values()))[0])
+    return [
+        type(thing).__name__
+        for key, (thing, inner) in before.items()
+        if key in now and list(map(id, now[key][1])) != list(map(id, inner))
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:Never seen in training")
+def test_asking_a_model_changes_nothing_within_it(listed, tmp_path):
+    model, pasts = fit_with_pasts(*listed)
+    model.save(tmp_path / "model")
+    if "labels" in model.inputs:
+        pasts.append(pasts[0].replace(segments=[("a new action", 0, 5)]))
+    for fresh in (model, nextact.load(tmp_path / "model")):
+        pickled, before = pickle.dumps(fresh), reachable(fresh)
+        for call in calls(fresh, pasts):
+            call()
+        if isinstance(fresh, Forecaster):
+            for forecast in (*fresh.forecast_many(pasts[:2]), fresh.track().forecast(1.0)):
+                everything(forecast)
+        assert changed_since(before) == []
+        assert pickle.dumps(fresh) == pickled
+
+
+def test_threads_share_a_model(fitted):
     model, pasts = fitted
-    before = dict(vars(model))
     together = at_once(calls(model, pasts))
-    assert vars(model).keys() == before.keys()
-    assert all(vars(model)[name] is value for name, value in before.items())
     alone = [call() for call in calls(pickle.loads(pickle.dumps(model)), pasts)]
     assert together == [answer for answer in alone for _ in range(THREADS)]
 

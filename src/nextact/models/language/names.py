@@ -1,14 +1,16 @@
 """Sentence embeddings of action names, which put actions of like meaning close together."""
 
 import json
+import weakref
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from nextact.errors import needs_extra
 from nextact.models.language.text import as_words
-from nextact.utils.arrays import Floats
+from nextact.utils.arrays import Floats, read_only
 from nextact.utils.files import PathLike
 from nextact.utils.progress import progress
 
@@ -41,11 +43,7 @@ def embed_names(names: Iterable[str], encoder: PathLike = DEFAULT_ENCODER) -> Fl
 
 
 class NameEncoder:
-    """A text encoder that is loaded once and used many times. It is pickled by name.
-
-    Attributes:
-        embed_one: The vector of one name, which does not depend on a batch and so is memoised.
-    """
+    """A text encoder that is loaded once and used many times. It is pickled by name."""
 
     def __init__(self, encoder: PathLike = DEFAULT_ENCODER) -> None:
         folder = pretrained.folder_of(encoder)
@@ -56,7 +54,8 @@ class NameEncoder:
         pooling = folder / "1_Pooling" / "config.json"
         modes = json.loads(pooling.read_bytes()) if pooling.is_file() else {}
         self.name, self.cls_pooling = encoder, modes.get("pooling_mode_cls_token")
-        self.embed_one = lru_cache(4096)(lambda name: self.embed([name])[0])
+        # The first truncation reconfigures the tokenizer, so it comes before any thread shares it.
+        self._tokens(["?"])
 
     def __reduce__(self) -> tuple[type, tuple[PathLike]]:
         return NameEncoder, (self.name,)
@@ -67,9 +66,7 @@ class NameEncoder:
         vectors = np.zeros((len(texts), self.network.config.hidden_size), dtype=np.float32)
         if not texts:
             return vectors
-        # Under its lock, since the first truncation reconfigures the tokenizer.
-        with exact_inference():
-            tokens = self.tokenizer(texts, truncation=True, max_length=MOST_TOKENS)["input_ids"]
+        tokens = self._tokens(texts)
         # Batches of one length need no padding.
         lengths = np.array([len(row) for row in tokens])
         alike = (np.flatnonzero(lengths == length) for length in np.unique(lengths))
@@ -80,3 +77,17 @@ class NameEncoder:
             pooled = states[:, 0] if self.cls_pooling else states.mean(dim=1)
             vectors[rows] = torch.nn.functional.normalize(pooled.float()).numpy()
         return vectors
+
+    def embed_one(self, name: str) -> Floats:
+        """The vector of one name, which does not depend on a batch and so is memoised."""
+        return _embedding(weakref.ref(self), name)
+
+    def _tokens(self, texts: list[str]) -> Any:
+        return self.tokenizer(texts, truncation=True, max_length=MOST_TOKENS)["input_ids"]
+
+
+# Successive forecasts read the same names. The memo is kept apart, as a fitted model never changes,
+# and its weak reference lets an encoder be freed.
+@lru_cache(maxsize=4096)
+def _embedding(encoder: Any, name: str) -> Floats:
+    return read_only(encoder().embed([name])[0])

@@ -1,11 +1,9 @@
 """Finding the positions in the training data whose recent actions are most similar to a past's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,7 +32,7 @@ class Transcripts:
     goals: Ints
 
     @classmethod
-    def of(cls, data: Dataset, schema: Schema) -> Transcripts:
+    def of(cls, data: Dataset, schema: Schema) -> Self:
         """Those of the labelled episodes of `data`, numbered by `schema`."""
         rows, goals = [], []
         for episode in data.values():
@@ -81,7 +79,7 @@ class NeighbourIndex:
         # (depth, actions + 1), where the last column stands for "before the start".
         similar = np.zeros((self.depth, len(self.schema.actions) + 1))
         if recent:
-            tfidf, actions = self._tfidf
+            tfidf, actions = _tfidf(self.schema.actions.names)
             similar[: len(recent), :-1] = (tfidf.transform(recent) @ actions.T).toarray()
         similar[len(recent) : len(recent) + 1, -1] = 1
         weights = DECAY ** np.arange(self.depth)
@@ -107,13 +105,14 @@ class NeighbourIndex:
         positions = tops[np.argsort(-similarity[tops], kind="stable")[:count]]
         return positions, similarity[positions]
 
-    @cached_property
-    def _tfidf(self) -> tuple[Any, Any]:
-        """The vectoriser and each action's vector, made on use as scikit-learn imports slowly."""
-        from sklearn.feature_extraction.text import TfidfVectorizer
 
-        tfidf = TfidfVectorizer(analyzer=_terms)
-        return tfidf, tfidf.fit_transform(self.schema.actions.names)
+@lru_cache(maxsize=4)
+def _tfidf(names: tuple[str, ...]) -> tuple[Any, Any]:
+    """The vectoriser and each name's vector, made on first use as scikit-learn imports slowly."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    tfidf = TfidfVectorizer(analyzer=_terms)
+    return tfidf, tfidf.fit_transform(names)
 
 
 def _terms(name: str) -> list[str]:
