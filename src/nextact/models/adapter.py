@@ -170,7 +170,7 @@ class AdaptedBoth(AdaptedForecaster, AdaptedPlanner):
     tasks = TASKS
 
 
-def accepted(function: Callable[..., Any], **optional: Any) -> dict[str, Any]:
+def accepted(function: Callable[..., Any], /, **optional: Any) -> dict[str, Any]:
     """Those of the optional arguments that `function` can take."""
     parameters = inspect.signature(function).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):

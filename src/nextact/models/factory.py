@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, Protocol, TypeAlias, TypeVar, overload
 
 from nextact.errors import InputError, NextactError, by_interface, needs_extra, unknown
-from nextact.models.adapter import adapt
+from nextact.models.adapter import accepted, adapt
 from nextact.models.base import Model, name_of
 from nextact.models.registry import DEFAULT_MODEL, MODELS
 from nextact.models.serialization import ModelFile, damaged, saved_formats
@@ -55,12 +55,12 @@ def create(model: ModelLike = DEFAULT_MODEL, *, seed: int | None = None, **setti
             )
         return adapt(copy.deepcopy(model))
     signature = inspect.signature(model)
-    open_ended = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+    taken = accepted(model, **settings)
     for setting in settings:
-        if setting not in signature.parameters and not open_ended:
+        if setting not in taken:
             raise unknown(f"setting of {name_of(model)}", setting, signature.parameters)
-    if seed is not None and ("seed" in signature.parameters or open_ended):
-        settings["seed"] = seed
+    if seed is not None:
+        settings |= accepted(model, seed=seed)
     try:
         signature.bind(**settings)
     except TypeError as error:

@@ -1,7 +1,5 @@
 """Feeding a model as things happen."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Sequence

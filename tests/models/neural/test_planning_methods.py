@@ -8,7 +8,7 @@ import nextact
 from nextact.errors import InputError
 from nextact.models import MODELS
 from nextact.models.factory import model_class
-from nextact.models.neural.planning.planner import NeuralPlanner
+from nextact.models.neural.planning import NeuralPlanner
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Episode, Stream
 

@@ -8,7 +8,7 @@ from nextact.datasets import simulate
 from nextact.errors import InputError, UnanswerableError
 from nextact.models import MODELS, create
 from nextact.models.factory import model_class
-from nextact.models.neural.planning.planner import NeuralPlanner
+from nextact.models.neural.planning import NeuralPlanner
 from nextact.models.neural.segments.codec import Cuts, PieceTable
 from nextact.models.neural.segments.forecaster import SegmentForecaster
 from nextact.models.neural.segments.rollout import AutoregressiveForecaster

@@ -19,7 +19,7 @@ from nextact.models.base import Forecaster
 from nextact.models.language.constrained_decoding import Scorer, Tokens
 from nextact.models.language.lm import LanguageModel
 from nextact.models.language.lora import LoRA, TuningExamples
-from nextact.models.language.neighbours import Transcripts
+from nextact.models.language.neighbours import Transcripts, recent_actions
 from nextact.models.language.prompts import PromptBuilder
 from nextact.models.neural.base import Neural
 from nextact.models.neural.training import Batch, Losses
@@ -115,8 +115,7 @@ class AntGPT(Neural, Forecaster):
         self, past: Past, *, goal: str | None = None, ends_at: float | None = None
     ) -> "AntGPTForecast":
         self.check(past, goal, ends_at)
-        history = past.segments.actions[-self.memory :].tolist() if past.segments else []
-        return AntGPTForecast(self, past.now, history, goal)
+        return AntGPTForecast(self, past.now, recent_actions(past, self.memory), goal)
 
     def _load_base(self, schema: Schema, transcripts: Transcripts) -> None:
         halved = self.precision == "bf16" or (

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from nextact.models.language.text import as_words
-from nextact.timeline import Dataset, Schema
+from nextact.timeline import Dataset, Past, Schema
 from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
 
@@ -113,6 +113,11 @@ def _tfidf(names: tuple[str, ...]) -> tuple[Any, Any]:
 
     tfidf = TfidfVectorizer(analyzer=_terms)
     return tfidf, tfidf.fit_transform(names)
+
+
+def recent_actions(past: Past, count: int) -> list[str]:
+    """The names of the latest `count` actions to have begun."""
+    return past.segments.actions[-count:].tolist() if past.segments else []
 
 
 def _terms(name: str) -> list[str]:

@@ -17,7 +17,7 @@ from nextact.forecasts.forecast import check_count
 from nextact.metrics import pad
 from nextact.models.base import Forecaster
 from nextact.models.language.names import DEFAULT_ENCODER, NameEncoder
-from nextact.models.language.neighbours import CUT, END, Transcripts
+from nextact.models.language.neighbours import CUT, END, Transcripts, recent_actions
 from nextact.models.language.text import representative_sentences
 from nextact.models.neural.base import Neural
 from nextact.models.neural.blocks import mlp
@@ -208,7 +208,7 @@ class RecipeForecast(Forecast):
     def __init__(self, model: Recipe, past: Past, goal: str | None) -> None:
         super().__init__(model.schema, past.now)
         self._model, self._goal = model, goal
-        self._history = past.segments.actions[-model.memory :].tolist() if past.segments else []
+        self._history = recent_actions(past, model.memory)
 
     def sentences(self, k: int = 5) -> list[str]:
         return self._model.generate(self._history, self._goal, check_count(k, "k", CANDIDATES))[0]

@@ -11,7 +11,7 @@ from nextact.forecasts.decoding import representative_sequences
 from nextact.forecasts.forecast import check_count
 from nextact.metrics import pad
 from nextact.models.base import Forecaster
-from nextact.models.language.neighbours import NeighbourIndex, Transcripts
+from nextact.models.language.neighbours import NeighbourIndex, Transcripts, recent_actions
 from nextact.models.language.text import representative_sentences
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Past
@@ -52,7 +52,7 @@ class Retrieval(Forecaster):
         self, past: Past, *, goal: str | None = None, ends_at: float | None = None
     ) -> Forecast:
         self.check(past, goal, ends_at)
-        history = past.segments.actions[-self.memory :].tolist() if past.segments else []
+        history = recent_actions(past, self.memory)
         positions, similarity = self._index.nearest(history, self.neighbours, goal)
         weights = np.exp((similarity - similarity[0]) / SPREAD)
         names, counts = self.schema.actions.names, self.schema.counts

@@ -1,12 +1,15 @@
 """What every neural model shares: fitting on the one trainer, inference, and saving."""
 
+import hashlib
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import field
 from itertools import islice
+from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -14,13 +17,14 @@ from nextact.errors import InputError, needs_extra
 from nextact.forecasts import Forecast
 from nextact.models.base import Forecaster, ForecastRequest, Model
 from nextact.models.neural.settings import TrainingSettings
-from nextact.models.neural.training.checkpoints import checkpoint_path
 from nextact.models.neural.training.interface import Batch, Examples, Losses, Stage, to_tensors
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Past
+from nextact.timeline.digest import episode_digest
 from nextact.utils.arrays import Array
 from nextact.utils.devices import find_device
 from nextact.utils.torch_state import exact_inference, seeded
+from nextact.version import __version__
 
 # These describe one machine, so they are not saved and do not tell one run from another.
 LOCAL = ("device", "checkpoints", "log")
@@ -91,9 +95,8 @@ class Neural(TrainingSettings, Model):
                 f"The data holds nothing for {self.name} to learn from. Give longer episodes, "
                 f"each with labels{' and features' * ('labels' not in self.inputs)}."
             )
-        network, checkpoint = self._new_network(), None
-        if self.checkpoints:
-            checkpoint = checkpoint_path(self.checkpoints, self, network, data)
+        network = self._new_network()
+        checkpoint = self._checkpoint(network, data)
         trainer = Trainer(self.name, self, network, examples, held_out, checkpoint)
         self.history = trainer.fit(self.stages())
         self._network = network
@@ -155,6 +158,22 @@ class Neural(TrainingSettings, Model):
         with seeded(torch.device("cpu"), self.seed):
             return self.build()
 
+    def _checkpoint(self, network: nn.Module, data: Dataset) -> Path | None:
+        """This run's file, named after all that decides its result so that runs share a folder."""
+        if not (folder := self.checkpoints):
+            return None
+        try:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep checkpoints in {folder}: {error.strerror}. Give another folder."
+            ) from None
+        facts = __version__, network, _unabridged(self.settings()), self.task, data.vocabulary
+        digest = hashlib.sha256(ascii(facts).encode())
+        for episode in data.values():
+            digest.update(episode_digest(episode, every_row=True))
+        return Path(folder) / f"{self.name}-{digest.hexdigest()[:20]}.pt"
+
 
 def hold_out(data: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset | None]:
     """The episodes to learn from, and about `share` of them kept apart, whole groups at a time."""
@@ -190,3 +209,10 @@ class NeuralForecaster(Neural, Forecaster):
                 self.check(*request)
             pasts, _, ends_at = zip(*batch, strict=True)
             yield from self.forecast_batch(pasts, ends_at)
+
+
+def _unabridged(value: object) -> object:
+    """With its arrays as lists, since the `repr` of a long array leaves numbers out."""
+    if isinstance(value, Mapping):
+        return {name: _unabridged(each) for name, each in value.items()}
+    return value.tolist() if isinstance(value, np.ndarray) else value

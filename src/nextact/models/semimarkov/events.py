@@ -80,11 +80,3 @@ class EventTable:
         picks = first + np.random.default_rng(0).random(len(first)) * (stop - first)
         following[missing[stop > first]] = following[known[picks[stop > first].astype(int)]]
         return following
-
-    def repeats(self) -> Ints:
-        """How often each row's action has already occurred in its episode."""
-        key = self.episode * (self.boundary + 1) + self.action
-        order = key.argsort(kind="stable")
-        repeats: Ints = np.empty_like(order)
-        repeats[order] = np.arange(len(key)) - key[order].searchsorted(key[order])
-        return repeats

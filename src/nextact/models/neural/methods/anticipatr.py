@@ -21,9 +21,13 @@ from torch import Tensor, nn
 from nextact.forecasts import Forecast, ScoredForecast
 from nextact.models.neural.blocks import learned, mlp
 from nextact.models.neural.losses import UNKNOWN, cross_entropy, masked_mean
-from nextact.models.neural.segments import queries
 from nextact.models.neural.segments.codec import ArrayBatch, PieceTable
-from nextact.models.neural.segments.feature_forecaster import FeatureForecaster, PastEncoder
+from nextact.models.neural.segments.feature_forecaster import (
+    FeatureForecaster,
+    PastEncoder,
+    coverage,
+    timeline_error,
+)
 from nextact.models.neural.segments.forecaster import TIMELINE_CELLS, CutTime
 from nextact.models.neural.training import Batch, Losses, Stage
 from nextact.utils.arrays import Floats, Ints
@@ -52,10 +56,10 @@ class SetDecoder(nn.Module):
     def __init__(self, model: "Anticipatr") -> None:
         super().__init__()
         width = model.width
-        self.past = PastEncoder(model, post_norm=False)
+        self.past = PastEncoder(model)
         self.queries, self.places = learned(model.slots, width), learned(STRETCHES, width)
         self.horizon = nn.Linear(1, width)
-        self.decoder = model.new_decoder(post_norm=False)
+        self.decoder = model.new_decoder()
         self.label, self.span = nn.Linear(width, model.stop + 1), mlp(width, width, 2)
         # The queries start spread over the horizon, each as long as its share of it.
         middles = (torch.arange(model.slots) + 0.5) / model.slots
@@ -111,6 +115,8 @@ class Anticipatr(FeatureForecaster):
         timeline_weight: The weight of the loss on the whole timeline.
     """
 
+    post_norm = False
+
     pretraining: float = 0.2
     blur: float = 0.2
     timeline_weight: float = 1.0
@@ -129,7 +135,7 @@ class Anticipatr(FeatureForecaster):
     }
 
     def build(self) -> nn.ModuleDict:
-        segments = SegmentEncoder(self, post_norm=False)
+        segments = SegmentEncoder(self)
         return nn.ModuleDict({"segments": segments, "decoder": SetDecoder(self)})
 
     def make_batch(self, table: PieceTable, pieces: Ints, rng: np.random.Generator) -> ArrayBatch:
@@ -159,7 +165,7 @@ class Anticipatr(FeatureForecaster):
         timeline = self.probabilities(logits, spans, batch["future"].shape[1])
         return set_losses(logits, spans, batch["labels"], true) | {
             "recognition": recognition,
-            "timeline": self.timeline_weight * queries.timeline_error(timeline, batch["future"]),
+            "timeline": self.timeline_weight * timeline_error(timeline, batch["future"]),
         }
 
     def answer(self, network: Any, batch: Batch, times: list[CutTime]) -> list[Forecast]:
@@ -172,7 +178,7 @@ class Anticipatr(FeatureForecaster):
         starts, ends = spans.unbind(-1)
         # An end at the horizon only says that the segment goes on, so it is not blurred.
         ends = ends.masked_fill(ends > 0.95, torch.inf)
-        covers = queries.coverage(starts, ends, self.blur, cells) + 1e-6
+        covers = coverage(starts, ends, self.blur, cells) + 1e-6
         return F.normalize(covers @ logits.float().softmax(-1)[..., : self.stop], p=1, dim=-1)
 
 

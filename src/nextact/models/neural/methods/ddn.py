@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nextact.models.neural.blocks import mlp
-from nextact.models.neural.planning.planner import NeuralPlanner, PlanRequest
+from nextact.models.neural.planning import NeuralPlanner, PlanRequest
 from nextact.models.neural.training import Batch, Losses
 
 

@@ -19,8 +19,12 @@ from nextact.forecasts import Forecast, SampledForecast
 from nextact.models.neural.blocks import learned, mlp, sinusoid
 from nextact.models.neural.diffusion import denoised, fixed_noise, noised
 from nextact.models.neural.losses import cross_entropy
-from nextact.models.neural.segments import queries
-from nextact.models.neural.segments.feature_forecaster import FeatureForecaster, PastEncoder
+from nextact.models.neural.segments.feature_forecaster import (
+    FeatureForecaster,
+    PastEncoder,
+    share_error,
+    shares_until_stop,
+)
 from nextact.models.neural.segments.forecaster import CutTime
 from nextact.models.neural.segments.rollout import to_futures
 from nextact.models.neural.training import Batch, Losses
@@ -36,10 +40,10 @@ class LatentDenoiser(nn.Module):
     def __init__(self, model: "DiffAnt") -> None:
         super().__init__()
         width = model.width
-        self.past = PastEncoder(model, post_norm=True)
+        self.past = PastEncoder(model)
         self.table, self.queries = learned(model.stop + 1, LATENT), learned(model.slots, width)
         self.enter, self.level = nn.Linear(LATENT, width), mlp(width, width, width)
-        self.decoder = model.new_decoder(post_norm=True)
+        self.decoder = model.new_decoder()
         self.label, self.length = nn.Linear(width, model.stop + 1), nn.Linear(width, 1)
 
     def embeddings(self) -> Tensor:
@@ -95,7 +99,7 @@ class DiffAnt(FeatureForecaster):
             "recognition": cross_entropy(network.past.recognise(memory), batch["seen"]),
             "embedding": (errors.square() * (batch["labels"] >= 0)[..., None]).mean(),
             "labels": cross_entropy(labels, batch["labels"]),
-            "lengths": queries.share_error(lengths, batch["shares"]),
+            "lengths": share_error(lengths, batch["shares"]),
         }
 
     def answer(self, network: Any, batch: Batch, times: list[CutTime]) -> list[Forecast]:
@@ -108,7 +112,7 @@ class DiffAnt(FeatureForecaster):
             latents = denoised(partial(network.denoise, memory), start, self.denoising)
             logits, lengths = network(memory, latents, latents.new_zeros(len(latents)))
             labels = logits[..., : self.stop].argmax(-1).cpu().numpy()
-            units = queries.shares_until_stop(logits, lengths).cpu().numpy() * self.reach
+            units = shares_until_stop(logits, lengths).cpu().numpy() * self.reach
             futures = to_futures(self.schema, time, labels, units)
             futures = replace(futures, reach=self.reach * time.unit)
             forecasts.append(SampledForecast(self.schema, time.now, futures, ends_at=time.ends_at))

@@ -17,8 +17,14 @@ from torch import Tensor, nn
 
 from nextact.models.neural.blocks import learned
 from nextact.models.neural.losses import cross_entropy
-from nextact.models.neural.segments import queries
-from nextact.models.neural.segments.feature_forecaster import FeatureForecaster, PastEncoder
+from nextact.models.neural.segments.feature_forecaster import (
+    FeatureForecaster,
+    PastEncoder,
+    coverage,
+    share_error,
+    shares_until_stop,
+    timeline_error,
+)
 from nextact.models.neural.segments.forecaster import TIMELINE_CELLS
 from nextact.models.neural.training import Batch, Losses
 
@@ -29,9 +35,9 @@ class FutureTransformer(nn.Module):
     def __init__(self, model: "FUTR") -> None:
         super().__init__()
         width = model.width
-        self.past = PastEncoder(model, post_norm=True)
+        self.past = PastEncoder(model)
         self.queries = learned(model.slots, width)
-        self.decoder = model.new_decoder(post_norm=True)
+        self.decoder = model.new_decoder()
         self.label, self.length = nn.Linear(width, model.stop + 1), nn.Linear(width, 1)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
@@ -78,8 +84,8 @@ class FUTR(FeatureForecaster):
         return {
             "recognition": cross_entropy(seen, batch["seen"]),
             "labels": cross_entropy(labels, batch["labels"]),
-            "lengths": queries.share_error(lengths, batch["shares"]),
-            "timeline": self.timeline_weight * queries.timeline_error(timeline, batch["future"]),
+            "lengths": share_error(lengths, batch["shares"]),
+            "timeline": self.timeline_weight * timeline_error(timeline, batch["future"]),
         }
 
     def predict(self, network: FutureTransformer, batch: Batch) -> Tensor:
@@ -88,6 +94,6 @@ class FUTR(FeatureForecaster):
 
     def probabilities(self, labels: Tensor, lengths: Tensor, cells: int) -> Tensor:
         """(B, cells, classes): the queries before the first stop, laid end to end."""
-        ends = queries.shares_until_stop(labels, lengths).cumsum(1)
-        covers = queries.coverage(nn.functional.pad(ends[:, :-1], (1, 0)), ends, self.blur, cells)
+        ends = shares_until_stop(labels, lengths).cumsum(1)
+        covers = coverage(nn.functional.pad(ends[:, :-1], (1, 0)), ends, self.blur, cells)
         return covers @ labels[..., : self.stop].float().softmax(-1)

@@ -24,7 +24,7 @@ from nextact.errors import InputError
 from nextact.models.neural.blocks import Decoder, learned, mlp
 from nextact.models.neural.diffusion import fixed_noise
 from nextact.models.neural.inputs import transition_pairs
-from nextact.models.neural.planning.planner import NeuralPlanner, PlanRequest
+from nextact.models.neural.planning import NeuralPlanner, PlanRequest
 from nextact.models.neural.training import Batch, Losses
 from nextact.timeline import Dataset
 from nextact.utils.arrays import Floats, Ints

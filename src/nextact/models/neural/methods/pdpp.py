@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from nextact.models.neural.blocks import mlp, sinusoid
 from nextact.models.neural.diffusion import denoised, fixed_noise, noised
-from nextact.models.neural.planning.planner import NeuralPlanner, PlanRequest
+from nextact.models.neural.planning import NeuralPlanner, PlanRequest
 from nextact.models.neural.training import Batch, Losses
 
 LEVELS = 3

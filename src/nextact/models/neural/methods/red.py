@@ -76,9 +76,7 @@ class EncoderDecoder(Architecture):
         """Draw a guess for each later step, and favour those that earn more than expected."""
         log_probabilities = logits.float().log_softmax(dim=-1)
         noise = torch.empty_like(log_probabilities).exponential_().log()
-        guesses = (log_probabilities - noise).argmax(
-            dim=-1
-        )  # (B, ahead), drawn by their probabilities
+        guesses = (log_probabilities - noise).argmax(dim=-1)  # (B, ahead): the Gumbel-max trick
         rewards = earliness(guesses, labels.argmax(dim=-1)) * labels[:, 1:].any(dim=-1)
         returns = rewards.flip(1).cumsum(dim=1).flip(1)
         advantage = returns - self.baseline(future.detach())[..., 0]

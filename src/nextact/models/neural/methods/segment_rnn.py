@@ -50,7 +50,7 @@ class SegmentRNN(AutoregressiveForecaster):
 
     def make_batch(self, table: PieceTable, pieces: Ints, rng: np.random.Generator) -> ArrayBatch:
         now = rng.uniform(table.starts[pieces], table.ends[pieces])
-        cuts = self.cut(table, table.episodes[pieces], now)
+        cuts = self.cut(table, pieces, now)
         after = cuts.current + 1
         # The next segment is cut short too: once appended, it is a running one like any other.
         whole = np.nan_to_num(table.ends[after] - table.starts[after], posinf=0)
@@ -69,7 +69,7 @@ class SegmentRNN(AutoregressiveForecaster):
             "lengths": masked_mean(errors / self.piece, batch["next"] != UNKNOWN),
         }
 
-    def roll(self, network: NextSegmentNetwork, past: Batch) -> Pieces:
+    def roll_out(self, network: NextSegmentNetwork, past: Batch) -> Pieces:
         state = network.reader(past)
         label, so_far, (now, pace) = past["label"], past["elapsed"], past["clock"].unbind(1)
         ahead = 0 * so_far  # the part of `so_far` that lies in the future

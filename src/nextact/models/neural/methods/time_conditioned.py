@@ -102,7 +102,7 @@ class TimeConditioned(SegmentForecaster):
     def make_batch(self, table: PieceTable, pieces: Ints, rng: np.random.Generator) -> ArrayBatch:
         if self.anchors:
             offsets = rng.choice(self.anchors, len(pieces))
-            cuts = self.cut(table, table.episodes[pieces], table.starts[pieces] - offsets)
+            cuts = self.cut(table, pieces, table.starts[pieces] - offsets)
             horizons, labels = offsets[:, None] / self.furthest, table.labels[pieces, None]
             future = np.where(labels < len(self.schema.actions), labels, UNKNOWN)
         else:

@@ -60,7 +60,7 @@ class UAAA(AutoregressiveForecaster):
         return nn.ModuleDict({"action": action, "length": LengthModel(self, 2 * self.width, 2)})
 
     def make_batch(self, table: PieceTable, pieces: Ints, rng: np.random.Generator) -> ArrayBatch:
-        cuts = self.cut(table, table.episodes[pieces], table.starts[pieces])
+        cuts = self.cut(table, pieces, table.starts[pieces])
         length = (table.ends[pieces] - table.starts[pieces]) / cuts.unit
         return self.read(cuts) | {"length": length, "next": table.labels[pieces + 1]}
 
@@ -84,7 +84,7 @@ class UAAA(AutoregressiveForecaster):
         standard = ((batch["length"] / self.piece).clamp(min=1e-4).log() - mean) / spread
         return {"length": masked_mean(standard**2 / 2 + spread.log(), batch["next"] != UNKNOWN)}
 
-    def roll(self, network: Any, past: Batch) -> Pieces:
+    def roll_out(self, network: Any, past: Batch) -> Pieces:
         actions, lengths, rng = network.action, network.length, np.random.default_rng(self.seed)
         order, timing = (m.reader(past).expand(-1, self.samples, -1) for m in (actions, lengths))
         label, elapsed, now, pace = (

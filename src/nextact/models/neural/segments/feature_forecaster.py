@@ -1,4 +1,8 @@
-"""The base of the segment methods that read features, and their encoder of the past."""
+"""The base of the segment methods that read features, and their encoder of the past.
+
+Their decoders have Q queries, each of which stands for one future segment. The functions here turn
+those into a timeline and its losses.
+"""
 
 import math
 from dataclasses import field
@@ -6,11 +10,13 @@ from typing import ClassVar, Literal
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nextact.models.neural.blocks import Decoder, Encoder, Positions
 from nextact.models.neural.fusion import FUSIONS
 from nextact.models.neural.inputs import EncodedEpisode, InputReader, stream_scales
+from nextact.models.neural.losses import cross_entropy
 from nextact.models.neural.segments.codec import ArrayBatch, Cuts, PieceTable, midpoints
 from nextact.models.neural.segments.forecaster import SegmentForecaster
 from nextact.models.neural.training import Batch
@@ -41,6 +47,8 @@ class FeatureForecaster(SegmentForecaster):
     inputs: ClassVar[tuple[str, ...]] = ("features",)
     positive: ClassVar[tuple[str, ...]] = (*SegmentForecaster.positive, "decoder_layers")
     shares = (*SegmentForecaster.shares, "blending")
+    # Whether its transformers normalise after each residual sum, and not before each branch.
+    post_norm: ClassVar[bool] = True
 
     rows: int = 32
     width: int = 64
@@ -94,10 +102,10 @@ class FeatureForecaster(SegmentForecaster):
             "shares": shares,
         }
 
-    def new_decoder(self, post_norm: bool) -> Decoder:
+    def new_decoder(self) -> Decoder:
         """A transformer decoder of the settings' sizes."""
         sizes = self.width, self.decoder_layers, self.heads, self.dropout
-        return Decoder(*sizes, post_norm=post_norm)
+        return Decoder(*sizes, post_norm=self.post_norm)
 
     @property
     def stop(self) -> int:
@@ -108,14 +116,15 @@ class FeatureForecaster(SegmentForecaster):
 class PastEncoder(nn.Module):
     """Fuses the streams and encodes the rows. `recognise` gives the logits of each row's label."""
 
-    def __init__(self, model: FeatureForecaster, post_norm: bool) -> None:
+    def __init__(self, model: FeatureForecaster) -> None:
         super().__init__()
         widths, width = [spec.width for spec in model.schema.streams.values()], model.width
         self.fusion = FUSIONS[model.fusion](widths, width, model.dropout)
         self.blending = model.blending
         self.positions = Positions(width, model.rows)
         self.clock = nn.Linear(2, width)
-        self.encoder = Encoder(width, model.layers, model.heads, model.dropout, post_norm=post_norm)
+        sizes = width, model.layers, model.heads, model.dropout
+        self.encoder = Encoder(*sizes, post_norm=model.post_norm)
         self.recognise = nn.Linear(width, model.classes)
 
     def tokens(self, batch: Batch) -> Tensor:
@@ -131,3 +140,38 @@ class PastEncoder(nn.Module):
         clock = self.clock(4 * batch["clock"])[:, None]
         memory: Tensor = self.encoder(self.positions(self.tokens(batch)) + clock)
         return memory
+
+
+def share_error(lengths: Tensor, shares: Tensor) -> Tensor:
+    """The squared error of a softmax of (B, Q) lengths over the real pieces, summed over them."""
+    predicted = lengths.float().masked_fill(shares == 0, -1e9).softmax(-1)
+    return (predicted - shares).square().sum(-1).mean()
+
+
+def shares_until_stop(logits: Tensor, lengths: Tensor) -> Tensor:
+    """(B, Q): each query's share of the horizon, given (B, Q, classes + 1) logits of its label.
+
+    The last before the first stop has an infinite one, which hides those after it.
+    """
+    goes_on = (logits[:, 1:].argmax(-1) < logits.shape[-1] - 1).cumprod(1).bool()  # (B, Q - 1)
+    shares = lengths.float().masked_fill(~F.pad(goes_on, (1, 0), value=True), -torch.inf).softmax(1)
+    return shares.masked_fill(~F.pad(goes_on, (0, 1)), torch.inf)
+
+
+def coverage(starts: Tensor, ends: Tensor, blur: float, cells: int) -> Tensor:
+    """(B, cells, Q): the probability that each of (B, Q) segments covers each cell from 0 to 1.
+
+    A boundary's log is taken to be logistic with the scale `blur`, so far ones are the vaguest.
+    """
+    middles = (torch.arange(cells, device=starts.device)[:, None] + 0.5) / cells
+
+    def passed(bounds: Tensor) -> Tensor:
+        beyond = middles.log() - bounds[:, None].clamp(1e-9, 1e9).log()
+        return (beyond / max(blur, 1e-6)).sigmoid()
+
+    return passed(starts) - passed(ends)
+
+
+def timeline_error(probabilities: Tensor, future: Tensor) -> Tensor:
+    """The cross-entropy of (B, cells, classes) probabilities against (B, cells) labels."""
+    return cross_entropy((probabilities + 1e-4).log(), future)

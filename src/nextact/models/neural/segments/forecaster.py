@@ -126,8 +126,9 @@ class SegmentForecaster(NeuralForecaster):
         """The seconds in the unit of time, for episodes of these lengths."""
         return np.where(self.needs_length, np.maximum(durations, 1e-9), self.typical)
 
-    def cut(self, table: PieceTable, episodes: Ints, now: Floats) -> Cuts:
-        """Training cuts at these times, each moved to within its episode."""
+    def cut(self, table: PieceTable, pieces: Ints, now: Floats) -> Cuts:
+        """Training cuts at these times, each moved to within the episode of its piece."""
+        episodes = table.episodes[pieces]
         durations = table.durations[episodes]
         now = np.clip(now, 0, np.nextafter(durations, 0))
         return Cuts(table, episodes, now, self.unit(durations), self.typical)
@@ -136,9 +137,8 @@ class SegmentForecaster(NeuralForecaster):
         """Random cuts in the pieces' episodes, around where the task will make its own."""
         observed = self.task.observed if self.task else ()
         low, high = (min(observed) / 2, min(max(observed) + 0.2, 1)) if observed else (0, 1)
-        episodes = table.episodes[pieces]
-        now = rng.uniform(low, high, len(pieces)) * table.durations[episodes]
-        return self.cut(table, episodes, now)
+        durations = table.durations[table.episodes[pieces]]
+        return self.cut(table, pieces, rng.uniform(low, high, len(pieces)) * durations)
 
     def timeline(self, time: CutTime, cells: Tensor, share: float = 1) -> tuple[Floats, Floats]:
         """(cells, classes) probabilities as `ScoredForecast` takes them, over a share of reach."""

@@ -77,14 +77,14 @@ class AutoregressiveForecast(SampledForecast):
     asked before, or on other threads.
 
     Args:
-        model: Its `roll` gives the pieces, which are the same at every call.
+        model: Its `roll_out` gives the pieces, which are the same at every call.
         past: The network's inputs, as a batch of one.
     """
 
     def __init__(self, model: "AutoregressiveForecaster", past: Batch, time: CutTime) -> None:
         super().__init__(model.schema, time.now, None, ends_at=time.ends_at)
         self._model, self._past, self._time = model, past, time
-        self._pieces, self._lock = model.roll(model.network, past), Lock()
+        self._pieces, self._lock = model.roll_out(model.network, past), Lock()
         self._generated: list[tuple[Ints, Floats]] = []
         # The last of so many goes on for ever, so that lengths of zero cannot stall it.
         self._most = 2 * model.most_pieces + 8
@@ -118,7 +118,7 @@ class AutoregressiveForecast(SampledForecast):
 
 
 class AutoregressiveForecaster(SegmentForecaster):
-    """Generates a future one piece after another. A method gives `roll`.
+    """Generates a future one piece after another. A method gives `roll_out`.
 
     Args:
         width: That of the GRU.
@@ -133,7 +133,7 @@ class AutoregressiveForecaster(SegmentForecaster):
     learning_rate: float = 4e-3
 
     @abstractmethod
-    def roll(self, network: Any, past: Batch) -> Pieces:
+    def roll_out(self, network: Any, past: Batch) -> Pieces:
         """The pieces that follow one past, a batch of one. Any random draws are seeded anew."""
 
     def read(self, cuts: Cuts) -> ArrayBatch:

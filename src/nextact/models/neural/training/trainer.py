@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import pickle
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,6 @@ from torch import nn
 
 from nextact.errors import InputError, NextactError
 from nextact.models.neural.settings import TrainingSettings
-from nextact.models.neural.training.checkpoints import read_checkpoint
 from nextact.models.neural.training.interface import Batch, Examples, Losses, Stage, to_tensors
 from nextact.models.neural.training.optimiser import StageOptimiser
 from nextact.utils.arrays import Ints
@@ -109,7 +109,7 @@ class Trainer:
             DivergedError: A loss or a gradient is not finite.
             InputError: An input is not finite, or the checkpoint is damaged.
         """
-        saved = self._read_checkpoint()
+        saved = self._saved_progress()
         self.history = list(saved.get("history", self.history))
         for number in range(saved.get("stage", 0), len(stages)):
             self._run(number, stages[number], saved if number == saved.get("stage") else {})
@@ -200,11 +200,11 @@ class Trainer:
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type if self.mixed else "cpu", torch.bfloat16, self.mixed)
 
-    def _read_checkpoint(self) -> dict[str, Any]:
-        """The main process reads it for all, as machines need not share a disk."""
+    def _saved_progress(self) -> dict[str, Any]:
+        """The main process reads the checkpoint for all, as machines need not share a disk."""
         if self.checkpoint is None:
             return {}
-        found = [read_checkpoint(self.checkpoint) if self.accelerator.is_main_process else {}]
+        found = [_read_checkpoint(self.checkpoint) if self.accelerator.is_main_process else {}]
         if self.accelerator.num_processes > 1:
             broadcast_object_list(found)
         return found[0]
@@ -220,6 +220,14 @@ class Trainer:
                 )
         remedy = f"from {self.settings.learning_rate:g}{' or set precision=fp32' * self.mixed}"
         return DivergedError(f"{what}, though the inputs are. Lower learning_rate {remedy}.")
+
+
+def _read_checkpoint(path: Path) -> dict[str, Any]:
+    """What was saved after the last epoch; nothing if there is no such file."""
+    try:
+        return dict(torch.load(path, "cpu", weights_only=True)) if path.exists() else {}
+    except (RuntimeError, pickle.UnpicklingError, EOFError, OSError):
+        raise InputError(f"The checkpoint {path} is damaged. Delete it to start again.") from None
 
 
 def _enter_training_mode(network: nn.Module) -> None:

@@ -3,15 +3,16 @@
 import math
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import field
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
 
 from nextact import limits
-from nextact.errors import unknown
+from nextact.errors import InputError, unknown
 from nextact.forecasts import Forecast, ScoredForecast
 from nextact.models.neural.base import NeuralForecaster
 from nextact.models.neural.fusion import FUSIONS, Fusion
@@ -23,11 +24,13 @@ from nextact.models.neural.windows.augmentation import AUGMENTATIONS
 from nextact.models.neural.windows.examples import WindowExamples
 from nextact.models.neural.windows.network import WindowNetwork
 from nextact.models.neural.windows.objectives import OBJECTIVES, NextActionTiming, Objective
-from nextact.models.neural.windows.settings import WeightedNames, choose_modalities, choose_weights
 from nextact.models.neural.windows.targets import Example, WindowTarget, step_for, target_for
 from nextact.tasks import Task
-from nextact.timeline import Dataset, Past
+from nextact.timeline import Dataset, Past, Schema
 from nextact.utils.arrays import Floats
+
+# Several names: "goal,smooth:0.2", or ["goal", "smooth:0.2"], or {"goal": None, "smooth": 0.2}.
+WeightedNames = str | Sequence[str] | Mapping[str, float | None]
 
 
 class WindowForecaster(NeuralForecaster):
@@ -148,7 +151,7 @@ class WindowForecaster(NeuralForecaster):
 
     def prepare(self, data: Dataset) -> None:
         self.task = with_defaults(self.task or Task(self.tasks[0]), data)
-        self.modalities = choose_modalities(self.use, self.schema)
+        self.modalities = _choose_modalities(self.use, self.schema)
         self.scales = stream_scales(data, self.modalities)
         target = self._new_target()
         paced = self.actions_in_view * self.schema.usual_seconds / self.steps
@@ -243,7 +246,52 @@ class WindowForecaster(NeuralForecaster):
         self._target = self._new_target()
         self._reader = InputReader(self.schema, self.modalities, self.scales, self.spacing)
         kinds = {**self.objective_kinds, **AUGMENTATIONS}
-        self._objectives = choose_weights(self.own_objectives, self.objectives, kinds, self.schema)
+        self._objectives = _choose_weights(self.own_objectives, self.objectives, kinds, self.schema)
         slots = [math.ceil(round(offset / self.spacing, 6)) for offset in self._target.offsets]
         self._slots = tuple(slots or range(1, self._target.count + 1))
         limits.STEPS.check(max(self._slots), f"With a step of {self.spacing:g} s")
+
+
+def _choose_modalities(use: str | Sequence[str] | None, schema: Schema) -> tuple[str, ...]:
+    """Those that the setting `use` names; else every stream, or the labels if there is none."""
+    if not use:
+        return tuple(schema.streams) or (LABELS,)
+    if not isinstance(use, str | list | tuple):
+        raise InputError(f"use is {use!r}. Give the names of streams, or labels, between commas.")
+    names = [name.strip() for name in use.split(",")] if isinstance(use, str) else use
+    known = dict.fromkeys([*schema.streams, LABELS])
+    for name in names:
+        if name not in known:
+            raise unknown("input", name, known)
+    return tuple(dict.fromkeys(names))
+
+
+def _choose_weights(
+    own: Mapping[str, float], given: WeightedNames, kinds: Mapping[str, Any], schema: Schema
+) -> dict[str, float]:
+    """A method's `own` objectives that the data allows, and those `given`, in `kinds`' order."""
+    chosen = {name: weight for name, weight in own.items() if not kinds[name].lacks(schema)}
+    for name, weight in _parse_weights(given).items():
+        if name not in kinds:
+            raise unknown("objective", name, kinds)
+        chosen[name] = own.get(name, kinds[name].default_weight) if weight is None else weight
+        if chosen[name] > (most := kinds[name].max_weight):
+            raise InputError(f"The objective {name} is {weight:g}. Give at most {most:g}.")
+        if chosen[name] and (lacking := kinds[name].lacks(schema)):
+            raise InputError(f"The objective {name} needs {lacking}. Add that, or leave it out.")
+    return {name: chosen[name] for name in kinds if chosen.get(name)}
+
+
+def _parse_weights(given: WeightedNames) -> dict[str, float | None]:
+    """Each name with its number, or None if it has none."""
+    with suppress(AttributeError, TypeError, ValueError):
+        if not isinstance(given, Mapping):
+            items = given.split(",") if isinstance(given, str) else given
+            given = {n: w or None for n, _, w in (i.partition(":") for i in items if i)}  # type: ignore[misc]
+        named = {name.strip(): w if w is None else float(w) for name, w in given.items()}
+        if all(weight is None or 0 <= weight < math.inf for weight in named.values()):
+            return named
+    raise InputError(
+        f"objectives is {given!r}. Give names between commas, each with a weight from 0 on after "
+        "a colon if it takes one, as in goal,smooth:0.2."
+    )

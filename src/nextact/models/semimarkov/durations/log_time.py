@@ -164,10 +164,10 @@ class LogTimeModel:
         spread, typical = _spreads(residuals, actions, size)
         weights = (typical / spread[actions]) ** 2
         weighted = weights * _winsorised(residuals, typical)
-        sums, counts = _earlier_totals(episode, weighted, weights)
+        sums, counts = earlier_totals(episode, weighted, weights)
         pace_shrinkage = _best_shrinkage(residuals, weights, sums, counts)
         pace = sums / (counts + pace_shrinkage)
-        own_sums, own_counts = _earlier_totals(episode * size + actions, weighted, weights)
+        own_sums, own_counts = earlier_totals(episode * size + actions, weighted, weights)
         own_sums -= own_counts * pace
         action_shrinkage = _best_shrinkage(residuals - pace, weights, own_sums, own_counts)
         residuals = residuals - pace - own_sums / (own_counts + action_shrinkage)
@@ -201,7 +201,7 @@ def _winsorised(residuals: Floats, spread: float) -> Floats:
     return np.minimum(np.maximum(residuals, -3 * spread), 3 * spread)
 
 
-def _earlier_totals(group: Ints, *columns: Floats) -> Floats:
+def earlier_totals(group: Ints, *columns: Floats) -> Floats:
     """For each row, each column's sum over the earlier rows of its group."""
     order = group.argsort(kind="stable")
     values = np.array(columns)[:, order]

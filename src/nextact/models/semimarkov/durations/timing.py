@@ -7,7 +7,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nextact.models.semimarkov.durations.log_time import TINY, LogTimeModel, Pace, TimeDistribution
+from nextact.models.semimarkov.durations.log_time import (
+    TINY,
+    LogTimeModel,
+    Pace,
+    TimeDistribution,
+    earlier_totals,
+)
 from nextact.models.semimarkov.durations.regression import Covariates, Factor, Regression
 from nextact.models.semimarkov.events import EventTable
 from nextact.timeline import Schema
@@ -150,11 +156,13 @@ class TimingModel:
     def fit(cls, events: EventTable, schema: Schema) -> Self:
         """Fit each kind of time to the rows of `events` that show it."""
         boundary, size = events.boundary, events.boundary + 2
+        action_in_episode = events.episode * size + events.action
+        (repeats,) = earlier_totals(action_in_episode, np.ones(len(events.action)))
         covariates = Covariates(
             action=events.action,
             previous=np.where(events.position > 0, np.roll(events.action, 1), boundary),
             following=events.imputed_following(),
-            repeat=np.minimum(events.repeats(), MOST_REPEATS),
+            repeat=np.minimum(repeats, MOST_REPEATS).astype(int),
             goal=events.goal,
             episode=events.episode,
             fold=events.fold,

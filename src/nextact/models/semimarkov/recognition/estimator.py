@@ -8,9 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nextact.errors import InputError
-from nextact.models.semimarkov.recognition.moving_averages import MovingAverages, updated
 from nextact.models.semimarkov.recognition.particle_filter import ParticleFilter, Particles
-from nextact.models.semimarkov.recognition.recogniser import Recogniser, labels_of_rows
+from nextact.models.semimarkov.recognition.recogniser import (
+    MovingAverages,
+    Recogniser,
+    labels_of_rows,
+    updated_averages,
+)
 from nextact.models.semimarkov.state import HistoryState
 from nextact.models.semimarkov.transitions.base import MEMORY
 from nextact.timeline import Past, Schema
@@ -53,7 +57,7 @@ class StateEstimator:
         """The belief after one more row. Rows of one moment may come in any order."""
         particles = self._particles_before(belief, time)
         smoothing = self.recognisers[stream].smoothing
-        averages = updated(belief.streams.get(stream), time, row, smoothing)
+        averages = updated_averages(belief.streams.get(stream), time, row, smoothing)
         if not np.isfinite(averages.row).all():
             raise InputError(
                 f"The row of {stream!r} at {time:g} s holds NaN or infinity. Leave it out."

@@ -2,22 +2,63 @@
 
 import math
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from nextact.errors import InputError
 from nextact.models.semimarkov.events import VALIDATION_FOLDS
 from nextact.models.semimarkov.recognition.classifier import Classifier, LabelledRows
-from nextact.models.semimarkov.recognition.moving_averages import TIME_CONSTANTS, moving_averages
 from nextact.timeline import Dataset, Episode, Segments, Stream
 from nextact.utils.arrays import Array, Floats, Ints
 from nextact.utils.progress import progress
 from nextact.utils.storable import storable
 
+# Of three averages of the rows and two of their change, in units of a recogniser's `smoothing`.
+TIME_CONSTANTS = np.array([[0.4], [1.7], [17], [1], [5]], dtype=np.float32)
 # Neighbouring rows are much alike, so training takes evenly spaced ones, up to these many.
 MOST_ROWS = 100_000
 MOST_VALUES = 60_000_000
+
+
+class MovingAverages(NamedTuple):
+    """A stream's history in a fixed size: exponential moving averages of its rows and their change.
+
+    It holds the latest `row`, its `time`, and the `means` up to it, one for each time constant.
+    """
+
+    time: float
+    row: Floats
+    means: Floats
+
+    def features(self) -> Floats:
+        """A classifier's input. The row less its slower means cancels what is constant."""
+        features = self.means.copy()
+        np.subtract(self.row, self.means[1:3], out=features[1:3])
+        return features.ravel()
+
+
+def updated_averages(
+    old: MovingAverages | None, time: float, row: Array, smoothing: float
+) -> MovingAverages:
+    """The averages after one more `row`; `old` is None before the first."""
+    row = row.astype(np.float32)
+    means = np.zeros((len(TIME_CONSTANTS), len(row)), dtype=np.float32)
+    means[:3] = row
+    if old is not None:
+        means[3:] = np.abs(row - old.row)
+        means += np.exp((old.time - time) / smoothing / TIME_CONSTANTS) * (old.means - means)
+    return MovingAverages(time, row, means)
+
+
+def moving_averages(stream: Stream, smoothing: float) -> Iterator[MovingAverages]:
+    """The averages after each row of `stream`."""
+    averages = None
+    for time, row in zip(stream.times.tolist(), stream.values, strict=True):
+        averages = updated_averages(averages, time, row, smoothing)
+        yield averages
 
 
 @storable("Recogniser")

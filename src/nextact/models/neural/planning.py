@@ -1,8 +1,9 @@
-"""The base of the neural planners."""
+"""The base of the neural planners: the ends of a plan as vectors, examples, and beam search."""
 
 from abc import abstractmethod
 from collections import defaultdict
-from dataclasses import field
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,16 +15,102 @@ from nextact.errors import InputError, UnanswerableError
 from nextact.models.base import Plan, PlanEnd, Planner
 from nextact.models.neural.base import Neural
 from nextact.models.neural.inputs import stream_scales
-from nextact.models.neural.planning.ends import EndCodec
-from nextact.models.neural.planning.examples import PlanExamples
 from nextact.tasks import Planning
-from nextact.timeline import Dataset, Observation
-from nextact.utils.arrays import Floats
+from nextact.timeline import Dataset, Observation, Schema, Segments
+from nextact.utils.arrays import Array, Floats, Ints
+from nextact.utils.storable import storable
 
 # The lengths that are learnt when the task names none.
 LENGTHS = (2, 3, 4, 5, 6)
 # Ends that are distributions are planned for as this many of their likeliest pairs of labels.
 MOST_PAIRS = 8
+# Where there are features, this share of ends is shown as labels, so that a model takes both.
+SHOWN_AS_LABELS = 0.25
+
+
+@storable("EndCodec")
+@dataclass(frozen=True, eq=False)
+class EndCodec:
+    """An end of a plan as one vector: a one-hot label and then features, one of the two all zero.
+
+    `scales` holds each stream's mean and spread. An observation is the mean of its rows.
+    """
+
+    actions: int
+    scales: Mapping[str, Floats]
+
+    @property
+    def width(self) -> int:
+        """The length of an end's vector."""
+        return self.actions + sum(len(mean) for mean, _ in self.scales.values())
+
+    def labelled(self, labels: Ints) -> Floats:
+        """(..., width) for labels of any shape, with the mean square of 1 that features have."""
+        return np.where(labels[..., None] == np.arange(self.width), np.float32(self.width**0.5), 0)
+
+    def observed(self, observation: Observation) -> Floats:
+        """(width,). A stream that the observation lacks stands at its mean."""
+        parts = [np.zeros(self.actions)]
+        for name, (mean, spread) in self.scales.items():
+            rows = np.atleast_2d(observation.rows.get(name, mean))
+            if rows.shape[1:] != mean.shape or not (len(rows) and np.isfinite(rows).all()):
+                raise InputError(
+                    f"An observation of {name!r} is not rows of {len(mean)} finite numbers. "
+                    "Use the features that the model was fitted on, with no missing values."
+                )
+            parts.append((rows.mean(0, dtype=float) - mean) / spread)
+        return np.concatenate(parts, dtype=np.float32)
+
+
+@dataclass
+class PlanExamples:
+    """Every run of consecutive actions in some episodes, as plans to learn.
+
+    A batch holds plans of one of the `lengths`, T. It has their `actions` (B, T) and `goal` (B,),
+    which is -1 if unknown, and `states` (B, 2, ends): the two ends. With `intermediate`, `states`
+    is (B, T + 1, ends): the start, and then the end of each action.
+    """
+
+    data: Dataset
+    schema: Schema
+    codec: EndCodec
+    lengths: tuple[int, ...]
+    intermediate: bool
+
+    def __post_init__(self) -> None:
+        self.episodes = episodes = list(self.data.values())
+        steps = [episode.segments or Segments() for episode in episodes]
+        counts, schema = np.array([len(segments) for segments in steps]), self.schema
+        self.owners = np.repeat(np.arange(len(episodes)), counts)
+        self.actions = schema.actions.encode(a for segments in steps for a in segments.actions)
+        self.goals = schema.goals.encode(episode.goal or "" for episode in episodes)
+        self.starts = np.concatenate([segments.starts for segments in steps])
+        self.ends = np.concatenate([segments.ends for segments in steps])
+        left = np.repeat(counts.cumsum(), counts) - np.arange(counts.sum())
+        firsts = {length: np.flatnonzero(left >= length) for length in self.lengths}
+        self.firsts = {length: rows for length, rows in firsts.items() if len(rows)}
+
+    def __len__(self) -> int:
+        return max(map(len, self.firsts.values()), default=0)
+
+    def batch(self, rows: Ints, rng: np.random.Generator) -> dict[str, Array]:
+        """The arrays of these examples, as plans of one length that is drawn at random."""
+        length = int(rng.choice(list(self.firsts)))
+        firsts = self.firsts[length]
+        steps = firsts[rows * len(firsts) // len(self), None] + np.arange(length)  # (B, T)
+        shown = steps[:, [0, *range(length)] if self.intermediate else [0, -1]]
+        states = self.codec.labelled(self.actions[shown])
+        if self.codec.scales:
+            labelled = rng.random((len(rows), 2)) < SHOWN_AS_LABELS
+            for row, state in np.argwhere(~labelled[:, np.minimum(np.arange(shown.shape[1]), 1)]):
+                states[row, state] = self._observe(shown[row, state], at_end=state > 0)
+        goal = self.goals[self.owners[steps[:, 0]]]
+        return {"actions": self.actions[steps], "goal": goal, "states": states}
+
+    def _observe(self, step: int, at_end: bool) -> Floats:
+        episode = self.episodes[self.owners[step]]
+        time = np.fmin(self.ends[step], episode.duration) if at_end else self.starts[step]
+        return self.codec.observed(episode.around(time))
 
 
 class PlanRequest(NamedTuple):
