@@ -58,7 +58,7 @@ class Model(ABC):
 
     Attributes:
         tasks: The tasks that it can learn. A listed model's come from the registry.
-        inputs: What it can forecast from: "labels", "features" or both. Likewise.
+        inputs: What it can forecast from: "labels", "features" or both. Also from the registry.
         fits_all_tasks: One fit answers all of its tasks, so it is not fitted again for each.
         memory: How many of the latest segments it reads, if not all.
         window: How many seconds of feature rows it reads, if not all. A tracker keeps only

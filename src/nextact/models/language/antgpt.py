@@ -45,7 +45,7 @@ class AntGPT(Neural, Forecaster):
         guess_goal: Untuned, on data without goals, head the actions with one in its own words.
         memory: The latest actions that it reads.
         samples: The futures that are drawn, of which `sequences` returns the most typical.
-        temperature: That of those draws. Probabilities are not tempered.
+        temperature: The temperature of those draws. Probabilities are not tempered.
         rank: The rank of the adapters.
     """
 

@@ -33,7 +33,7 @@ class Transcripts:
 
     @classmethod
     def of(cls, data: Dataset, schema: Schema) -> Self:
-        """Those of the labelled episodes of `data`, numbered by `schema`."""
+        """The transcripts of the labelled episodes of `data`, numbered by `schema`."""
         rows, goals = [], []
         for episode in data.values():
             if episode.segments:

@@ -120,12 +120,12 @@ class Recipe(Neural, Forecaster):
     Attributes:
         encoder: A text encoder: its name on Hugging Face, or its folder.
         memory: The latest steps that it reads.
-        width: That of the hidden layers.
-        dropout: Its probability.
+        width: The width of the hidden layers.
+        dropout: The dropout probability.
         latent: The size of the random vector that tells one possible next step from another.
         divergence: The weight of the KL term. Less makes the candidates differ more.
         samples: The sentences that are drawn, of which `sentences` returns the most typical.
-        temperature: That of each word's draw.
+        temperature: The temperature at which each word is drawn.
     """
 
     fits_all_tasks: ClassVar = True

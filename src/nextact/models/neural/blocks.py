@@ -15,8 +15,8 @@ def mlp(*widths: int, dropout: float = 0.0) -> nn.Sequential:
     """Linear layers with ReLU and dropout between them.
 
     Args:
-        widths: That of the input, of each hidden layer, and of the output.
-        dropout: Its probability after each hidden layer.
+        widths: The widths of the input, of each hidden layer, and of the output.
+        dropout: The dropout probability after each hidden layer.
 
     Examples:
         >>> mlp(8, 32, 3)(torch.zeros(5, 8)).shape
@@ -44,7 +44,7 @@ class Positions(nn.Module):
     """Adds a positional encoding to each step.
 
     Args:
-        width: W.
+        width: W, the width of a token.
         length: The most steps of a learned encoding. Without it, the encoding is sinusoidal.
     """
 
@@ -64,8 +64,8 @@ class Attention(nn.Module):
     """Multi-head attention. A query that may see nothing reads zeros.
 
     Args:
-        width: W.
-        heads: Their number, which must divide the width.
+        width: W, the width of a token.
+        heads: The number of heads, which must divide the width.
     """
 
     def __init__(self, width: int, heads: int) -> None:
@@ -164,10 +164,10 @@ class Encoder(_Transformer):
     """A transformer encoder.
 
     Args:
-        width: W.
-        layers: Their number.
+        width: W, the width of a token.
+        layers: The number of layers.
         heads: The number of attention heads, which must divide the width.
-        dropout: Its probability on each residual branch.
+        dropout: The dropout probability on each residual branch.
         causal: A step sees only itself and earlier ones.
         post_norm: Normalise after each residual sum, and not before each branch.
 
@@ -190,10 +190,10 @@ class Decoder(_Transformer):
     """A transformer decoder, whose queries attend to one another and to a memory.
 
     Args:
-        width: W.
-        layers: Their number.
+        width: W, the width of a token.
+        layers: The number of layers.
         heads: The number of attention heads, which must divide the width.
-        dropout: Its probability on each residual branch.
+        dropout: The dropout probability on each residual branch.
         causal: A query sees only itself and earlier ones.
         post_norm: Normalise after each residual sum, and not before each branch.
     """

@@ -19,9 +19,9 @@ class Fusion(nn.Module):
     the network's.
 
     Args:
-        widths: That of each modality's rows.
-        width: W.
-        dropout: Its probability on the joined tokens.
+        widths: The width of each modality's rows.
+        width: W, the width of a token.
+        dropout: The dropout probability on the joined tokens.
 
     Attributes:
         groups: For each branch, the numbers of the modalities that it reads.

@@ -66,7 +66,7 @@ class EncodedEpisode(NamedTuple):
 
 
 def encode_segments(segments: Segments, schema: Schema) -> tuple[Ints, Floats, Floats]:
-    """Their actions' numbers, starts and ends. One that is still running ends at infinity."""
+    """The segments' action numbers, starts and ends. One that is still running ends at infinity."""
     return schema.encode(segments.actions), segments.starts, np.fmin(segments.ends, np.inf)
 
 
@@ -97,7 +97,7 @@ class InputReader:
         modalities: The names of streams, and `LABELS` if those are read.
         scales: The `stream_scales`, by which each stream is standardised.
         step: The seconds that one reading covers.
-        widths: That of each modality's part of a row.
+        widths: The width of each modality's part of a row.
     """
 
     schema: Schema

@@ -62,7 +62,7 @@ class TrainingSettings(Configured):
         epoch_size: Examples drawn in an epoch; None is one pass over them all.
         batch_size: Examples in a step, over all processes together.
         learning_rate: The peak of the schedule.
-        weight_decay: That of the weights, but not of biases and norms.
+        weight_decay: The decay of the weights. Biases and norms have none.
         optimiser: "adamw", or "sgd" with Nesterov momentum.
         warmup: The share of steps over which the rate rises, before its cosine decay.
         clip: The largest norm of a gradient; 0 for no limit.

@@ -78,7 +78,7 @@ def search_grid(grid: tuple[float, ...], loss: Callable[[float], float], gain: f
 
 
 def softmax(logits: Floats) -> Floats:
-    """Down each column, in place. No probability is so small that it rounds to zero."""
+    """A softmax of each column, in place. No probability is so small that it rounds to zero."""
     logits -= logits.max(axis=0, initial=-np.inf)
     np.exp(np.maximum(logits, -30, out=logits), out=logits)
     logits /= logits.sum(axis=0)

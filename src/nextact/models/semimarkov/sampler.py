@@ -131,14 +131,14 @@ class Sampler:
 
     @cached_property
     def latest_timing(self) -> StepTiming:
-        """Of the latest action to have begun, in each sample."""
+        """The timing of the latest action to have begun, in each sample."""
         covariates = self.state.latest.select(self.particle)
         covariates.update(following=self.steps().actions[0], goal=self.goal)
         return self.timing.step_timing(covariates, self.state.paces, self.pace_noise)
 
     @cached_property
     def latest_timing_by_next_action(self) -> StepTiming:
-        """Of the first particle's latest action, once for each thing that may follow it."""
+        """The timing of the first particle's latest action, for each thing that may follow it."""
         following = np.arange(self.boundary + 1)
         covariates = self.state.latest.select(np.zeros_like(following))
         covariates["following"] = following
@@ -146,7 +146,7 @@ class Sampler:
 
     @cached_property
     def concurrent_durations(self) -> TimeDistribution:
-        """Of each earlier action that is still running, in turn, for every sample."""
+        """The duration of each earlier action that is still running, in turn, for every sample."""
         count = len(self.state.concurrent_starts)
         covariates = self.state.concurrent.select(np.arange(count).repeat(self.samples))
         noise = np.tile(self.pace_noise[0], count)

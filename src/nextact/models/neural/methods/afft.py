@@ -16,7 +16,7 @@ from nextact.models.neural.methods.avt import AVT
 
 
 class AFFT(AVT):
-    """AVT after a transformer that fuses the modalities. `layers` is those of the head.
+    """AVT after a transformer that fuses the modalities. `layers` counts the head's layers.
 
     Args:
         fuser_layers: The layers of the fuser.

@@ -81,8 +81,8 @@ class AVT(WindowForecaster):
     """The Anticipative Video Transformer's head.
 
     Args:
-        layers: Those of the transformer.
-        heads: The attention heads of each.
+        layers: The number of layers in the transformer.
+        heads: The number of attention heads in each layer.
     """
 
     fewest_slots = 1

@@ -114,8 +114,8 @@ class DCR(WindowForecaster):
 
     Args:
         span: The steps of an action that are rebuilt and classified.
-        layers: Those of the transformer.
-        heads: The attention heads of each.
+        layers: The number of layers in the transformer.
+        heads: The number of attention heads in each layer.
         pretraining: The epochs spent on the order of frames, as a multiple of `epochs`.
     """
 

@@ -51,7 +51,7 @@ class DDN(NeuralPlanner):
     """The Dual Dynamics Network.
 
     Args:
-        width: That of a state.
+        width: The width of a state.
         beam: The plans that the search keeps.
         pull: The weight of the distance from the goal in a plan's rank.
         state_weight: The weight of the forward model's loss.

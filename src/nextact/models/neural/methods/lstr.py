@@ -73,13 +73,13 @@ class LSTR(WindowForecaster):
     """The Long Short-Term Transformer.
 
     Args:
-        steps: Those of the short memory.
+        steps: The steps of the short memory.
         long: The steps of the long memory.
         stride: How many times as far apart those are.
         queries: The tokens that the first stage leaves of the long memory.
         summary: The tokens that the second leaves.
-        layers: Those of the second stage, and of the decoder.
-        heads: The attention heads of each layer.
+        layers: The number of layers in the second stage, and in the decoder.
+        heads: The number of attention heads in each layer.
     """
 
     own_objectives: ClassVar = {"recognition": 1.0}

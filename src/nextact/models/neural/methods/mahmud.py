@@ -43,7 +43,7 @@ class Mahmud(WindowForecaster):
     """Predicts the next action and its start together.
 
     Args:
-        layers: Those of the LSTM.
+        layers: The number of layers in the LSTM.
     """
 
     own_objectives: ClassVar = {"timing": 1.0}

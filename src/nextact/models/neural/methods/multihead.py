@@ -56,8 +56,8 @@ class MultiHead(WindowForecaster):
     """Ego4D's baseline for long-term anticipation.
 
     Args:
-        layers: Those of the transformer.
-        heads: The attention heads of each.
+        layers: The number of layers in the transformer.
+        heads: The number of attention heads in each layer.
     """
 
     paper: ClassVar = {

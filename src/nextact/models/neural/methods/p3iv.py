@@ -74,9 +74,9 @@ class P3IV(NeuralPlanner):
     Args:
         embeddings: An array or a .npy file, with a row for each action of the data's vocabulary.
             Without it each action gets a random one, which says nothing of its meaning.
-        width: That of the decoder.
-        layers: Those of the decoder.
-        heads: The attention heads of each.
+        width: The width of the decoder.
+        layers: The number of layers in the decoder.
+        heads: The number of attention heads in each layer.
         memories: The learned tokens that it reads.
         samples: The draws of noise whose probabilities are averaged.
         transition_weight: The power to which Viterbi raises the transitions' probabilities.

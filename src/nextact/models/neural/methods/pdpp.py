@@ -81,7 +81,7 @@ class PDPP(NeuralPlanner):
     """Plans by projected diffusion.
 
     Args:
-        width: That of the U-Net's first level.
+        width: The width of the U-Net's first level.
         growth: How many times as wide each further level is.
         samples: The plans that it draws.
         denoising: The steps in which it draws each.

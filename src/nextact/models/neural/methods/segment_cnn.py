@@ -58,9 +58,9 @@ class SegmentCNN(SegmentForecaster):
     """Predicts the whole future as one matrix.
 
     Args:
-        rows: Those of both matrices.
+        rows: The number of rows in the past's matrix, and in the future's.
         maps: The channels of the first convolution. The second has twice as many.
-        width: That of the dense layer.
+        width: The width of the dense layer.
     """
 
     positive = (*SegmentForecaster.positive, "maps")

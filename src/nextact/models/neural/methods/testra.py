@@ -97,7 +97,7 @@ class TeSTra(LSTR):
 
     Args:
         decay: A step of long memory counts this many times the next.
-        long: The steps of it that training reads.
+        long: The steps of long memory that training reads.
     """
 
     own_objectives: ClassVar = {"recognition": 1.0, "parts": 1.0, "swap-clips": 0.5}
@@ -135,7 +135,7 @@ class TeSTra(LSTR):
         return math.ceil(math.log(faded, self.decay))
 
     def latest_long_step(self, now: float) -> int:
-        """Its number. Long steps are fixed on the episode's clock, so that sums can be kept."""
+        """The latest long step's number. They lie on the episode's clock, so sums can be kept."""
         return math.floor((now / self.spacing - self.steps) / self.stride)
 
     def times(self, now: float, count: int) -> Floats:

@@ -34,10 +34,10 @@ class FeatureForecaster(SegmentForecaster):
 
     Args:
         rows: The moments of the past that are read.
-        width: That of the network.
-        heads: The attention heads of each layer.
-        layers: Those of the encoder.
-        decoder_layers: Those of the decoder.
+        width: The width of the network.
+        heads: The number of attention heads in each layer.
+        layers: The number of layers in the encoder.
+        decoder_layers: The number of layers in the decoder.
         queries: The most segments in a forecast. None covers nine training cuts in ten.
         fusion: How several streams are joined.
         blending: In training, each past is blended with another, which gets up to this share. It
@@ -136,7 +136,7 @@ class PastEncoder(nn.Module):
         return tokens
 
     def forward(self, batch: Batch) -> Tensor:
-        """(B, rows, W)."""
+        """(B, rows, W): the encoded past."""
         clock = self.clock(4 * batch["clock"])[:, None]
         memory: Tensor = self.encoder(self.positions(self.tokens(batch)) + clock)
         return memory

@@ -121,8 +121,8 @@ class AutoregressiveForecaster(SegmentForecaster):
     """Generates a future one piece after another. A method gives `roll_out`.
 
     Args:
-        width: That of the GRU.
-        layers: Those of the GRU.
+        width: The width of the GRU.
+        layers: The number of layers in the GRU.
         segments: The most finished pieces that it reads.
     """
 

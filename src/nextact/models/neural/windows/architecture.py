@@ -65,7 +65,7 @@ class Layout:
         """A linear layer to logits, whose bias starts at the prior.
 
         Args:
-            width: That of its input, if not W.
+            width: The width of its input, if that is not the layout's.
             heads: How many sets of C logits it gives, side by side.
         """
         layer = nn.Linear(width or self.width, heads * self.classes)

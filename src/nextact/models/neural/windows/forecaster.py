@@ -37,8 +37,8 @@ class WindowForecaster(NeuralForecaster):
     """Reads a window of the past, and answers one task. A subclass gives its `architecture`.
 
     Args:
-        width: That of a token, and of the network.
-        dropout: Its probability on the tokens, and wherever the architecture has it.
+        width: The width of a token, and of the network.
+        dropout: The dropout probability on the tokens, and wherever the architecture has it.
         steps: The moments in the window, the last of which is now.
         step: The seconds between them. None suits the task's offsets, or the pace of the actions.
         use: The streams to read, and "labels". None is every stream, or else the labels.
@@ -140,7 +140,7 @@ class WindowForecaster(NeuralForecaster):
         """The fusion that the settings name.
 
         Args:
-            widths: That of each modality's rows.
+            widths: The width of each modality's rows.
         """
         return self.fusions[self.fusion](widths, self.width, self.dropout)
 
@@ -184,7 +184,7 @@ class WindowForecaster(NeuralForecaster):
         """The `stages` of a method whose `learn` has a first stage, and then the main one.
 
         Args:
-            name: That of the first stage, whose batches say `pretraining`.
+            name: The name of the first stage, whose batches say `pretraining`.
             share: Its epochs, as a multiple of `epochs`. With 0 it is left out.
         """
         first = Stage(name, partial(self.losses, pretraining=True), share, stops_early=False)

@@ -32,7 +32,7 @@ class Weighted:
         """What it needs and the data does not have, in words that follow "needs"; else None.
 
         Args:
-            schema: That of the training data.
+            schema: The schema of the training data.
         """
         return None
 

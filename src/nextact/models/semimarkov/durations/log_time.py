@@ -101,7 +101,7 @@ class LogTimeModel:
     def distribution(
         self, covariates: Covariates, pace: Pace, noise: Floats | None
     ) -> TimeDistribution:
-        """For each row. `noise` is its standardised draw of the pace; None averages over that."""
+        """Each row's distribution. `noise` is its standard draw of the pace; None averages it."""
         action = covariates[self.action_column]
         location = self.regression(covariates)[:, 0] + pace.by_action[action] + pace.mean
         spread = self.spread[action]
@@ -110,7 +110,7 @@ class LogTimeModel:
         return TimeDistribution(location + pace.uncertainty * noise, spread, self.shape)
 
     def pace(self, covariates: Covariates, seconds: Floats) -> Pace:
-        """From the times seen so far in one episode. Those that are not positive are skipped."""
+        """An episode's pace, from its times so far. Those that are not positive are skipped."""
         seen = seconds > 0
         action = covariates[self.action_column][seen]
         residuals = np.log(seconds[seen]) - self.regression(covariates)[seen, 0]

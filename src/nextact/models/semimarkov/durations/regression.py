@@ -82,7 +82,7 @@ class Regression:
     effects: tuple[Effect, ...] = ()
 
     def __call__(self, covariates: Covariates) -> Floats:
-        """(rows, targets)."""
+        """(rows, targets): the predictions."""
         total = np.tile(self.mean, (len(covariates["action"]), 1))
         for effect in self.effects:
             total += effect(covariates)

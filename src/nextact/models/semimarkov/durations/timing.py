@@ -128,7 +128,7 @@ class TimingModel:
     def step_timing(
         self, covariates: Covariates, paces: Paces, noise: Floats | None = None
     ) -> StepTiming:
-        """For each row. `noise` is (2, rows): standardised draws of the duration and gap paces."""
+        """Each row's timing. `noise` is (2, rows): standard draws of the duration and gap paces."""
         relations = np.maximum(self.relations(covariates).T, 0)
         duration_noise, gap_noise = (None, None) if noise is None else noise
         pausing = min(self.relations.mean[GAP] / PAUSES_ARE_COMMON, 1)
@@ -142,7 +142,7 @@ class TimingModel:
         )
 
     def paces(self, covariates: Covariates, starts: Floats, ends: Floats) -> Paces:
-        """From an episode's segments so far. An end of NaN is skipped."""
+        """An episode's paces, from its segments so far. An end of NaN is skipped."""
         advance = np.append(starts[1:], np.nan) - starts
         duration = ends - starts
         odds = advance / np.where(duration > advance, duration - advance, np.nan)

@@ -150,7 +150,7 @@ class _TrainingSet:
         self._held = set(usable.folds(VALIDATION_FOLDS, seed)[-1])
 
     def rows(self, smoothing: float) -> tuple[LabelledRows, LabelledRows]:
-        """For the action under way, and for the goal."""
+        """Examples of the action under way, and of the goal."""
         actions, width = self.schema.actions, len(TIME_CONSTANTS) * self.spec.width
         total = sum(len(episode.streams[self.stream]) for episode, _ in self.episodes)
         stride = math.ceil(total / min(MOST_ROWS, MOST_VALUES / width))
@@ -183,7 +183,7 @@ class _TrainingSet:
         )
 
     def plan_ends(self) -> list[LabelledRows]:
-        """For the action that starts, and the one that ends, amid a few rows."""
+        """Examples of the action that starts, and of the one that ends, amid a few rows."""
         stride = math.ceil(self.segments * 3 * self.spec.width / MOST_VALUES)
         steps = [(e, segment) for e, segments in self.episodes for segment in segments][::stride]
         labels = self.schema.actions.encode(segment.action for _, segment in steps)

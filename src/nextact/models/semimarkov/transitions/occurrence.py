@@ -50,7 +50,7 @@ class OccurrenceModel:
 
     @classmethod
     def fit(cls, encoder: HistoryEncoder, events: EventTable, seed: int) -> Self | None:
-        """None where sampling is the better way."""
+        """The fitted model, or None where sampling is the better way."""
         lasts = np.flatnonzero(events.following == events.boundary)
         if len(lasts) < FEWEST_EPISODES or events.position[lasts].mean() < LONG_EPISODE:
             return None
