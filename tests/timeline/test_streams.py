@@ -146,3 +146,16 @@ def test_a_saved_model_refuses_a_stream_that_differs_in_any_way(tmp_path, change
 def test_a_checkpoints_hash_covers_what_the_line_leaves_out():
     one, other = (episode(StreamDescription(kind, encoder="x")) for kind in ("boxes", "audio"))
     assert episode_digest(one, every_row=True) != episode_digest(other, every_row=True)
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_a_stream_without_a_description_hides_no_difference_between_the_others(place):
+    def dataset(*encoders):
+        streams = [Stream([1], [1], e) for e in (*encoders[:place], None, *encoders[place:])]
+        return Dataset(
+            Episode(str(n), [("wash", 0, 1)], streams={"s": s}) for n, s in enumerate(streams)
+        )
+
+    assert dataset("one", "one").schema.streams["s"].description.encoder == "one"
+    with pytest.raises(InputError, match="comes from another, but one is expected"):
+        _ = dataset("one", "another").schema

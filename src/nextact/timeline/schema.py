@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -54,6 +54,12 @@ class StreamSpec:
                 f"The stream {name!r} has {stream.width} values a row, but {self.width} are "
                 "expected. Use the same kind of features throughout."
             )
+
+    def including(self, name: str, stream: Stream) -> StreamSpec:
+        """Check `stream` as `check` does with `name`, and take its description if this has none."""
+        self.check(name, stream)
+        described = self.description != UNDESCRIBED
+        return self if described else replace(self, description=stream.description)
 
 
 @storable("Schema")
@@ -161,8 +167,7 @@ def _stream_specs(episodes: Sequence[Episode]) -> dict[str, StreamSpec]:
             continue
         steps = np.concatenate([np.diff(stream.times[:1000]) for stream in streams.values()])
         rate = round(1 / float(np.median(steps[steps > 0])), 6) if (steps > 0).any() else 1.0
-        first = next(iter(streams.values()))
-        specs[name] = StreamSpec(first.width, rate, first.description)
+        specs[name] = StreamSpec(next(iter(streams.values())).width, rate)
         for episode_id, stream in streams.items():
-            specs[name].check(f"{name} of {episode_id}", stream)
+            specs[name] = specs[name].including(f"{name} of {episode_id}", stream)
     return specs

@@ -94,7 +94,7 @@ class StreamBuilder:
         raise InputError(f"{place} has no times. Give its rows a second, as in {example}.")
 
     def stream(self, raw: RawFeatures, place: object) -> Stream:
-        """One array as a stream, checked against the model's or else the first one's kind."""
+        """One array as a stream, checked against the model's or else the earlier ones' kind."""
         values = raw.values.T if self.layout == "time-last" else raw.values
         if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or 0 in values.shape[1:]:
             raise InputError(
@@ -109,8 +109,8 @@ class StreamBuilder:
             stream = Stream(times, values, description)
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
-        self.spec = self.spec or StreamSpec(stream.width, self.rate or 1.0, description)
-        self.spec.check(str(place), stream)
+        expected = self.spec or StreamSpec(stream.width, self.rate or 1.0)
+        self.spec = expected.including(str(place), stream)
         return stream
 
     def _times(self, raw: RawFeatures, values: Array, place: object) -> Floats:
