@@ -322,17 +322,58 @@ def test_the_default_folder(monkeypatch, tmp_path):
 def test_damage_is_named_with_its_place(ek100, ego4d, gtea):
     with (ek100 / "EPIC_100_train.csv").open("a") as file:
         file.write("P01_01_2,P01_01,00:00:05")
-    with pytest.raises(InputError, match=r"EPIC_100_train.csv, row 4 is not valid as"):
+    with pytest.raises(
+        InputError, match=r"_train.csv, row 4 is not valid as.* Download it again"
+    ):
         datasets.load("ek100", ek100)
     write(ek100, {"EPIC_100_validation.csv": "narration_id,video_id\n"})
-    with pytest.raises(InputError, match=r"EPIC_100_validation.csv .* no rows"):
+    with pytest.raises(InputError, match=r"EPIC_100_validation.csv .* no rows. Download it again"):
         datasets.load("ek100", ek100)
     write(ego4d, {"fho_lta_val.json": "<html>Sign in</html>"})
-    with pytest.raises(InputError, match=r"fho_lta_val.json is not valid JSON"):
+    with pytest.raises(InputError, match=r"fho_lta_val.json is not valid JSON.* Download it again"):
         datasets.load("ego4d", ego4d)
     (gtea / "groundTruth/S3_Cheese_C1.txt").unlink()
     with pytest.raises(InputError, match=r"lacks the labels .* 'S3_Cheese_C1'"):
         datasets.splits("gtea", gtea)
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "fault"),
+    [
+        ("mapping.txt", "0 take\npour\n", "row 2 is not valid"),
+        ("mapping.txt", "\0" * 9, "is not a text file"),
+        ("groundTruth/S1_Cheese_C1.txt", "\0" * 9, "is not a text file"),
+        ("splits/test.split1.bundle", "\0" * 9, "is not a text file"),
+    ],
+)
+def test_a_damaged_file_is_to_be_downloaded_again(gtea, file, content, fault):
+    with pytest.raises(InputError, match=rf"{file},? {fault}.*\. Download it again\.$"):
+        datasets.splits("gtea", write(gtea, {file: content}))
+
+
+def test_damaged_xml_is_to_be_downloaded_again(tmp_path):
+    files = {f"split_ids/default/{side}.txt": "v" for side in ("train", "val", "test")}
+    write(tmp_path, files | {"annotations_attributes/v_attributes.xml": "<ped_attributes><ped"})
+    with pytest.raises(InputError, match=r"v_attributes.xml is not valid .* Download it again"):
+        datasets.load("jaad", tmp_path)
+
+
+def test_the_ground_truth_layout(tmp_path):
+    files = {
+        "mapping.txt": "10 eat\n0 cut\n\n2 cut_bread\n",
+        "groundTruth/p1.txt": "cut\n" * 30 + "cut_bread\n" * 15,
+        "groundTruth/._p1.txt": "\0",
+    }
+    data = datasets.load("gtea", write(tmp_path, files))
+    assert {key: e.segments for key, e in data.items()} == {
+        "p1": [("cut", 0, 2), ("cut_bread", 2, 3)]
+    }
+    assert data.vocabulary.names == ("cut", "cut_bread", "eat")
+    with pytest.raises(InputError, match=r"p1\.txt, row 3 is empty"):
+        datasets.load("gtea", write(tmp_path, {"groundTruth/p1.txt": "a\na\n\nb\n"}))
+    (tmp_path / "groundTruth/p1.txt").unlink()
+    with pytest.raises(InputError, match=r"groundTruth holds no \.txt file"):
+        datasets.load("gtea", tmp_path)
 
 
 def test_unknown_names_list_the_choices(salads_cnn):

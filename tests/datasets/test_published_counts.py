@@ -188,3 +188,9 @@ def test_kepp_plans_are_runs_of_their_videos_steps(source):
         steps = steps[:1] * (4 - len(steps)) + steps
         runs = zip(steps, steps[1:], steps[2:], steps[3:], strict=False)
         assert windows == list(runs)
+
+
+def test_every_frame_of_breakfast_is_read(source):
+    data = source("breakfast").data
+    assert sum(len(episode.segments) for episode in data.values()) == 11_656
+    assert sum(round(episode.duration * 15) for episode in data.values()) == 3_590_899

@@ -1,7 +1,9 @@
 import os
 import pickle
+import re
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import lmdb
 import numpy as np
@@ -10,7 +12,7 @@ import pytest
 import nextact
 from nextact import Dataset, Episode, InputError, Segment, Stream
 from nextact.cli.options import InputOptions, ReadOptions, is_video_or_features, parse_settings
-from nextact.errors import naming_flags
+from nextact.errors import NextactWarning, naming_flags
 from nextact.readers.features import attach_features, feature_episode, feature_file
 from nextact.readers.matching import match_files
 from nextact.timeline import StreamDescription
@@ -203,6 +205,54 @@ def test_sensor_tables_keep_their_columns_and_leave_labels_out(saved):
 def test_a_bad_reading_names_its_row(saved, cell):
     with pytest.raises(InputError, match=r"a\.csv, row 3.* 'ax' is not a finite number"):
         read_stream(saved(f"time,ax\n0,1\n1,{cell}\n", "a.csv"))
+
+
+@pytest.mark.parametrize("interface", [nullcontext, naming_flags])
+@pytest.mark.parametrize(
+    ("table", "remedy", "edited"),
+    [
+        ('time,ax\n0,"1,234"\n', "with a decimal point", "time,ax\n0,1.234\n"),
+        (
+            "time,ax\n01/02/2024 09:00,1\n02/02/2024 09:00,2\n",
+            "year first",
+            "time,ax\n2024-02-01 09:00,1\n2024-02-02 09:00,2\n",
+        ),
+        ("time,ax\n45352.3756944444,1\n", "'(days)'", "time (days),ax\n45352.3756944444,1\n"),
+        ("time,ax\n45352.3756944444,1\n", "'(s)'", "time (s),ax\n45352.3756944444,1\n"),
+        ("time,сила\n0,1\n".encode("cp1251"), "Save it as UTF-8.", "time,сила\n0,1\n"),
+    ],
+)
+def test_a_sensor_table_is_offered_only_a_remedy_that_works(
+    saved, interface, table, remedy, edited
+):
+    with interface(), pytest.raises(InputError, match=re.escape(remedy)) as raised:
+        read_stream(saved(table, "a.csv"))
+    assert not re.search(r"\w=| --\w", str(raised.value))
+    assert len(read_stream(saved(edited, "a.csv"))) == edited.count("\n") - 1
+
+
+def test_a_sensor_table_in_western_european_text_is_offered_no_encoding(saved):
+    with pytest.warns(NextactWarning, match=r"Western European text\. Save it as UTF-8\.$"):
+        read_stream(saved("time,durée x\n0,1\n".encode("cp1252"), "a.csv"))
+
+
+@pytest.mark.parametrize("table", ["frame,ax\n15,1\n", "time,ax\n00:00:01:05,1\n"])
+def test_the_frame_rate_reaches_a_sensor_table_that_asks_for_it(saved, table):
+    with pytest.raises(InputError, match="fps=30"):
+        read_stream(path := saved(table, "a.csv"))
+    data = attach_features(labels(a=2), path, fps=10)
+    for episode in (data["a"], feature_episode(path, data.schema, fps=10)):
+        assert episode.streams["features"].times.tolist() == [1.5]
+    assert read_stream(saved("time,ax\n15,1\n", "a.csv"), fps=10).times.tolist() == [15]
+
+
+def test_files_are_compared_though_the_first_has_no_description(store):
+    folder = store(a=rows(2))
+    for key in "bc":
+        features = feature_file.VideoFeatures(Stream([1, 2], rows(2), f"encoder {key}"), 2.0, "v")
+        feature_file.write_features(folder / f"{key}.safetensors", features)
+    with pytest.raises(InputError, match="comes from encoder c, but encoder b is expected"):
+        attach_features(labels(a=2, b=2, c=2), folder, rate=1)
 
 
 def test_dated_readings_line_up_with_dated_labels(saved):

@@ -5,6 +5,7 @@ import re
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
@@ -13,6 +14,8 @@ import pytest
 import nextact
 from nextact import InputError, limits
 from nextact.errors import naming_flags
+from nextact.readers import inspect
+from nextact.readers.settings import FixedSettings
 from nextact.readers.text_files import read_text
 
 CLEAN = "episode,start,end,action\na,0,12.5,wash\na,12.5,75,café\nb,1,3600,007\n"
@@ -347,7 +350,7 @@ def test_an_encoding_is_offered_only_where_it_can_be_given(saved):
     with pytest.warns(UserWarning, match="encoding='cp1250'"):
         nextact.read(path)
     with pytest.warns(UserWarning, match=r"Western European text\. Save it as UTF-8\.$"):
-        read_text(path)
+        read_text(path, FixedSettings())
 
 
 def test_a_short_row_that_starts_with_a_hash_is_data(segments):
@@ -394,3 +397,12 @@ def test_limits_are_refused_before_parsing(saved, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "ROWS", limits.Limit(2, "rows"))
     with pytest.raises(InputError, match="3 rows is over the limit"):
         nextact.read(saved(CLEAN.replace("75", "never parsed")))
+
+
+def test_a_column_may_be_numbered_with_an_int(saved, segments):
+    table, right = "Was,Von,Bis\nwash,0,4\n", [("wash", 0, 4)]
+    columns = {"action": 1, "start": 2, "end": np.int64(3)}
+    assert segments(table, columns=columns) == {"steps": right}
+    assert inspect(saved(table), columns=columns).data["steps"].segments == right
+    with pytest.raises(InputError, match="Unknown column '0'"):
+        segments(table, columns=columns | {"start": 0})

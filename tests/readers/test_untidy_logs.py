@@ -4,7 +4,6 @@ import pytest
 
 import nextact
 from nextact import InputError, Segment
-from nextact.datasets.ground_truth import read_frame_file, read_frames, read_mapping
 from nextact.readers import parse_history
 
 
@@ -143,24 +142,10 @@ def test_a_label_for_each_frame(segments, text):
         segments(text, "p1.txt")
 
 
-def test_the_ground_truth_layout(saved, tmp_path):
-    path = saved("cut\ncut\ncut_bread\n", "groundTruth/p1.txt")
-    names = read_mapping(saved("1 cut_bread\n0 cut\n\n2 eat\n", "mapping.txt"))
-    assert read_frame_file(path, 2) == [("cut", 0, 1), ("cut_bread", 1, 1.5)]
-    assert read_frames(path.parent, 2, actions=names).vocabulary.names == (
-        "cut",
-        "cut_bread",
-        "eat",
-    )
-    assert nextact.read(tmp_path, fps=2)["p1"].segments == read_frame_file(path, 2)
-    with pytest.raises(InputError, match=r"p2\.txt, row 3 is empty"):
-        read_frame_file(saved("a\na\n\nb\n", "p2.txt"), 2)
-
-
-def test_breakfast(real_data):
-    data = read_frames(real_data / "breakfast" / "groundTruth", 15)
-    assert sum(len(episode.segments) for episode in data.values()) == 11_656
-    assert sum(round(episode.duration * 15) for episode in data.values()) == 3_590_899
+def test_a_folder_in_the_ground_truth_layout(saved, tmp_path):
+    saved("cut\ncut\ncut_bread\n", "groundTruth/p1.txt")
+    saved("1 cut_bread\n0 cut\n", "mapping.txt")
+    assert nextact.read(tmp_path, fps=2)["p1"].segments == [("cut", 0, 1), ("cut_bread", 1, 1.5)]
 
 
 def test_a_typed_history():

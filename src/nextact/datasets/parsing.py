@@ -2,28 +2,22 @@
 
 import csv
 import io
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
-from xml.etree.ElementTree import ParseError
 
 from nextact.readers import text_files
-from nextact.readers.text_files import expecting, read_text
+from nextact.readers.settings import FixedSettings
 
 Item = TypeVar("Item")
 _REMEDY = "Download it again."
 
-
-@contextmanager
-def published_layout(where: object) -> Iterator[None]:
-    """Blame the file or row `where` for whatever the block fails to find in it."""
-    with expecting("its authors publish it", where, _REMEDY):
-        try:
-            yield
-        except (csv.Error, ParseError) as error:
-            raise ValueError(error) from error
+# Blames a file or row for whatever a `with` block fails to find in it.
+published_layout = partial(text_files.expecting, "its authors publish it", remedy=_REMEDY)
+read_text = partial(text_files.read_text, settings=FixedSettings(), remedy=_REMEDY)
 
 
 def parse_json(path: Path, parse: Callable[[Any], Item]) -> Item:
@@ -44,6 +38,13 @@ def parse_table(path: Path, parse: Callable[[dict[str, str]], Item]) -> list[Ite
         if not (items := _each(path, rows, parse, first_row=2)):
             raise ValueError("it has no rows")
     return items
+
+
+def matched(pattern: re.Pattern[str], line: str) -> tuple[Any, ...]:
+    """The groups of `pattern`, which the whole line must match."""
+    if not (match := pattern.fullmatch(line)):
+        raise ValueError(f"cannot read {line[:60]!r}")
+    return match.groups()
 
 
 def in_order(path: Path, numbered: Iterable[tuple[int, str]], first: int = 0) -> list[str]:

@@ -28,7 +28,7 @@ def read_episodes(source: LabelSource, settings: ReadSettings) -> EpisodeRows:
 def read(
     source: LabelSource,
     *,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | int] | None = None,
     fps: float | None = None,
     unit: Unit | None = None,
     decimal: Decimal | None = None,
@@ -49,10 +49,10 @@ def read(
         source: A table (CSV, TSV, workbook, Parquet, JSON), a file from ELAN, BORIS, Label Studio,
             VIA or Audacity, subtitles, or one label for each frame; a list or a folder of these;
             or a data frame.
-        columns: The header, or the number from 1 as text, of any role:
-            `{"action": "Task", "start": "2"}`. An empty header leaves the role out. The roles are
-            episode, start, end, duration, action, verb, noun, goal, group, subject, tier, phase,
-            date, end_date, episode_duration and episode_complete.
+        columns: The header, or the number from 1, of any role: `{"action": "Task", "start": 2}`.
+            An empty header leaves the role out. The roles are episode, start, end, duration,
+            action, verb, noun, goal, group, subject, tier, phase, date, end_date,
+            episode_duration and episode_complete.
         fps: The frame rate, where times count frames.
         unit: What plain numbers count, where their header does not say: "ms", "s", "min", "h" or
             "days". The default is seconds.

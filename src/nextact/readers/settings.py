@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from nextact.errors import InputError, option, unknown
 
@@ -16,7 +16,7 @@ Decimal = Literal["point", "comma"]
 class ReadSettings:
     """The options of `nextact.read`, which describes them."""
 
-    columns: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, Any] = field(default_factory=dict)
     fps: float | None = None
     unit: Unit | None = None
     decimal: Decimal | None = None
@@ -28,11 +28,22 @@ class ReadSettings:
     encoding: str | None = None
 
     def __post_init__(self) -> None:
+        # A column's number may come as an int.
+        vars(self)["columns"] = {r: "" if c is None else str(c) for r, c in self.columns.items()}
         if self.fps is not None:
             check_rate(self.fps, option("fps"))
         for name, kind in (("unit", Unit), ("decimal", Decimal), ("date_order", DateOrder)):
             if getattr(self, name) not in (None, *get_args(kind)):
                 raise unknown(name, getattr(self, name), get_args(kind))
+
+    @property
+    def plain_unit(self) -> str:
+        """What plain numbers count, where their header does not say."""
+        return self.unit or ("frames" if self.fps else "s")
+
+    def remedy(self, *, by_option: str, by_editing: str) -> str:
+        """Of two ways to settle how a file is read, the one that a message should offer."""
+        return by_option
 
     def needed_fps(self, source: object, reason: str) -> float:
         """The frame rate, or an error that says for what `reason` the `source` needs one."""
@@ -40,6 +51,18 @@ class ReadSettings:
             remedy = f"Give the frame rate with {option('fps')}, as in {option('fps', 30)}."
             raise InputError(f"{source} {reason}. {remedy}")
         return self.fps
+
+
+class FixedSettings(ReadSettings):
+    """For a file that the options of `nextact.read` do not reach, such as a sensor table.
+
+    A frame rate may be given, but then only what is written as frames counts frames.
+    """
+
+    plain_unit = "s"
+
+    def remedy(self, *, by_option: str, by_editing: str) -> str:
+        return by_editing
 
 
 def check_rate(rate: float, name: str) -> None:

@@ -1,5 +1,6 @@
 """From a file's bytes to text, JSON or XML, with one error for each way of failing."""
 
+import csv
 import json
 import re
 import warnings
@@ -21,6 +22,7 @@ HUGE = 1e30
 
 _EXPORT_AGAIN = "Export it again."
 _OF_UNEXPECTED_SHAPE = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
+_UNPARSABLE = (csv.Error, SyntaxError)  # XML's ParseError is a SyntaxError.
 _SEVERAL_OBJECTS = re.compile(r"\s*+\{[^\r\n]*\}[ \t]*+[\r\n]\s*+\S")
 
 HeaderScore = Callable[[Sequence[str]], int]
@@ -58,18 +60,18 @@ def read_bytes(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def read_text(path: Path, settings: ReadSettings | None = None) -> str:
+def read_text(path: Path, settings: ReadSettings, remedy: str = "Save it as UTF-8.") -> str:
     """UTF-8, UTF-16 or Windows-1252, unless `settings` names another encoding.
 
-    Messages offer that option only where there are `settings` to give it in.
+    Messages offer that option if it reaches this file, and otherwise `remedy`.
     """
     from ftfy import guess_bytes
 
-    data, encoding = read_bytes(path), settings.encoding if settings else None
-    remedy = hint = "Save it as UTF-8."
-    if settings:
-        remedy = f"Save it as UTF-8, or name its encoding with {option('encoding')}."
-        hint = f"If names look wrong, give its encoding, as in {option('encoding', 'cp1250')}."
+    data, encoding = read_bytes(path), settings.encoding
+    hint = f"If names look wrong, give its encoding, as in {option('encoding', 'cp1250')}."
+    hint = settings.remedy(by_option=hint, by_editing=remedy)
+    named = f"Save it as UTF-8, or name its encoding with {option('encoding')}."
+    remedy = settings.remedy(by_option=named, by_editing=remedy)
     try:
         text, used = (data.decode(encoding), encoding) if encoding else guess_bytes(data)
     except (UnicodeError, LookupError) as error:
@@ -114,7 +116,7 @@ def expecting(kind: str, where: object, remedy: str = _EXPORT_AGAIN) -> Iterator
         yield
     except NextactError:
         raise
-    except _OF_UNEXPECTED_SHAPE as error:
+    except _OF_UNEXPECTED_SHAPE + _UNPARSABLE as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{where} is not valid as {kind}: {fault}. {remedy}") from error
 

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 from nextact.datasets.base import Split
 from nextact.datasets.benchmark import Benchmark, DatasetSummary
 from nextact.datasets.clips import Clip, ClipSource, Video, by_video, clip_of
-from nextact.datasets.parsing import distinct, parse_lines
+from nextact.datasets.parsing import distinct, matched, parse_lines
 
 POSITION = 90
 
@@ -29,7 +29,7 @@ class FineGym(ClipSource):
         names = self.actions()
 
         def row(line: str) -> tuple[str, Clip]:
-            routine, start, end, number = _fields(_ELEMENT, line)
+            routine, start, end, number = matched(_ELEMENT, line)
             return routine, clip_of(names[int(number)], start, end)
 
         train, val = (
@@ -48,8 +48,7 @@ class FineGym(ClipSource):
         return distinct([name for _, name, _ in self._categories])
 
     def parts(self) -> dict[str, dict[str, str]]:
-        rows = parse_lines(self.path("set_categories.txt"), lambda line: _fields(_SET, line))
-        sets = {row[0]: row[1] for row in rows}
+        sets = dict(parse_lines(self.path("set_categories.txt"), partial(matched, _SET)))
         named = list(zip(self.actions(), self._categories, strict=True))
         return {
             "event": {action: event for action, (_, _, event) in named},
@@ -66,10 +65,4 @@ class FineGym(ClipSource):
     @cached_property
     def _categories(self) -> list[tuple[str, ...]]:
         path = self.path(f"{self.variant}_categories.txt")
-        return parse_lines(path, lambda line: _fields(_CATEGORY, line))
-
-
-def _fields(pattern: re.Pattern[str], line: str) -> tuple[str, ...]:
-    if not (match := pattern.fullmatch(line)):
-        raise ValueError(f"cannot read {line[:60]!r}")
-    return match.groups()
+        return parse_lines(path, partial(matched, _CATEGORY))

@@ -1,5 +1,6 @@
 """Breakfast, 50 Salads and GTEA: one label a frame, in the `groundTruth` layout."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cache, partial
@@ -10,16 +11,18 @@ import numpy as np
 
 from nextact.datasets.base import PublishedStore, Source, Split
 from nextact.datasets.benchmark import NO_GOALS, Benchmark, BenchmarkOptions
-from nextact.datasets.ground_truth import read_frame_file, read_frames, read_mapping
-from nextact.datasets.parsing import parse_lines
+from nextact.datasets.parsing import matched, parse_lines, read_text
 from nextact.errors import InputError
+from nextact.readers.tools.frame_labels import label_runs
 from nextact.tasks import FutureSegments, Protocol, Query
-from nextact.timeline import Dataset, Episode, Stream
+from nextact.timeline import Dataset, Episode, Segments, Stream
 
 POSITION = 10
 MOC = Benchmark("segments", "MoC over the next 10 to 50% of a video, after 20 or 30%")
 # A row of the published I3D features is computed from ten frames either side of its own.
 I3D_LOOKAHEAD = 10
+
+_ID_AND_NAME = re.compile(r"(\d{1,9})\s+(.+)")
 
 
 class Framewise(Source):
@@ -46,11 +49,15 @@ class Framewise(Source):
         return {}
 
     def read(self) -> Dataset:
-        actions = read_mapping(self.path("mapping.txt", "mapping*.txt"))
-        videos = read_frames(self.path("groundTruth"), self.fps)
+        mapping = self.path("mapping.txt", "mapping*.txt")
+        names = dict(parse_lines(mapping, partial(matched, _ID_AND_NAME)))
+        actions = [names[number] for number in sorted(names, key=int)]
+        folder = self.path("groundTruth")
+        if not (paths := sorted(folder.glob("[!.]*.txt"))):
+            raise InputError(f"{folder} holds no .txt file. Give the folder of per-frame labels.")
         episodes = (
-            Episode(video.id, video.segments, None, *self.goal_and_group(video.id))
-            for video in videos.values()
+            Episode(path.stem, self._segments(path), None, *self.goal_and_group(path.stem))
+            for path in paths
         )
         return Dataset(episodes, actions=actions, parts=self.parts(actions))
 
@@ -83,11 +90,16 @@ class Framewise(Source):
         folder = self.path(f"decoded/{split.name}/obs*{observed:g}")
         return split.test.with_episodes(
             video.replace(
-                segments=read_frame_file(folder / f"{video.id}.txt", self.fps),
+                segments=self._segments(folder / f"{video.id}.txt"),
                 label_accuracy=self.recogniser_accuracy,
             )
             for video in split.test.values()
         )
+
+    def _segments(self, path: Path) -> Segments:
+        """Read one label a line, or a recogniser's labels on one line."""
+        labels, edges = label_runs(read_text(path), path)
+        return Segments.from_columns(labels, edges[:-1] / self.fps, edges[1:] / self.fps)
 
     def _listed(self, side: str, split: str) -> list[str]:
         # The lists of 2018 start with a header and give paths; the later ones give bare names.

@@ -57,6 +57,10 @@ _NUMBER = {
     "comma": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:[.' ]\d{3})+|\d*)(?:,\d*)?(?:e[-+]?\d+)?"),
 }
 _AS_PYTHON = {"point": str.maketrans("", "", ",' "), "comma": str.maketrans(",", ".", ".' ")}
+_WRITE_PLAINLY = {
+    "decimal": "Write numbers with a decimal point and no mark for thousands",
+    "date_order": "Write dates with the year first, as in 2024-03-01",
+}
 
 
 def counts_hours(header: str, settings: ReadSettings) -> bool:
@@ -140,7 +144,7 @@ class _ColumnReader:
         if not column.unit and (dates := _compact_column(column)):
             column = column._replace(cells=dates)
         self.column, self.settings, self.place = column, settings, table.place
-        self.unit = column.unit or settings.unit or ("frames" if settings.fps else "s")
+        self.unit = column.unit or settings.plain_unit
         self.hours_first = counts_hours(column.header, settings)
         self.conventions: set[str] = set()
         self.kinds: set[str] = set()
@@ -188,7 +192,10 @@ class _ColumnReader:
                 fitting = ["dmy"]  # Within one day, both orders give the same times.
             if len(fitting) != 1:
                 choices = " or ".join(option(keyword, name) for name in values)
-                raise self._error(position, f"can be read in two ways. Settle it with {choices}")
+                remedy = self.settings.remedy(
+                    by_option=f"Settle it with {choices}", by_editing=_WRITE_PLAINLY[keyword]
+                )
+                raise self._error(position, f"can be read in two ways. {remedy}")
             self.seconds[position] = values[fitting[0]]
         counted = "frames" if self.unit == "frames" and self.kinds else "number"
         kind = max(self.kinds & {"date", "clock"}, default=counted)

@@ -58,9 +58,12 @@ def table_times(
     serial = _are_serial_dates(given) and not np.allclose(given, given.round(3), 0)
     if serial and "start" in unstated:
         days, plain = option("unit", "days"), option("unit", "s")
+        remedy = settings.remedy(
+            by_option=f"Give {days} if it is, or {plain} if it counts seconds.",
+            by_editing="Add '(days)' to its header if it is, or '(s)' if it counts seconds.",
+        )
         raise InputError(
-            f"{table.source}: {given[0]} looks like a spreadsheet's number for a date. "
-            f"Give {days} if it is, or {plain} if it counts seconds."
+            f"{table.source}: {given[0]} looks like a spreadsheet's number for a date. {remedy}"
         )
     for role in times.keys() & {"start", "end"}:
         seconds = times[role].seconds

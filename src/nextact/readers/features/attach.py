@@ -108,6 +108,7 @@ def feature_episode(
     rate: float | None = None,
     lookahead: int | None = None,
     layout: Layout | None = None,
+    fps: float | None = None,
 ) -> Episode:
     """An unlabelled episode from feature files or sensor tables, read as a model's were.
 
@@ -117,6 +118,7 @@ def feature_episode(
         rate: Rows a second, if the files have no times and another rate than in training.
         lookahead: How many later rows each row has seen, if that is not as in training.
         layout: Which axis is time, where the shape leaves it open.
+        fps: The frame rate, for a table that numbers frames.
 
     Returns:
         An episode named after the first file. `episode.until(seconds)` is a past to forecast from.
@@ -138,7 +140,7 @@ def feature_episode(
     streams = {}
     for name, given in paths.items():
         path, builder = Path(given), StreamBuilder(rate, lookahead, layout, _spec(name, schema))
-        raw = Store(path, columns=schema.streams[name].description.columns).read_file(path)
+        raw = Store(path, columns=schema.streams[name].description.columns, fps=fps).read_file(path)
         builder.find_layout({path.stem: raw}, {}, path)
         streams[name] = builder.stream(raw, path)
     return Episode(Path(next(iter(paths.values()))).stem, None, streams=streams, complete=False)

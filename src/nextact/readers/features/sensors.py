@@ -14,7 +14,7 @@ from nextact.readers.columns.times import Column
 from nextact.readers.columns.to_log import data_rows
 from nextact.readers.columns.units import table_times
 from nextact.readers.formats import tables_in
-from nextact.readers.settings import ReadSettings
+from nextact.readers.settings import FixedSettings
 from nextact.readers.tables.cells import Cells, cell_text, names_of
 from nextact.readers.tables.table import Table
 from nextact.utils.arrays import Array, Floats
@@ -65,8 +65,7 @@ def read_sensors(path: Path, wanted: tuple[str, ...], fps: float | None) -> Read
         f" {name}": Column(name, table.column(plain_header.index(name)), "s", _A_NUMBER)
         for name in names
     }
-    settings = ReadSettings(fps=fps if roles.unit_of(table.header[clock[0]]) else None)
-    read = table_times(table, {"start": clock[0]}, settings, columns)
+    read = table_times(table, {"start": clock[0]}, FixedSettings(fps=fps), columns)
     for name, column in zip([plain_header[clock[0]], *names], read.values(), strict=True):
         if (wrong := filled[~np.isfinite(column.seconds[filled])]).size:
             raise InputError(f"{table.place(wrong[0])}: the cell in {name!r} is not {_A_NUMBER}.")
@@ -84,7 +83,7 @@ def read_sensors(path: Path, wanted: tuple[str, ...], fps: float | None) -> Read
 
 def sensor_table(path: Path) -> Table:
     """The widest table in a file that has a time column."""
-    tables = tables_in(path, ReadSettings(), _header_score)
+    tables = tables_in(path, FixedSettings(), _header_score)
     return max(tables, key=lambda table: _header_score(table.header))
 
 
