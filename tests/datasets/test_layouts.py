@@ -322,9 +322,7 @@ def test_the_default_folder(monkeypatch, tmp_path):
 def test_damage_is_named_with_its_place(ek100, ego4d, gtea):
     with (ek100 / "EPIC_100_train.csv").open("a") as file:
         file.write("P01_01_2,P01_01,00:00:05")
-    with pytest.raises(
-        InputError, match=r"_train.csv, row 4 is not valid as.* Download it again"
-    ):
+    with pytest.raises(InputError, match=r"_train.csv, row 4 is not valid as.* Download it again"):
         datasets.load("ek100", ek100)
     write(ek100, {"EPIC_100_validation.csv": "narration_id,video_id\n"})
     with pytest.raises(InputError, match=r"EPIC_100_validation.csv .* no rows. Download it again"):

@@ -45,10 +45,12 @@ class ClipSource(Source):
     """A dataset of timed clips. A subclass defines `read_videos` in place of `read`.
 
     Attributes:
-        held_out: The `subset` of the videos that are scored, which also names the one split.
+        held_out: The name of the one split, which scores the videos of that `subset`.
+        also_held_out: Any other subsets that it scores.
     """
 
     held_out: ClassVar[str] = "val"
+    also_held_out: ClassVar[Sequence[str]] = ()
 
     @cached_property
     def videos(self) -> Mapping[str, Video]:
@@ -83,7 +85,7 @@ class ClipSource(Source):
         )
 
     def splits(self) -> list[Split]:
-        return [self.holding_out(self.held_out, self.in_subset(self.held_out))]
+        return [self.holding_out(self.held_out, self.in_subset(self.held_out, *self.also_held_out))]
 
     def clips(self) -> dict[str, Sequence[Clip]]:
         """Each video's rows as published."""

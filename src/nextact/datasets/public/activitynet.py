@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from nextact.datasets.base import Split
 from nextact.datasets.benchmark import Benchmark, BenchmarkOptions
 from nextact.datasets.clips import ClipSource, Video, clip_of
 from nextact.datasets.parsing import parse_json, parse_lines
@@ -23,6 +22,7 @@ class ActivityNet(ClipSource):
         ("next-action", "goal", "long-term", "planning"),
         "most of its videos have one segment, and nearly all have one class",
     )
+    also_held_out = ("validation",)
 
     def read_videos(self) -> Mapping[str, Video]:
         return self._annotations[0]
@@ -32,9 +32,6 @@ class ActivityNet(ClipSource):
 
     def notes(self) -> list[str]:
         return [f"Test videos left out, as their labels are hidden: {self._annotations[2]:,}."]
-
-    def splits(self) -> list[Split]:
-        return [self.holding_out("val", self.in_subset("validation"))]
 
     @cached_property
     def _annotations(self) -> tuple[dict[str, Video], dict[str, str], int]:
@@ -56,15 +53,13 @@ class YouCook2(ClipSource):
     # The default model needs actions that recur.
     benchmarks = (Benchmark("next-action", "the next step, as a sentence", model="retrieval"),)
     meaningless = set(TASKS) - {"next-action"}, "its steps are sentences, not classes"
+    also_held_out = ("validation",)
 
     def read_videos(self) -> Mapping[str, Video]:
         rows = parse_lines(self.path("label_foodtype.csv"), lambda line: line.partition(","))
         recipes = {number: recipe for number, _, recipe in rows}
         path = self.path("youcookii_annotations_trainval.json")
         return parse_json(path, lambda file: _labelled_videos(file, "sentence", recipes))
-
-    def splits(self) -> list[Split]:
-        return [self.holding_out("val", self.in_subset("validation"))]
 
     def protocols(self, options: BenchmarkOptions) -> list[Protocol]:
         return [Sentences()]

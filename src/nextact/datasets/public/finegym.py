@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from functools import cached_property, partial
 
-from nextact.datasets.base import Split
 from nextact.datasets.benchmark import Benchmark, DatasetSummary
 from nextact.datasets.clips import Clip, ClipSource, Video, by_video, clip_of
 from nextact.datasets.parsing import distinct, matched, parse_lines
@@ -24,6 +23,7 @@ class FineGym(ClipSource):
     survey_row = DatasetSummary("FineGym", 2020, "exo")
     benchmarks = (Benchmark("next-action", "the next element, and when it starts"),)
     variants = ("gym99", "gym288")
+    also_held_out = ("both",)
 
     def read_videos(self) -> Mapping[str, Video]:
         names = self.actions()
@@ -54,9 +54,6 @@ class FineGym(ClipSource):
             "event": {action: event for action, (_, _, event) in named},
             "set": {action: sets.get(number, number) for action, (number, _, _) in named},
         }
-
-    def splits(self) -> list[Split]:
-        return [self.holding_out("val", self.in_subset("val", "both"))]
 
     def notes(self) -> list[str]:
         count = len(self.in_subset("both"))

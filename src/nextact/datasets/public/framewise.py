@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import ClassVar
@@ -19,10 +19,13 @@ from nextact.timeline import Dataset, Episode, Segments, Stream
 
 POSITION = 10
 MOC = Benchmark("segments", "MoC over the next 10 to 50% of a video, after 20 or 30%")
-# A row of the published I3D features is computed from ten frames either side of its own.
-I3D_LOOKAHEAD = 10
 
 _ID_AND_NAME = re.compile(r"(\d{1,9})\s+(.+)")
+
+
+def _i3d_store(fps: float) -> Mapping[str, PublishedStore]:
+    """A row of the published I3D features is computed from ten frames either side of its own."""
+    return {"i3d": PublishedStore("features", fps, lookahead=10, layout="time-last")}
 
 
 class Framewise(Source):
@@ -116,7 +119,7 @@ class Breakfast(Framewise):
     fps = 15
     folds = 4
     recogniser_accuracy = 0.40
-    stores: ClassVar = {"i3d": PublishedStore("features", fps, I3D_LOOKAHEAD, "time-last")}
+    stores = _i3d_store(fps)
 
     def goal_and_group(self, video: str) -> tuple[str | None, str]:
         return video.rpartition("_")[2], video.partition("_")[0]  # P03_cam01_P03_cereals
@@ -132,7 +135,7 @@ class Salads(Framewise):
     fps = 30
     folds = 5
     recogniser_accuracy: ClassVar[float | None] = 0.67
-    stores: ClassVar = {"i3d": PublishedStore("features", fps, I3D_LOOKAHEAD, "time-last")}
+    stores = _i3d_store(fps)
 
     def goal_and_group(self, video: str) -> tuple[str | None, str]:
         return None, video.rpartition("-")[0]  # rgb-01-2
@@ -177,7 +180,7 @@ class GTEA(Framewise):
     gated = "Get the data that the authors of MS-TCN publish, and put its gtea folder there"
     fps = 15
     folds = 4
-    stores: ClassVar = {"i3d": PublishedStore("features", fps, I3D_LOOKAHEAD, "time-last")}
+    stores = _i3d_store(fps)
 
     def goal_and_group(self, video: str) -> tuple[str | None, str]:
         subject, _, rest = video.partition("_")  # S1_Cheese_C1
