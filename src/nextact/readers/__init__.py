@@ -1,15 +1,13 @@
 """Labels and features, read as people save them.
 
-Labels pass through these stages in order. Each imports only those before it, and `pipeline`
-joins them up.
+Labels pass through these stages in order, and `pipeline` joins them up.
 
-1. `discovery`: from a path, a list or a folder to its files.
-2. `text_files`: from a file's bytes to text, JSON or XML.
-3. `tables` (general formats) and `tools` (annotation tools): from one format to a `Table`.
-   `formats` lists them all, so a new format is a module here and a row there.
-4. `columns`: from a `Table` to a `Log`, by giving columns their roles and times their units.
-5. `merging`: from the `Log` of each table to one `Log`.
-6. `episodes`: from that `Log` to a `Dataset`.
+1. `text_files`: from a file's bytes to text, JSON or XML.
+2. `tables` (general formats) and `tools` (annotation tools): from one format to a `Table`.
+   `formats` lists them all and finds their files, so a new format is a module here and a row there.
+3. `columns`: from a `Table` to a `Log`, by giving columns their roles and times their units.
+4. `merging`: from the `Log` of each table to one `Log`.
+5. `episodes`: from that `Log` to a `Dataset`.
 
 `inspection` and `checks` report on what was read, `writers` writes labels, and `features` reads
 feature files and sensor tables.

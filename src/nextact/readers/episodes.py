@@ -1,8 +1,12 @@
 """From a log to a dataset, with an episode for each subject of each recording."""
 
 import math
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from itertools import groupby
 
 import numpy as np
 
@@ -10,7 +14,6 @@ from nextact import limits
 from nextact.errors import InputError, option
 from nextact.readers.log import Log, first_rows, largest_each
 from nextact.readers.matching import SUBJECT_MARK
-from nextact.readers.timezones import episode_zones
 from nextact.timeline import Dataset, Episode, Segments
 from nextact.utils.arrays import Array
 
@@ -71,7 +74,7 @@ class EpisodeRows:
         durations = np.where(np.isnan(stated), np.nan_to_num(last), stated).tolist()
         unfinished = np.bincount(self.number, ~log.complete | np.isinf(log.end), count).tolist()
         goals, groups = self._one_each("goal"), self._one_each("group")
-        origins, zones = log.origin[self._first].tolist(), episode_zones(log, self.number, order)
+        origins, zones = log.origin[self._first].tolist(), self._zones()
         for i, segments in enumerate(Segments.split(actions, starts, ends, edges)):
             yield Episode(
                 id=self.ids[i],
@@ -85,6 +88,24 @@ class EpisodeRows:
                 subject=self._subjects[i] or None,
                 recording=self._recordings[i],
             )
+
+    def _zones(self) -> list[tzinfo | None]:
+        """The time zone of each episode; None if none of its starts has an offset.
+
+        An offset holds from its row's start until a row has another. Beside rows that have one,
+        none is UTC.
+        """
+        log, order = self.log, self.order
+        offsets, episode = np.nan_to_num(log.utc_offset[order]), self.number[order]
+        fixed = {s: timezone(timedelta(seconds=s)) for s in np.unique(offsets).tolist()}
+        stated = largest_each(log.utc_offset, self.number, len(self.ids)).tolist()
+        zones: list[tzinfo | None] = list(map(fixed.get, stated))
+        changes = np.flatnonzero((np.diff(offsets) != 0) & (np.diff(episode) == 0)) + 1
+        for i, group in groupby(changes.tolist(), episode.__getitem__):
+            rows = list(group)
+            times = tuple(round(float(log.origin[r] + log.start[r]), 6) for r in order[rows])
+            zones[i] = ChangingZone(times, tuple(fixed[offsets[r]] for r in [rows[0] - 1, *rows]))
+        return zones
 
     def _one_each(self, role: str) -> Array:
         """An episode's goal or group, which any of its rows may give."""
@@ -100,3 +121,31 @@ class EpisodeRows:
                 f"one, or leave the column out with {option('columns', {role: ''})}."
             )
         return values
+
+
+@dataclass(frozen=True)
+class ChangingZone(tzinfo):
+    """A zone whose offset changes, as with summer time.
+
+    Attributes:
+        changes: The Unix times at which each offset but the first comes into force.
+        zones: The offsets, in order.
+    """
+
+    changes: tuple[float, ...] = ()
+    zones: tuple[timezone, ...] = (UTC,)
+
+    def fromutc(self, dt: datetime) -> datetime:
+        moment = dt.replace(tzinfo=UTC)
+        return moment.astimezone(self.zones[bisect(self.changes, moment.timestamp())])
+
+    def utcoffset(self, dt: datetime | None) -> timedelta | None:
+        later = zip(self.changes, self.zones[1:], strict=True)
+        passed = sum(dt is not None and dt.replace(tzinfo=z).timestamp() >= at for at, z in later)
+        return self.zones[passed].utcoffset(None)
+
+    def dst(self, dt: datetime | None) -> None:
+        """An offset does not say whether it is summer time."""
+
+    def tzname(self, dt: datetime | None) -> None:
+        """An offset has no name."""

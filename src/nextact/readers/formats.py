@@ -1,15 +1,18 @@
-"""The formats of label files, and the tables that a source holds in any of them."""
+"""The formats of label files, and the tables in the files that a source names."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from nextact.readers.discovery import label_files
+from nextact.errors import InputError
+from nextact.readers.columns.roles import LabelHeaders
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables import delimited, records, workbooks
 from nextact.readers.tables.table import Table
 from nextact.readers.text_files import HeaderScore, InputFile
 from nextact.readers.tools import audacity, boris, elan, frame_labels, label_studio, subtitles, via
+from nextact.utils.progress import progress
 
 ANY = "*"
 _JSON = (".boris", ".json", ".jsonl", ".ndjson")
@@ -58,23 +61,14 @@ _ALL_SUFFIXES = [s for row in FORMATS for s in row.suffixes if s not in (ANY, ""
 SUFFIXES = list(dict.fromkeys(TABLE_SUFFIXES + _ALL_SUFFIXES))
 
 
-class Headers(Protocol):
-    """What the header of a table of labels looks like, which a later stage knows."""
-
-    def score(self, row: Sequence[str]) -> int:
-        """How many of a row's cells are known names of columns."""
-
-    def suffices(self, header: Sequence[str]) -> bool:
-        """Whether a table with this header holds labels."""
-
-
-def read_tables(source: object, settings: ReadSettings, headers: Headers) -> Iterator[Table]:
+def read_tables(source: object, settings: ReadSettings) -> Iterator[Table]:
     """The tables of labels in a data frame, a file, a folder or a list, one at a time."""
+    headers = LabelHeaders(settings.columns)
     if hasattr(source, "columns"):
         yield records.data_frame_table(source)
         return
     formats = [row for row in FORMATS if not (row.headerless and settings.columns)]
-    for path in label_files(source, SUFFIXES):
+    for path in _label_files(source):
         tables = _read(InputFile(path, settings, headers.score), formats)
         for table in workbooks.chosen_sheets(tables, path, settings.sheet, headers.suffices):
             # These two also export CSV and workbooks, in a layout of their own.
@@ -90,3 +84,27 @@ def tables_in(path: Path, settings: ReadSettings, score: HeaderScore) -> list[Ta
 def _read(file: InputFile, formats: Sequence[Format]) -> list[Table]:
     readings = (row.read(file) for row in formats if {file.suffix, ANY} & {*row.suffixes})
     return next(filter(None, readings))
+
+
+def _label_files(source: object) -> Iterator[Path]:
+    """Each file that `source` names, and in each folder that it names, those of a known format."""
+    paths = [source] if isinstance(source, str | os.PathLike) else source
+    if not isinstance(paths, Iterable):
+        raise InputError(f"Cannot read a {type(source).__name__}. Give a path or a data frame.")
+    for path in map(Path, paths):
+        if not path.exists():
+            raise InputError(f"There is no file or folder {path}. Check the name.")
+        yield from _files_in(path) if path.is_dir() else [path]
+
+
+def _files_in(path: Path) -> Iterable[Path]:
+    folder = path / "groundTruth" if (path / "groundTruth").is_dir() else path
+    listed = (file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES)
+    if not (files := sorted(filter(_holds_labels, listed))):
+        raise InputError(f"{folder} holds no file of labels ({', '.join(SUFFIXES)}).")
+    return progress(files, "Reading labels")
+
+
+def _holds_labels(path: Path) -> bool:
+    hidden = path.name.startswith((".", "~$")) or path.stem.lower() in ("readme", "mapping")
+    return not hidden and path.is_file()

@@ -1,7 +1,7 @@
 """Pairing episodes with their videos or feature files."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from nextact.errors import InputError
@@ -21,15 +21,20 @@ def match_files(ids: Iterable[str], paths: Iterable[Path]) -> dict[str, Path]:
         for name in {path.name, path.stem}:
             named.setdefault(clean_name(name), []).append(path)
     matched = {}
-    for episode_id in ids:
-        found = next((named[name] for name in recording_names(episode_id) if name in named), [])
-        if len(found) > 1:
+    for episode_id, name in match_names(ids, named).items():
+        matched[episode_id], *others = named[name]
+        if others:
             raise InputError(
-                f"Both {found[0]} and {found[1]} fit the episode {episode_id!r}. Move one away."
+                f"Both {matched[episode_id]} and {others[0]} fit the episode {episode_id!r}. "
+                "Move one away."
             )
-        if found:
-            matched[episode_id] = found[0]
     return matched
+
+
+def match_names(ids: Iterable[str], names: Container[str]) -> dict[str, str]:
+    """Each episode's likeliest name among `names`; an episode without one is left out."""
+    fitting = {e: [name for name in recording_names(e) if name in names] for e in ids}
+    return {episode_id: found[0] for episode_id, found in fitting.items() if found}
 
 
 def recording_names(episode_id: str) -> Iterator[str]:

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nextact.errors import InputError
-from nextact.readers import formats
-from nextact.readers.columns.roles import LabelHeaders
 from nextact.readers.columns.to_log import table_log
 from nextact.readers.episodes import EpisodeRows
+from nextact.readers.formats import read_tables
 from nextact.readers.merging import merge_logs
 from nextact.readers.settings import DateOrder, Decimal, ReadSettings, Unit
 from nextact.timeline import Dataset
@@ -18,8 +17,7 @@ LabelSource = PathLike | Sequence[PathLike] | Any
 
 def read_episodes(source: LabelSource, settings: ReadSettings) -> EpisodeRows:
     """Run every stage. The result gives the dataset, and still knows each row's file and number."""
-    tables = formats.read_tables(source, settings, LabelHeaders(settings.columns))
-    logs = [table_log(table, settings) for table in tables]
+    logs = [table_log(table, settings) for table in read_tables(source, settings)]
     if not any(map(len, logs)):
         raise InputError(f"{source} holds no labels. Give a file with at least one action.")
     return EpisodeRows(merge_logs(logs, settings))

@@ -1,7 +1,5 @@
 """What else is known of an episode, such as who the surgeon is or where the ball lies."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 import numpy as np

@@ -24,9 +24,10 @@ def episode_digest(episode: Episode, *, every_row: bool = False) -> bytes:
     for name, stream in sorted(episode.streams.items()):
         digest.update(ascii((name, stream.values.shape, stream.encoder)).encode())
         digest.update(stream.values[:: len(stream) // 4 + 1].tobytes())
-        for rows in (stream.times, stream.values, stream.mask) if every_row else ():
-            for first in range(0, 0 if rows is None else len(rows), ROWS_AT_ONCE):
-                digest.update(np.asarray(rows)[first : first + ROWS_AT_ONCE].tobytes())
+        for rows in (stream.times, stream.values, stream.mask):
+            if every_row and rows is not None:
+                for first in range(0, len(rows), ROWS_AT_ONCE):
+                    digest.update(rows[first : first + ROWS_AT_ONCE].tobytes())
     if every_row:
         context = {
             name: (column.times.tolist(), column.values)

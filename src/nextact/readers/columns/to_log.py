@@ -7,15 +7,14 @@ import numpy as np
 
 from nextact.errors import InputError
 from nextact.readers.columns.ends import with_paired_ends, with_stated_ends
-from nextact.readers.columns.roles import assign_roles, is_own_name
+from nextact.readers.columns.roles import assign_roles, choice, columns_for, is_own_name, words_of
 from nextact.readers.columns.times import UNIT_WORDS, Times
-from nextact.readers.columns.unassigned import UnassignedColumns
 from nextact.readers.columns.units import are_times_of_day, check_clock, on_their_days, table_times
-from nextact.readers.log import Log, factorise
+from nextact.readers.log import Log, factorise, first_rows, next_starts
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import cell_text, clean_name, names_of
 from nextact.readers.tables.table import Table
-from nextact.utils.arrays import Array, Bools
+from nextact.utils.arrays import Array, Bools, Floats, Ints
 
 _PHASES = {
     **dict.fromkeys(("start", "started", "begin", "on"), "start"),
@@ -63,7 +62,10 @@ def data_rows(table: Table, start: int) -> Table:
 
 @dataclass
 class _TableReader:
-    """Reads the column of each role in turn. `used` holds the roles that have been read."""
+    """Reads the column of each role in turn, and checks that no other would change the reading.
+
+    `used` holds the roles that have been read.
+    """
 
     table: Table
     roles: dict[str, int]
@@ -93,20 +95,19 @@ class _TableReader:
             complete=self._complete(),
             **names,
         )
-        unassigned = UnassignedColumns(self.table, self.roles, self.used, self.settings)
-        phases = self._phases(unassigned)
-        unassigned.check_action(log)
+        phases = self._phases()
+        self._check_action(log)
         if "episode" in self.roles:
-            log = unassigned.with_outer_ids(log, times.get("end", start).seconds)
+            log = self._with_outer_ids(log, times.get("end", start).seconds)
         if phases is None:
-            unassigned.check_no_end(log, start.kind)
+            self._check_no_end(log, start.kind)
             of_starts = is_own_name(self.table.header[self.roles["start"]], "start")
             log = with_stated_ends(log, times, self.settings.fps, of_starts=of_starts)
         else:
             log = with_paired_ends(log, phases)
         log = self._without_blanks(log.checked())
         if "episode" not in self.roles:
-            unassigned.check_one_recording(log)
+            self._check_one_recording(log)
         return log
 
     def _names(self, role: str) -> Array:
@@ -152,12 +153,12 @@ class _TableReader:
         check_clock(self.table, self.roles, start, recording, self.settings)
         return times
 
-    def _phases(self, unassigned: UnassignedColumns) -> Array | None:
+    def _phases(self) -> Array | None:
         """Start, stop or point, if an action's start and its stop are separate rows."""
         if self.roles.keys() & {"end", "duration"}:
             return None
         if "phase" not in self.roles:
-            for column in unassigned.for_role("phase"):
+            for column in self._unused("phase"):
                 words = {cell_text(cell).lower() for cell in self.table.column(column)[:100]}
                 if {"start", "stop"} <= (found := set(map(_PHASES.get, words))) and all(found):
                     self.roles["phase"] = column
@@ -184,5 +185,95 @@ class _TableReader:
             raise InputError(f"{self.table.source} has no rows. Give one for each action.")
         return log if kept.all() else log.where(kept)
 
+    def _unused(self, role: str) -> list[int]:
+        """The columns not yet read, which may play `role` unless the user has chosen for it."""
+        taken = {self.roles[name] for name in self.used}
+        columns = [i for i in range(len(self.table.header)) if i not in taken]
+        return [] if role in self.settings.columns else columns
+
+    def _check_action(self, log: Log) -> None:
+        """A "step" of numbers beside a "description" may only count the rows."""
+        header, chosen = self.table.header, self.roles.get("action")
+        if chosen is None or is_own_name(header[chosen], "action"):
+            return
+        for column in sorted({*self._unused("action")} & {*columns_for(header, "action")}):
+            if _are_numbers(log.action) and not _are_numbers(names_of(self.table.column(column))):
+                raise InputError(
+                    f"{self.table.source}: {header[chosen]!r} holds only numbers, so "
+                    f"{header[column]!r} may be the action. Give {choice('action', column + 1)}, "
+                    f"or {choice('action', chosen + 1, again=True)} for the numbers."
+                )
+
+    def _check_no_end(self, log: Log, kind: str) -> None:
+        """Refuse to drop the ends because their column has an unknown name."""
+        if self.roles.keys() & {"end", "duration"} or self.settings.until_next is not None:
+            return
+        if not (columns := self._unused("end")):
+            return
+        following = next_starts(log.start, log.episodes())
+        for column in columns:
+            try:
+                times = table_times(self.table, {"start": column}, self.settings)["start"]
+            except InputError:
+                continue
+            end, starts = times.seconds, np.isfinite(log.start).sum()
+            fitting = ((end > log.start) & ~(end > following)).sum() > starts * 0.75
+            if times.kind == kind and fitting and not (end < log.start).any():
+                raise InputError(
+                    f"{self.table.source} has no end column, but {self._title(column)} looks like "
+                    f"one. Give {choice('end', column + 1)}, or {choice('end')} if it is not."
+                )
+
+    def _with_outer_ids(self, log: Log, end: Floats) -> Log:
+        """Trial 1 of session 1 and trial 1 of session 2 become `1/1` and `2/1`."""
+        header, kept = self.table.header, log.action != ""
+        for column in self._unused("episode"):
+            words = set(words_of(header[column]))
+            if words & {"day", "date"} or column in columns_for(header, "episode"):
+                names = names_of(self.table.column(column))
+                if _starts_afresh(replace(log, end=end).where(kept), names[kept]):
+                    log = replace(log, recording=np.where(kept, names + "/" + log.recording, ""))
+                    log = log.with_note(
+                        f"{self.table.source}: an id recurs with another {self._title(column)}, "
+                        f"and is kept apart, as in {log.recording[kept][0]!r}."
+                    )
+        return log
+
+    def _check_one_recording(self, log: Log) -> None:
+        """Refuse to pile episodes on one clock because their column has an unknown name."""
+        log = log.where(log.action != "")
+        positions = self.table.rows.searchsorted(log.row)
+        for column in self._unused("episode"):
+            if _starts_afresh(log, names_of(self.table.column(column))[positions]):
+                raise InputError(
+                    f"{self.table.source} has no episode column, but its times start afresh "
+                    f"for each value of {self._title(column)}. Give {choice('episode', column + 1)}"
+                    f", or {choice('episode')} if it is one recording."
+                )
+
+    def _title(self, column: int) -> str:
+        return repr(self.table.header[column] or column + 1)
+
     def _error(self, wrong: Bools, fault: str) -> InputError:
         return InputError(f"{self.table.place(int(wrong.argmax()))} {fault}.")
+
+
+def _are_numbers(names: Array) -> bool:
+    return all(name.replace(".", "").isdigit() for name in names if name)
+
+
+def _starts_afresh(log: Log, names: Array) -> bool:
+    """Whether the rows of each name make a timeline of their own, and together make none."""
+    episode = log.episodes()
+    parts = factorise(episode, names)
+    if "" in names or not len(first_rows(episode)) < len(first_rows(parts)) < len(parts):
+        return False
+    if ((np.diff(log.start) < 0) == (np.diff(parts) != 0)).all():
+        return True
+    end = np.where(np.isfinite(log.end), log.end, log.start)
+
+    def clashes(of: Ints) -> int:
+        ties = len(of) - len(first_rows(factorise(of, log.start)))
+        return int((next_starts(log.start, of) < end).sum()) + ties
+
+    return clashes(episode) > max(len(parts) / 4, 2 * clashes(parts))

@@ -12,7 +12,7 @@ from nextact.readers.features.arrays import RawFeatures
 from nextact.readers.features.sensors import Readings, read_sensors, sensor_table
 from nextact.readers.formats import TABLE_SUFFIXES
 from nextact.readers.log import grouped
-from nextact.readers.matching import match_files, recording_names
+from nextact.readers.matching import match_files, match_names
 from nextact.timeline import Episode, Schema, StreamDescription
 from nextact.utils.arrays import Ints
 from nextact.utils.progress import progress
@@ -85,13 +85,15 @@ class Store:
     def _read_shared(self, episodes: Mapping[str, Episode]) -> dict[str, RawFeatures]:
         """An archive with an array for each episode, or a table with an episode column."""
         suffix = self.path.suffix.lower()
-        if suffix == ".npz" and (found := _keys_of(episodes, held := arrays.npz_arrays(self.path))):
+        if suffix == ".npz" and (
+            found := match_names(episodes, held := arrays.npz_arrays(self.path))
+        ):
             return {episode_id: RawFeatures(held[key]) for episode_id, key in found.items()}
         if suffix in TABLE_SUFFIXES and (table := self._readings(self.path)).episodes is not None:
             rows = grouped(table.episodes)
             return {
                 episode_id: self._on_clock(table, rows[key], episodes[episode_id], self.path)
-                for episode_id, key in _keys_of(episodes, rows).items()
+                for episode_id, key in match_names(episodes, rows).items()
             }
         owners = episodes if len(episodes) == 1 else match_files(episodes, [self.path])
         return {
@@ -122,12 +124,6 @@ class Store:
         begun = int(times.searchsorted(0.0))
         description = StreamDescription("sensors", columns=readings.columns)
         return RawFeatures(values[begun:], times[begun:], description)
-
-
-def _keys_of(episodes: Mapping[str, Episode], keys: Mapping[str, object]) -> dict[str, str]:
-    """Each episode's likeliest key, for those that have one."""
-    fitting = {e: [name for name in recording_names(e) if name in keys] for e in episodes}
-    return {episode_id: names[0] for episode_id, names in fitting.items() if names}
 
 
 def holds_features(path: Path, schema: Schema | None = None) -> bool:
