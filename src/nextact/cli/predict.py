@@ -1,6 +1,6 @@
 """nextact predict"""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +13,7 @@ from nextact.cli.output import print_json
 from nextact.errors import InputError, UnanswerableError
 from nextact.forecasts.forecast import check_count
 from nextact.readers import parse_history
+from nextact.tasks.inputs import with_only
 from nextact.timeline import Episode, Schema, Segment
 from nextact.utils.files import check_writable
 
@@ -62,7 +63,7 @@ def run(
     if not isinstance(forecaster, models.Forecaster):
         raise UnanswerableError(f"{forecaster.name} only plans. Use nextact plan.")
     if data is None:
-        episodes = iter([Episode("history", parse_history(history or ""))])
+        episodes: Iterable[Episode] = [Episode("history", parse_history(history or ""))]
     else:
         episodes = _episodes(data, episode, at, forecaster.schema, reading, inputs)
 
@@ -99,12 +100,10 @@ def _episodes(
     schema: Schema,
     reading: ReadOptions,
     inputs: InputOptions,
-) -> Iterator[Episode]:
+) -> Iterable[Episode]:
     if is_video_or_features(path, schema):
-        yield inputs.episode(path, schema, until, fps=reading.fps)
-        return
+        return [inputs.episode(path, schema, until, fps=reading.fps)]
     data = reading.read(path)
     data = inputs.attach(data if chosen is None else data.subset([chosen]), schema, fps=reading.fps)
     # Given features or videos, the forecast comes from those alone.
-    for episode in data.values():
-        yield episode.replace(segments=None) if inputs.given else episode
+    return (with_only(data, "features") if inputs.given else data).values()

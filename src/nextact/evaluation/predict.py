@@ -11,6 +11,7 @@ from nextact.models import Model
 from nextact.models.base import ForecastRequest, Plan
 from nextact.models.leak_guard import guarded_forecasts
 from nextact.tasks import Classes, Planning, Protocol, Query
+from nextact.tasks.inputs import with_only
 from nextact.timeline import Dataset, Episode
 
 PLANS_AT_ONCE = 128
@@ -53,15 +54,6 @@ def predict_from_forecasts(
     forecasts = guarded_forecasts(model, requests)
     # A forecast holds its futures. Unlike a loop, `map` lets go of each once it is asked.
     return map(protocol.ask, forecasts, queries, repeat(classes))
-
-
-def with_only(data: Dataset, inputs: str) -> Dataset:
-    """`data` without what `inputs` does not declare. Its subjects see each other likewise."""
-    if inputs == "features":
-        return data.with_episodes(episode.replace(segments=None) for episode in data.values())
-    if inputs != "labels+features" and any(episode.streams for episode in data.values()):
-        return data.with_episodes(episode.replace(streams=None) for episode in data.values())
-    return data
 
 
 def _recognised(fold: Fold, query: Query) -> Episode:

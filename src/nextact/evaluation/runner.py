@@ -3,32 +3,24 @@
 import difflib
 import inspect
 import time
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
 from nextact import models
-from nextact.errors import InputError, NextactWarning, UnanswerableError, by_interface, unknown
+from nextact.errors import InputError, UnanswerableError, by_interface, unknown
 from nextact.evaluation.folds import Fold, choose_queries, fingerprint
-from nextact.evaluation.predict import predict, with_only
+from nextact.evaluation.predict import predict
 from nextact.evaluation.result import Result
 from nextact.evaluation.rows import FoldScores, Row, score_fold
 from nextact.models import Model
 from nextact.models.adapter import accepted, seeded
 from nextact.models.factory import model_class
 from nextact.tasks import Classes, Protocol, Query, Task
+from nextact.tasks.inputs import INPUTS, ignoring_unseen_actions, with_only
 from nextact.timeline import Dataset
 from nextact.utils.progress import progress
-
-# What a run may declare, and the kinds of input that a model must take for it.
-INPUTS = {
-    "labels": ("labels",),
-    "inferred": ("labels",),
-    "features": ("features",),
-    "labels+features": ("labels", "features"),
-}
 
 
 @dataclass(frozen=True)
@@ -108,9 +100,7 @@ def run(
         else:
             notes.append(f"{protocol.task().name} has no held-out query: too little data.")
 
-    with warnings.catch_warnings():
-        # Held-out episodes often hold an action that training lacks. It is scored as a miss.
-        warnings.filterwarnings("ignore", "Never seen in training", NextactWarning)
+    with ignoring_unseen_actions():
         for number, fold in enumerate(progress(folds, "Folds")):
             classes = Classes(fold.train, fold.test)
             for each in runs:

@@ -16,6 +16,7 @@ from nextact.explain.truncation import latest_actions, latest_rows
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
 from nextact.models import Forecaster, Model
+from nextact.models.leak_guard import LeakGuard
 from nextact.tasks.defaults import round_number
 from nextact.timeline import Past, Schema
 from nextact.utils.text import printable, span, table_text
@@ -143,6 +144,8 @@ def explain(
         raise UnanswerableError(f"{model.name} only plans, so it has no forecast to explain.")
     check_count(depth, "depth")
     model.check(past, goal, ends_at)
+    if not model.is_listed:
+        past = LeakGuard().copy(past)
     whole = forecast or model.forecast_many([past], goals=[goal], ends_at=[ends_at])[0]
     asked = question_for(whole, question, seconds)
     answers = asked.ask(whole)

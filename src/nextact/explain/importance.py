@@ -1,6 +1,5 @@
 """How far back the history matters, from many explanations."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,11 +10,12 @@ from typing import Any, Self
 import numpy as np
 
 from nextact import limits
-from nextact.errors import InputError, NextactWarning
+from nextact.errors import InputError
 from nextact.explain.contributions import Explanation, explain
 from nextact.explain.cuts import forecast_cuts
 from nextact.forecasts.forecast import check_count
 from nextact.models import Model
+from nextact.tasks.inputs import ignoring_unseen_actions, with_only
 from nextact.tasks.targets import starts_or_grid
 from nextact.timeline import Dataset
 from nextact.utils.progress import progress
@@ -89,8 +89,8 @@ def influence(
     Args:
         model: A fitted model that forecasts. One that needs an episode's length is told it.
         data: The episodes to explain, best held out from its training.
-        features: Hide the labels, and take moments at a regular step. Otherwise the moments are
-            the starts of actions.
+        features: Hide every subject's labels, and take moments at a regular step. Otherwise the
+            moments are the starts of actions.
         sample: The most moments to explain.
         depth: So many actions or windows are told apart. All that is older counts as one.
         seed: Draws the sample.
@@ -111,7 +111,9 @@ def influence(
     """
     check_count(sample, "sample", limits.SAMPLES)
     model.check_fitted()
-    every = model.schema.usual_seconds if features else None
+    every = None
+    if features:
+        data, every = with_only(data, "features"), model.schema.usual_seconds
     moments = [
         (episode, now)
         for episode in data.values()
@@ -123,13 +125,11 @@ def influence(
 
     def explanations() -> Iterator[Explanation]:
         for episode, cuts in groupby((moments[number] for number in chosen), key=itemgetter(0)):
-            shown = episode.replace(segments=None) if features else episode
-            pasts = [shown.until(now) for _, now in cuts]
+            pasts = [episode.until(now) for _, now in cuts]
             forecasts = forecast_cuts(model, episode, pasts, question.get("goal"))
             end = episode.duration if model.needs_length else None
             for past, forecast in zip(pasts, forecasts, strict=True):
                 yield explain(model, past, forecast=forecast, depth=depth, ends_at=end, **question)
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Never seen in training", NextactWarning)
+    with ignoring_unseen_actions():
         return Influence.of(list(progress(explanations(), "Explaining", len(chosen))), depth)

@@ -1,7 +1,7 @@
 """One held-out episode as the viewer shows it: a forecast for each place where "now" can stop."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
@@ -14,7 +14,6 @@ from nextact.forecasts import Forecast, SampledForecast, Time
 from nextact.forecasts.forecast import if_answerable
 from nextact.forecasts.summary import ranked
 from nextact.models import Forecaster
-from nextact.models.leak_guard import LeakGuard
 from nextact.plotting.curves import curves_of
 from nextact.tasks.defaults import round_number
 from nextact.tasks.targets import labels_of, spans
@@ -49,16 +48,22 @@ class ViewerForecast(NamedTuple):
 class Replay:
     """An episode from `start` to `end`, as forecast by the `models` of the fold that held it out.
 
-    Each question goes to the first model that answers it. `meaning` says what the curves show.
+    They see only `shown`, which is the episode with its `inputs` alone. Each question goes to the
+    first model that answers it. `meaning` says what the curves show.
     """
 
     def __init__(
-        self, episode: Episode, start: float, end: float, models: Sequence[Forecaster], inputs: str
+        self,
+        episode: Episode,
+        shown: Episode,
+        start: float,
+        end: float,
+        models: Sequence[Forecaster],
+        inputs: str,
     ) -> None:
-        self.episode, self.start, self.end = episode, start, end
+        self.episode, self.shown, self.start, self.end = episode, shown, start, end
         self.models, self.inputs = models, inputs
         self.meaning: str | None = None
-        self.shown = episode.replace(**{"segments" if inputs == "features" else "streams": None})
         starts, ends = spans(episode)
         begun = (starts < end) | (end == episode.duration)
         self.rows = np.flatnonzero(begun & ((starts >= start) | (ends > start)))
@@ -94,10 +99,6 @@ class Replay:
             "moments": [_moment_record(moment, lanes) for moment in self.moments],
             "reasons": [_reasons_record(*pair) for pair in self.explanations.items()],
         }
-
-    def _guarded(self, pasts: Iterable[Past]) -> Iterable[Past]:
-        """As in scoring, a model that nextact does not list gets copies, with no future behind."""
-        return pasts if self.models[0].is_listed else map(LeakGuard().copy, pasts)
 
     def _forecasts(self, pasts: Sequence[Past]) -> Iterator[Sequence[Forecast]]:
         """For each past, every model's forecast."""
@@ -136,7 +137,7 @@ class Replay:
             chosen = [m for n, m in enumerate(self.moments) if not n or states[n] != states[n - 1]]
         ends_at = self.episode.duration if self.models[0].needs_length else None
         ask = partial(explain, self.models[0], depth=DEPTH[self.inputs], ends_at=ends_at)
-        pasts = self._guarded(moment.past for moment in chosen)
+        pasts = (moment.past for moment in chosen)
         return {past.now: found for past in pasts if (found := if_answerable(partial(ask, past)))}
 
     def _remarks(self) -> dict[int, dict[str, Any]]:

@@ -1,18 +1,18 @@
 """Which held-out episodes the page replays, and which part of each."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from nextact.errors import InputError, NextactWarning
+from nextact.errors import InputError
 from nextact.evaluation.folds import Fold
 from nextact.explain import Explanation, Influence
 from nextact.limits import Limit
 from nextact.models import Forecaster
 from nextact.report.replay import DEPTH, Replay
 from nextact.report.scores import ReportScores
+from nextact.tasks.inputs import ignoring_unseen_actions, with_only
 from nextact.tasks.targets import labels_of
 from nextact.timeline import Dataset, Episode
 from nextact.utils.progress import progress
@@ -45,13 +45,13 @@ def viewer_data(
         chosen = [held_out[number] for number in random.permutation(len(held_out))[:episodes]]
     else:
         chosen = [pair for name in episodes for pair in held_out if pair[1].id == name]
+    shown = {fold: with_only(fold.test, inputs) for fold in dict(chosen)}
     records, explanations = [], list[Explanation]()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Never seen in training", NextactWarning)
+    with ignoring_unseen_actions():
         for fold, episode in progress(chosen, "Replaying episodes"):
             start, end = _excerpt(episode, fold.start or 0.0, random)
             if end > start:
-                replay = Replay(episode, start, end, fitted[fold], inputs)
+                replay = Replay(episode, shown[fold][episode.id], start, end, fitted[fold], inputs)
                 clip = clip_of(episode.id, start, end) if clip_of else None
                 records.append(replay.record() | {"fold": fold.name, "clip": clip})
                 explanations += replay.explanations.values()

@@ -16,6 +16,7 @@ from nextact.models import Model, fit, load
 from nextact.models.adapter import Adapted, seeded
 from nextact.models.factory import ModelLike
 from nextact.tasks import Task
+from nextact.tasks.inputs import with_only
 from nextact.timeline import Dataset
 
 EPISODES = 10
@@ -46,7 +47,7 @@ class ModelUnderTest:
         if data is None:
             data = simulate(EPISODES, features=input == "features")
         elif input == "labels":
-            data = data.with_episodes(episode.replace(streams={}) for episode in data.values())
+            data = with_only(data, input)
         elif not data.schema.streams:
             raise InputError("The data has no features. Attach some, or give inputs=['labels'].")
         held = [episode for episode in data.values() if len(episode.segments or ()) >= 4][:2]

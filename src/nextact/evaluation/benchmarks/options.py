@@ -8,8 +8,8 @@ from nextact import limits
 from nextact.datasets import DATASETS, Source, Split
 from nextact.datasets.benchmark import Benchmark, BenchmarkOptions, Length
 from nextact.errors import InputError, option, unknown
-from nextact.evaluation.runner import INPUTS
 from nextact.forecasts.forecast import check_count
+from nextact.tasks.inputs import INPUTS
 
 
 def settled(

@@ -9,6 +9,7 @@ from nextact.evaluation.predict import predict_from_forecasts
 from nextact.evaluation.submissions.challenge import VALIDATION, Challenge, Predictions
 from nextact.evaluation.submissions.files import challenge_of
 from nextact.models import DEFAULT_MODEL, Forecaster, fit
+from nextact.tasks.inputs import ignoring_unseen_actions
 from nextact.timeline import Dataset, Episode
 from nextact.utils.files import PathLike
 from nextact.utils.progress import progress
@@ -71,8 +72,7 @@ def predict_submission(
         model = fit(train, model, task=challenge.protocol.task(), seed=seed, **settings)
     elif settings:
         raise InputError("A fitted model keeps its settings. Give its name to fit a new one.")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Never seen in training", NextactWarning)
+    with ignoring_unseen_actions():
         return _answers(challenge, split, model, asked)
 
 
