@@ -81,6 +81,17 @@ def test_a_users_forecast_many_gets_one_cut_at_a_time(data, needs_length, told):
     assert {len(pasts) for pasts, _ in model.calls} == {1}
 
 
+def test_influence_from_features_is_shown_nobodys_labels(data):
+    class FromFeatures(Recorder):
+        inputs = ("labels", "features")
+
+    model = FromFeatures().fit(data)
+    influence(model, data, features=True)
+    shown = [each for (past,), _ in model.calls for each in (past, *past.others.values())]
+    assert len(shown) == 2 * len(model.calls) > 0
+    assert all(past.segments is None and past.streams for past in shown)
+
+
 def test_work_that_is_shared_between_cuts_changes_no_answer():
     model = nextact.fit(simulate(6, features=True))
     data = simulate(1, seed=1, features=True)

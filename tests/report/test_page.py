@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import nextact
 from nextact import Dataset, Episode, Forecaster, InputError, ScoredForecast, Segment
 from nextact.datasets import simulate
 from nextact.readers.writers import write_segments
@@ -146,6 +147,10 @@ def test_a_users_model_is_shown_one_cut_at_a_time_with_no_future_behind_it(path,
         ("missing/report.html", {}, "there is no folder"),
         ("report.html", {"episodes": ["unit-99"]}, "Unknown episode"),
         ("report.html", {"model": []}, "list of models is empty"),
+        ("report.html", {"titel": "Line 2"}, "Did you mean 'title'"),
+        ("report.html", {"sead": 1}, "Did you mean 'seed'"),
+        ("report.html", {"folds": [9]}, "There is no fold 9"),
+        ("report.html", {"sample": "all"}, "The sample cannot be 'all'"),
         ("report.html", {"episodes": -1}, "Give a number from 0 on"),
         ("report.html", {"episodes": 5000}, "over the limit"),
     ],
@@ -175,3 +180,36 @@ def test_the_demo_writes_a_report_of_simulated_data(cli, tmp_path):
     assert (ran.status, ran.err) == (0, "")
     assert "The next action is right" in ran.out
     assert "Simulated data" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_model_folds_and_sample_mean_what_they_do_to_evaluate(tmp_path):
+    data, path = simulate(6), tmp_path / "report.html"
+    options = {"model": ["markov", None], "folds": [2], "sample": 10}
+    result = write_report(data, path, episodes=0, **options).result
+    expected = nextact.evaluate(data, task="next-action", **options)
+    assert result.title == expected.title
+    for model in ("markov", "semimarkov"):
+        assert result.row("next-action", model).scores == expected.row(model=model).scores
+    trained_on = next(iter(result.rows[0].folds[0].fold.train))
+    with pytest.raises(InputError, match="No fold that was run holds out"):
+        write_report(data, path, episodes=[trained_on], **options)
+
+
+def test_a_replay_from_features_is_shown_nobodys_labels(tmp_path, data_in):
+    seen = set()
+
+    class Watcher(nextact.Forecaster):
+        tasks, inputs = ("next-action",), ("features",)
+
+        def forecast(self, past, *, goal=None, ends_at=None):
+            seen.update((past.segments is None, o.segments is None) for o in past.others.values())
+            return nextact.ScoredForecast(self.schema, past.now, next_action=self.schema.counts)
+
+    data, path = simulate(4, features=True), tmp_path / "report.html"
+    pairs = data.with_episodes(
+        episode.replace(group=f"line {n // 2}", recording=f"line {n // 2}", subject=str(n % 2))
+        for n, episode in enumerate(data.values())
+    )
+    write_report(pairs, path, Watcher, folds=2, sample=2, episodes=1, baselines=())
+    assert data_in(path)["episodes"][0]["moments"]
+    assert seen == {(True, True)}

@@ -1,16 +1,15 @@
 """Scoring models on a user's own data, beside the baselines."""
 
-import inspect
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from nextact import models, readers
 from nextact.errors import InputError, by_interface
 from nextact.evaluation.alerts import Alerts
-from nextact.evaluation.folds import Fold, held_out_folds
+from nextact.evaluation.folds import Fold, Sample, held_out_folds, only_numbered, sample_size
 from nextact.evaluation.result import Result
-from nextact.evaluation.runner import Entrant, run, settings_for
+from nextact.evaluation.runner import Entrant, listed_models, run, settings_for
 from nextact.models.factory import ModelLike
 from nextact.tasks import TASKS, Protocol, protocols_for
 from nextact.tasks.defaults import round_number
@@ -30,7 +29,7 @@ def evaluate(
     task: str | Protocol | Sequence[str | Protocol] | None = None,
     folds: int | Sequence[int] = FOLDS,
     seed: int = 0,
-    sample: int | Literal["auto"] | None = "auto",
+    sample: Sample = "auto",
     baselines: Sequence[str] = BASELINES,
     alert: str | None = None,
     lead: float | None = None,
@@ -75,14 +74,8 @@ def evaluate(
         >>> result.headline > result.row(model="prior").headline
         True
     """
-    chosen: list[Any] = list(model) if isinstance(model, list | tuple) else [model]
-    if not chosen:
-        raise InputError("The list of models is empty. Give at least one.")
-    chosen = [models.DEFAULT_MODEL if each is None else each for each in chosen]
-    per_model = settings_for(chosen, settings, inspect.getfullargspec(evaluate).kwonlyargs)
-    size = SAMPLE if sample == "auto" else sample
-    if isinstance(size, str):
-        raise InputError(f"The sample cannot be {size!r}. Give a number, 'auto', or None for all.")
+    chosen, size = listed_models(model), sample_size(sample, SAMPLE)
+    per_model = settings_for(chosen, settings, evaluate)
     if isinstance(data, str | os.PathLike):
         data = readers.read(data)
     if not isinstance(data, Dataset):
@@ -130,12 +123,8 @@ def _folds(data: Dataset, folds: int | Sequence[int], seed: int) -> tuple[list[F
     if not isinstance(folds, Iterable):
         return held_out_folds(data, folds, seed)
     every, how = held_out_folds(data, FOLDS, seed)
-    numbers = list(dict.fromkeys(folds))
-    if wrong := [number for number in numbers if number not in range(1, len(every) + 1)]:
-        raise InputError(f"There is no fold {wrong[0]!r}. Give one from 1 to {len(every)}.")
-    if not numbers:
-        return every, how
-    return [every[n - 1] for n in numbers], f"{how} (only {', '.join(map(str, numbers))})"
+    numbers = ", ".join(map(str, dict.fromkeys(folds)))
+    return only_numbered(every, folds), f"{how} (only {numbers})" if numbers else how
 
 
 def _protocols(

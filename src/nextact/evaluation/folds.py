@@ -1,8 +1,9 @@
 """What is trained on, what is held out, and which queries are asked of it."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from nextact.timeline.digest import episode_digest
 from nextact.utils.arrays import Ints
 
 MIN_STARTS_TO_SPLIT = 10
+
+Sample = int | Literal["auto"] | None
+AnyFold = TypeVar("AnyFold")
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +105,27 @@ def _truncated(episode: Episode, time: float) -> Episode:
     return episode.replace(
         segments=past.segments, streams=past.streams, duration=time, complete=False
     )
+
+
+def only_numbered(folds: list[AnyFold], numbers: Iterable[int]) -> list[AnyFold]:
+    """The folds or splits with these numbers, from 1. No numbers means all of them."""
+    chosen = []
+    for number in dict.fromkeys(numbers):
+        if number not in range(1, len(folds) + 1):
+            raise InputError(f"There is no fold {number!r}. Give one from 1 to {len(folds)}.")
+        chosen.append(folds[number - 1])
+    return chosen or folds
+
+
+def sample_size(sample: Sample, auto: int | None) -> int | None:
+    """The number of cuts that `sample` means, with 0 or None for all."""
+    if sample == "auto":
+        return auto
+    if isinstance(sample, str):
+        raise InputError(
+            f"The sample cannot be {sample!r}. Give a number, 'auto', or None for all."
+        )
+    return sample
 
 
 def choose_queries(

@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -16,7 +16,7 @@ from nextact.evaluation.result import Result
 from nextact.evaluation.rows import FoldScores, Row, score_fold
 from nextact.models import Model
 from nextact.models.adapter import accepted, seeded
-from nextact.models.factory import model_class
+from nextact.models.factory import ModelLike, model_class
 from nextact.tasks import Classes, Protocol, Query, Task
 from nextact.tasks.inputs import INPUTS, ignoring_unseen_actions, with_only
 from nextact.timeline import Dataset
@@ -118,19 +118,30 @@ def run(
     return Result(title, rows, seed, fingerprint(folds), notes)
 
 
+def listed_models(
+    given: ModelLike | Sequence[ModelLike] | None, default: str | None = None
+) -> list[Any]:
+    """One model or several as a list, in which None is `default`, or else the default model."""
+    chosen = given if isinstance(given, list | tuple) else [given]
+    if not chosen:
+        raise InputError("The list of models is empty. Give at least one.")
+    return [(default or models.DEFAULT_MODEL) if each is None else each for each in chosen]
+
+
 def settings_for(
-    chosen: Sequence[Any], settings: Mapping[str, Any], keywords: Collection[str] = ()
+    chosen: Sequence[Any], settings: Mapping[str, Any], *callers: Callable[..., Any]
 ) -> list[dict[str, Any]]:
     """For each of the `chosen` models, those of `settings` that its constructor takes.
 
-    A setting that none takes is refused here if it looks like one of the caller's own `keywords`.
+    A setting that none takes is refused here if it looks like a misspelt keyword of the `callers`.
     Otherwise it goes to the first model, which refuses it when it is made.
     """
+    keywords = [name for caller in callers for name in inspect.getfullargspec(caller).kwonlyargs]
     classes = [model_class(each) if isinstance(each, str) else each for each in chosen]
     taken = [accepted(cls, **settings) if isinstance(cls, type) else {} for cls in classes]
     left = {k: v for k, v in settings.items() if not any(k in own for own in taken)}
     for name in left:
-        if difflib.get_close_matches(name, keywords):
+        if name not in keywords and difflib.get_close_matches(name, keywords):
             known = (inspect.signature(cls).parameters for cls in classes if isinstance(cls, type))
             raise unknown("argument or setting", name, dict.fromkeys(chain(keywords, *known)))
     taken[0] |= left

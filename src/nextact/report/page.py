@@ -10,8 +10,11 @@ from string import Template
 from typing import Any, NamedTuple
 
 from nextact.errors import InputError
+from nextact.evaluation.cross_validation import FOLDS, evaluate
+from nextact.evaluation.folds import Sample
 from nextact.evaluation.result import Result
-from nextact.models import DEFAULT_MODEL
+from nextact.evaluation.runner import listed_models, settings_for
+from nextact.models.factory import ModelLike
 from nextact.report.diagnostics import chart_data
 from nextact.report.scores import ReportScores
 from nextact.report.verdict import Verdict, verdict_of
@@ -41,13 +44,15 @@ class Report(NamedTuple):
 def write_report(
     data: Dataset,
     path: PathLike,
-    model: Any = DEFAULT_MODEL,
+    model: ModelLike | Sequence[ModelLike] | None = None,
     *,
     title: str = "",
     episodes: int | Sequence[str] = EPISODES,
     videos: PathLike | None = None,
     fps: float | None = None,
     task: str | Protocol | Sequence[str | Protocol] = (),
+    folds: int | Sequence[int] = FOLDS,
+    sample: Sample = "auto",
     **options: Any,
 ) -> Report:
     """Cross-validate, and write held-out forecasts and scores as one page that works offline.
@@ -62,7 +67,9 @@ def write_report(
         videos: A folder with those episodes' videos, of which the page then holds small copies.
         fps: The frame rate, if the videos are folders of pictures.
         task: Tasks to score besides those that the page always shows.
-        options: Go to `evaluate`: `folds`, `seed`, `sample`, `alert`, `lead` and models' settings.
+        folds: How many folds, or a list of which of the default five to run, as for `evaluate`.
+        sample: Ask each protocol at no more than so many cuts, as for `evaluate`.
+        options: Go to `evaluate`: `seed`, `baselines`, `alert`, `lead` and the models' settings.
 
     Raises:
         InputError: The data, the path or an option cannot be used. Nothing is written.
@@ -75,6 +82,8 @@ def write_report(
         True
     """
     check_page(path)
+    chosen = listed_models(model)
+    settings_for(chosen, options, write_report, evaluate)  # Refuses a misspelt keyword.
     if not isinstance(data, Dataset):
         raise InputError(
             f"A report is made of a Dataset, not {type(data).__name__}. Use nextact.read first."
@@ -87,7 +96,7 @@ def write_report(
         clip_of = Clips(data, videos, fps).of
 
     others = [task] if isinstance(task, str | Protocol) else task
-    scores = ReportScores(data, model, others, options)
+    scores = ReportScores(data, chosen, others, folds=folds, sample=sample, **options)
     verdict, viewer = verdict_of(scores), viewer_data(scores, episodes, clip_of)
     html = _html(scores, verdict, viewer, title)
     with replacing(path) as scratch:

@@ -29,7 +29,7 @@ class ReportScores:
     """
 
     def __init__(
-        self, data: Dataset, model: Any, others: Sequence[str | Protocol], options: dict[str, Any]
+        self, data: Dataset, models: list[Any], others: Sequence[str | Protocol], /, **options: Any
     ) -> None:
         (next_action,), (ahead,) = (
             protocols_for(task, data, features=bool(data.schema.streams))
@@ -38,9 +38,10 @@ class ReportScores:
         assert isinstance(ahead, PerFrame | Anchored)
         offsets = sorted({round_number(lead * data.schema.usual_seconds) for lead in LEADS})
         ahead = replace(ahead, offsets=tuple(offsets))
-        learned = _tasks_learned(model)
+        first = model_class(models[0]) if isinstance(models[0], str) else models[0]
+        learned = getattr(first, "tasks", Model.tasks)
         tasks = [p for p in (next_action, ahead) if p.task().name in learned] or learned
-        self.result = evaluate(data, model, task=[*tasks, *others], keep=True, **options)
+        self.result = evaluate(data, models, task=[*tasks, *others], keep=True, **options)
 
         self.data, self.followed = data, next(row for row in self.result.rows if not row.baseline)
         self.next_action = next(iter(self.table(next_action)), None)
@@ -54,10 +55,3 @@ class ReportScores:
         inputs = self.followed.inputs
         rows = [r for r in self.result.rows if r.protocol is protocol and r.inputs == inputs]
         return rows if rows and rows[0].model == self.followed.model else []
-
-
-def _tasks_learned(model: Any) -> tuple[str, ...]:
-    # `evaluate` refuses an empty list.
-    first = next(iter(model), None) if isinstance(model, list | tuple) else model
-    chosen = model_class(first) if isinstance(first, str) else first
-    return tuple(getattr(chosen, "tasks", Model.tasks))

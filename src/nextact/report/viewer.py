@@ -45,6 +45,9 @@ def viewer_data(
         chosen = [held_out[number] for number in random.permutation(len(held_out))[:episodes]]
     else:
         chosen = [pair for name in episodes for pair in held_out if pair[1].id == name]
+        for name in episodes:
+            if not any(name in part.fold.test for part in scores.followed.folds):
+                raise InputError(f"No fold that was run holds out {name!r}. Choose another.")
     shown = {fold: with_only(fold.test, inputs) for fold in dict(chosen)}
     records, explanations = [], list[Explanation]()
     with ignoring_unseen_actions():

@@ -8,11 +8,12 @@ from nextact import limits
 from nextact.datasets import DATASETS, Source, Split
 from nextact.datasets.benchmark import Benchmark, BenchmarkOptions, Length
 from nextact.errors import InputError, option, unknown
+from nextact.evaluation.folds import only_numbered
 from nextact.forecasts.forecast import check_count
 from nextact.tasks.inputs import INPUTS
 
 
-def settled(
+def resolve_options(
     options: BenchmarkOptions, source: type[Source], benchmark: Benchmark, features: bool
 ) -> BenchmarkOptions:
     """`options` with their task, inputs and variant filled in. `features` says if any are named.
@@ -40,17 +41,14 @@ def settled(
 
 def chosen_splits(splits: list[Split], folds: int | Sequence[int]) -> list[Split]:
     """The splits with the numbers in `folds`. Their count, or no numbers, means all of them."""
-    if not isinstance(folds, Iterable):
-        if folds != len(splits):
-            raise InputError(
-                f"The dataset fixes its number of folds at {len(splits)}. Give folds=[n] to run "
-                "only fold n, or validate= to cross-validate within the training data."
-            )
-        return splits
-    for number in folds:
-        if number not in range(1, len(splits) + 1):
-            raise InputError(f"There is no fold {number!r}. Give one from 1 to {len(splits)}.")
-    return [splits[number - 1] for number in dict.fromkeys(folds)] or splits
+    if isinstance(folds, Iterable):
+        return only_numbered(splits, folds)
+    if folds != len(splits):
+        raise InputError(
+            f"The dataset fixes its number of folds at {len(splits)}. Give folds=[n] to run "
+            "only fold n, or validate= to cross-validate within the training data."
+        )
+    return splits
 
 
 def _check_recognised(options: BenchmarkOptions, benchmark: Benchmark) -> None:

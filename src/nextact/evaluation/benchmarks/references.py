@@ -1,4 +1,4 @@
-"""The published results that belong beside a run, and why some must stand apart."""
+"""What a run is shown beside: published results, with why some stand apart, and a baseline."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -7,13 +7,30 @@ from nextact.datasets import Source
 from nextact.datasets.benchmark import Benchmark, PublishedRow
 from nextact.evaluation.measures import measure
 from nextact.evaluation.tables import Reference
+from nextact.forecasts import Forecast, ScoredForecast
+from nextact.models import Forecaster
 from nextact.tasks import Protocol
-from nextact.timeline import Episode
+from nextact.timeline import Episode, Past
 
 MOC_CELLS = tuple(f"moc@{seen}/{ahead}" for seen in (20, 30) for ahead in (10, 20, 30, 50))
 
 # Details of a row that say no more than its column of inputs does.
 _PLAIN = ("video", "true past labels", "RNN-HMM inferred labels")
+
+
+class ConstantGoal(Forecaster):
+    """Says that the goal is `answer`: a baseline where one answer is right most of the time."""
+
+    tasks = ("goal",)
+    inputs = ("labels", "features")
+
+    def __init__(self, answer: str) -> None:
+        self.answer = answer
+
+    def forecast(
+        self, past: Past, *, goal: str | None = None, ends_at: float | None = None
+    ) -> Forecast:
+        return ScoredForecast(self.schema, past.now, goal={self.answer: 1.0})
 
 
 def query_mismatch(

@@ -1,10 +1,9 @@
 """Making a benchmark ready to run, and running it."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from nextact import datasets
 from nextact.datasets import Source, Split
@@ -12,15 +11,13 @@ from nextact.datasets.base import with_streams
 from nextact.datasets.benchmark import Benchmark, BenchmarkOptions, Inputs, Length
 from nextact.datasets.registry import source_class
 from nextact.errors import InputError
-from nextact.evaluation.benchmarks.constant_goal import ConstantGoal
-from nextact.evaluation.benchmarks.options import chosen_splits, settled
-from nextact.evaluation.benchmarks.references import query_mismatch, references
-from nextact.evaluation.folds import Fold, held_out_folds
+from nextact.evaluation.benchmarks.options import chosen_splits, resolve_options
+from nextact.evaluation.benchmarks.references import ConstantGoal, query_mismatch, references
+from nextact.evaluation.folds import Fold, Sample, held_out_folds, sample_size
 from nextact.evaluation.query_files import write_queries
 from nextact.evaluation.result import Result
-from nextact.evaluation.runner import Entrant, run, settings_for
+from nextact.evaluation.runner import Entrant, listed_models, run, settings_for
 from nextact.evaluation.tables import Reference
-from nextact.models import DEFAULT_MODEL
 from nextact.models.factory import ModelLike
 from nextact.tasks import FutureSegments, Planning, Protocol, Sequences, protocols_for
 from nextact.timeline import Dataset
@@ -28,7 +25,6 @@ from nextact.utils.files import PathLike
 
 # A folder of the published features, or a function that gives episodes streams of your own.
 Features = PathLike | Callable[[Dataset], Dataset]
-Sample = int | Literal["auto"] | None
 
 # How many cuts are asked about by default, where no published protocol asks about them all.
 SAMPLE = 10_000
@@ -77,7 +73,7 @@ class Setup:
         Returns:
             The scores, among the published results.
         """
-        chosen = self._chosen(models)
+        chosen = listed_models(models, self.benchmark.model)
         entrants = [
             Entrant(model, self.inputs, own)
             for model, own in zip(chosen, settings_for(chosen, settings or {}), strict=True)
@@ -116,19 +112,13 @@ class Setup:
 
     def sample_size(self, sample: Sample) -> int | None:
         """The number of cuts that `sample` means on this benchmark, with 0 or None for all."""
-        if sample == "auto":
-            return None if self.benchmark.published else SAMPLE
-        if isinstance(sample, str):
-            raise InputError(
-                f"The sample cannot be {sample!r}. Give a number, 'auto', or None for all."
-            )
-        return sample
+        return sample_size(sample, None if self.benchmark.published else SAMPLE)
 
     def among_published(self, result: Result) -> Result:
         """Add the notes to `result`, and the published results if its first table is theirs."""
         result.notes[:0] = self.notes
         if result.rows[0].protocol is self.protocols[0]:
-            sampled = result.remarks(self.protocols[0])
+            sampled = result.rows[0].sample_note
             apart = "Scored on every query, not on a sample" if sampled else None
             result.references = [replace(r, apart=r.apart or apart) for r in self.references]
         from_video = any(reference.inputs == "features" for reference in self.references)
@@ -137,12 +127,6 @@ class Setup:
                 "These scores are from true labels, so they are no lead over a video model."
             )
         return result
-
-    def _chosen(self, models: ModelLike | Sequence[ModelLike] | None) -> list[Any]:
-        if not (chosen := list(models) if isinstance(models, list | tuple) else [models]):
-            raise InputError("The list of models is empty. Give at least one.")
-        default = self.benchmark.model or DEFAULT_MODEL
-        return [default if model is None else model for model in chosen]
 
 
 def prepare(
@@ -182,7 +166,7 @@ def prepare(
         )
     reader = source_class(dataset)
     benchmark = reader.benchmark(task)
-    asked = settled(asked, reader, benchmark, bool(features or streams))
+    asked = resolve_options(asked, reader, benchmark, bool(features or streams))
     inputs = str(asked.inputs)
     source = datasets.source(dataset, asked.data, variant=asked.variant)
     published = source.splits()
@@ -287,7 +271,7 @@ def bench(
     options = {field.name: arguments[field.name] for field in fields(BenchmarkOptions)}
     setup = prepare(dataset, features=features, streams=streams, **options)
     # Refuses a misspelt keyword as such, where `run` would take it for a model's setting.
-    settings_for(setup._chosen(model), settings, inspect.getfullargspec(bench).kwonlyargs)
+    settings_for(listed_models(model, setup.benchmark.model), settings, bench)
     return setup.run(model, settings, sample=sample, seed=seed, keep=keep)
 
 
