@@ -125,3 +125,9 @@ def test_predict_loads_no_heavy_library(log, model):
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "numpy" in loaded
     assert not loaded & {"torch", "scipy", "sklearn", "plotly", "av", "transformers"}
+
+
+@pytest.mark.parametrize("command", ["bench", "score", "evaluate", "report", "download"])
+def test_help_loads_no_numpy(command):
+    code = f"import sys, nextact.cli.{command}; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,19 +1,20 @@
 """`nextact bench`"""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from nextact.cli.options import InputOptions, parse_settings
+from nextact.cli.options import InputOptions, SetOption, parse_settings
 from nextact.cli.output import note
 from nextact.cli.scoring import OutputOptions
 from nextact.datasets.benchmark import BenchmarkOptions
 from nextact.errors import InputError
-from nextact.timeline import Dataset
 from nextact.utils.files import check_writable
+
+if TYPE_CHECKING:
+    from nextact.evaluation.benchmarks.setup import Features
 
 
 @Parameter(name="*")
@@ -34,7 +35,7 @@ def run(
     /,
     *,
     model: tuple[str, ...] = (),
-    settings: Annotated[tuple[str, ...], Parameter(name="--set")] = (),
+    settings: SetOption = (),
     options: BenchmarkFlags = BenchmarkFlags(),
     stream: tuple[str, ...] = (),
     sample: int | Literal["auto"] = "auto",
@@ -75,7 +76,7 @@ def run(
 
 def _features(
     dataset: str, input_options: InputOptions, streams: tuple[str, ...]
-) -> Path | Callable[[Dataset], Dataset] | None:
+) -> "Features | None":
     """One --features folder holds the published features, unless it or the options give times."""
     from nextact.datasets import source
     from nextact.readers.features.feature_file import SUFFIX

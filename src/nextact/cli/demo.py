@@ -1,18 +1,16 @@
 """nextact demo"""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from nextact import models
 from nextact.cli.forecast_text import forecast_text
+from nextact.cli.output import OutputPath
 from nextact.datasets import simulate
 from nextact.readers.writers import write_segments
 from nextact.report import write_report
 
 
-def run(*, output: Annotated[Path, Parameter(alias="-o")] = Path("nextact-demo")) -> None:
+def run(*, output: OutputPath = Path("nextact-demo")) -> None:
     """Fit, forecast and report on a built-in simulated example.
 
     Args:

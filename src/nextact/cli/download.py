@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from nextact.cli.output import note
-from nextact.datasets.download import download, release_of
 
 
 def run(dataset: str, *, data: Path | None = None, mirror: str | None = None) -> None:
@@ -16,6 +15,8 @@ def run(dataset: str, *, data: Path | None = None, mirror: str | None = None) ->
         data: The dataset's folder. By default, $NEXTACT_DATA/DATASET or else the user's cache.
         mirror: A server that stands in for GitHub.
     """
+    from nextact.datasets.download import download, release_of
+
     release = release_of(dataset, data)
     note(f"{dataset}: {release.credit}.\nLicence: {release.licence}.")
     for origin in release.origins:

@@ -1,11 +1,8 @@
 """nextact extract"""
 
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from nextact.cli.output import note, print_json
+from nextact.cli.output import OutputPath, note, print_json
 from nextact.utils.text import span, table_text
 from nextact.video.discovery import find_videos
 from nextact.video.distributed import ProcessGroup
@@ -16,7 +13,7 @@ from nextact.video.extraction import Extractor
 def run(
     videos: Path,
     *,
-    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    output: OutputPath | None = None,
     encoder: str = DEFAULT_ENCODER,
     rate: float = DEFAULT_RATE,
     fps: float | None = None,

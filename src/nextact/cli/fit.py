@@ -1,12 +1,10 @@
 """nextact fit"""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from nextact import models
-from nextact.cli.options import InputOptions, ReadOptions, parse_settings
+from nextact.cli.options import InputOptions, ReadOptions, SetOption, parse_settings
+from nextact.cli.output import OutputPath
 from nextact.errors import InputError
 from nextact.models import DEFAULT_MODEL
 from nextact.tasks import Task
@@ -24,9 +22,9 @@ def run(
     data: list[Path],
     /,
     *,
-    output: Annotated[Path, Parameter(alias="-o")],
+    output: OutputPath,
     model: str = DEFAULT_MODEL,
-    settings: Annotated[tuple[str, ...], Parameter(name="--set")] = (),
+    settings: SetOption = (),
     seed: int | None = None,
     task: str | None = None,
     offset: tuple[float, ...] = (),
@@ -63,7 +61,7 @@ def run(
 
 
 def _question(
-    model: models.Model,
+    model: "models.Model",
     task: str | None,
     offsets: tuple[float, ...],
     horizon: float | None,

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nextact.cli.options import ReadOptions
-from nextact.cli.output import print_json
+from nextact.cli.output import print_result
 from nextact.readers import inspect
 
 
@@ -27,7 +27,4 @@ def run(
         from nextact.video.label_checks import video_findings
 
         inspection.findings.extend(video_findings(inspection.episodes, videos, reading.fps))
-    if json:
-        print_json(inspection.to_dict())
-    else:
-        print(inspection)
+    print_result(inspection, as_json=json)

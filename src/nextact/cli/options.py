@@ -1,11 +1,13 @@
 """The options that several commands share."""
 
+from __future__ import annotations
+
 import ast
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
@@ -13,7 +15,12 @@ from nextact import readers, video
 from nextact.cli.output import note
 from nextact.errors import InputError
 from nextact.readers.settings import DateOrder, Decimal, ReadSettings, Unit
-from nextact.timeline import Dataset, Episode, Schema
+
+# They load NumPy, which --help does without.
+if TYPE_CHECKING:
+    from nextact.timeline import Dataset, Episode, Schema
+
+SetOption = Annotated[tuple[str, ...], Parameter(name="--set")]
 
 
 @Parameter(name="*", show_default=False, group=Group.create_ordered("Reading labels"))
@@ -115,6 +122,8 @@ class InputOptions:
         self, path: Path, schema: Schema, until: float | None = None, *, fps: float | None = None
     ) -> Episode:
         """An unlabelled episode from a video or feature file, with any further --features."""
+        from nextact.timeline import Dataset
+
         if video.is_video(path):
             episode = video.video_episode(path, schema, until, encoder=self.encoder, fps=fps)
         else:

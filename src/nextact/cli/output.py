@@ -2,8 +2,14 @@
 
 import json
 import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 from nextact.utils.text import printable
+
+OutputPath = Annotated[Path, Parameter(alias="-o")]
 
 
 def note(message: str) -> None:
@@ -14,3 +20,11 @@ def note(message: str) -> None:
 def print_json(record: object) -> None:
     """One object on one line. NaN and infinity are not JSON, so pass None for them."""
     print(json.dumps(record, allow_nan=False), flush=True)
+
+
+def print_result(result: Any, as_json: bool) -> None:
+    """Print it as text, or its `to_dict()` as JSON."""
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print(result)

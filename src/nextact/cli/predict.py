@@ -2,14 +2,11 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from nextact import limits, models
 from nextact.cli.forecast_text import forecast_text
 from nextact.cli.options import InputOptions, ReadOptions, is_video_or_features
-from nextact.cli.output import print_json
+from nextact.cli.output import OutputPath, print_json
 from nextact.errors import InputError, UnanswerableError
 from nextact.forecasts.forecast import check_count
 from nextact.readers import parse_history
@@ -31,7 +28,7 @@ def run(
     ends_at: float | None = None,
     top: int = 3,
     explain: bool = False,
-    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    output: OutputPath | None = None,
     json: bool = False,
     reading: ReadOptions = ReadOptions(),
     inputs: InputOptions = InputOptions(),

@@ -1,12 +1,9 @@
 """nextact report"""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from nextact.cli.options import InputOptions, ReadOptions
-from nextact.cli.output import note
+from nextact.cli.output import OutputPath, note
 from nextact.cli.scoring import ScoringOptions
 
 
@@ -14,7 +11,7 @@ def run(
     data: list[Path],
     /,
     *,
-    output: Annotated[Path, Parameter(alias="-o")],
+    output: OutputPath,
     task: tuple[str, ...] = (),
     episodes: int = 8,
     episode: tuple[str, ...] = (),

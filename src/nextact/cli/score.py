@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from nextact.cli.bench import BenchmarkFlags
-from nextact.cli.output import print_json
+from nextact.cli.output import print_result
 from nextact.cli.scoring import OutputOptions
 from nextact.errors import InputError
 
@@ -43,10 +43,7 @@ def run(
                 f"and --json. {ONE_A_LINE}"
             )
         scored = score_submission(dataset, predictions, options.data)
-        if output.json or output.format == "json":
-            print_json(scored.to_dict())
-        else:
-            print(scored)
+        print_result(scored, as_json=output.json or output.format == "json")
         return
 
     from nextact.evaluation.benchmarks import prepare

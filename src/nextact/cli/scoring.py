@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Parameter
 
-from nextact.cli.options import parse_settings
-from nextact.models import DEFAULT_MODEL, create
+from nextact.cli.options import SetOption, parse_settings
+from nextact.cli.output import OutputPath
 
 if TYPE_CHECKING:
     from nextact.evaluation import Result
@@ -20,7 +20,8 @@ class ScoringOptions:
     """Which models are scored, and how.
 
     Args:
-        model: A name, or package.module:Class. Repeat it to compare several.
+        model: A name, or package.module:Class. Repeat it to compare several. The default is
+            semimarkov.
         settings: A setting of the models, as key=value. Repeat it for several.
         folds: How many folds. Episodes of one group stay together.
         seed: Deals the folds, draws every sample and seeds the models.
@@ -29,8 +30,8 @@ class ScoringOptions:
         lead: How many seconds ahead the alert should come.
     """
 
-    model: tuple[str, ...] = (DEFAULT_MODEL,)
-    settings: Annotated[tuple[str, ...], Parameter(name="--set")] = ()
+    model: tuple[str, ...] = ()
+    settings: SetOption = ()
     folds: int = 5
     seed: int = 0
     sample: int = 1000
@@ -39,11 +40,12 @@ class ScoringOptions:
 
     def arguments(self) -> dict[str, Any]:
         """For `evaluate`. Making the models here refuses a wrong one before any reading."""
-        from nextact.evaluation.runner import settings_for
+        from nextact.evaluation.runner import listed_models, settings_for
+        from nextact.models import create
 
-        arguments = dict(vars(self))
-        per_model = settings_for(self.model, parse_settings(arguments.pop("settings")))
-        pairs = zip(self.model, per_model, strict=True)
+        arguments, names = dict(vars(self)), listed_models(self.model or None)
+        per_model = settings_for(names, parse_settings(arguments.pop("settings")))
+        pairs = zip(names, per_model, strict=True)
         arguments["model"] = [create(name, **{"seed": self.seed, **own}) for name, own in pairs]
         return arguments
 
@@ -61,7 +63,7 @@ class OutputOptions:
 
     format: Literal["text", "json", "csv", "markdown", "latex"] = "text"
     json: bool = False
-    output: Annotated[Path | None, Parameter(alias="-o")] = None
+    output: OutputPath | None = None
 
     def check(self, sources: Iterable[Path] = ()) -> None:
         """Before long work, refuse a file that cannot be written or is one of the `sources`."""

@@ -2,12 +2,9 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from nextact.cli.options import InputOptions, parse_settings
-from nextact.cli.output import print_json
+from nextact.cli.options import InputOptions, SetOption, parse_settings
+from nextact.cli.output import OutputPath, print_json, print_result
 from nextact.errors import InputError
 from nextact.evaluation import submissions
 from nextact.evaluation.submissions.challenge import VALIDATION, Predictions
@@ -20,11 +17,11 @@ def run(
     dataset: str,
     file: Path | None = None,
     *,
-    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    output: OutputPath | None = None,
     predictions: Path | None = None,
     favour_rare: bool = False,
     model: str | None = None,
-    settings: Annotated[tuple[str, ...], Parameter(name="--set")] = (),
+    settings: SetOption = (),
     split: str | None = None,
     sls: tuple[int, int, int] | None = None,
     stream: tuple[str, ...] = (),
@@ -91,7 +88,4 @@ def run(
         if json:
             print_json(error.ids)
         raise
-    if json:
-        print_json(result.to_dict())
-    else:
-        print(result)
+    print_result(result, as_json=json)
