@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from nextact import models
-from nextact.cli.forecast_text import forecast_text
 from nextact.cli.output import OutputPath
 from nextact.datasets import simulate
+from nextact.forecasts.display import forecast_text
 from nextact.readers.writers import write_segments
 from nextact.report import write_report
 

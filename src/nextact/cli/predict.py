@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from nextact import limits, models
-from nextact.cli.forecast_text import forecast_text
 from nextact.cli.options import InputOptions, ReadOptions, is_video_or_features
 from nextact.cli.output import OutputPath, print_json
 from nextact.errors import InputError, UnanswerableError
+from nextact.forecasts.display import forecast_text
 from nextact.forecasts.forecast import check_count
 from nextact.readers import parse_history
 from nextact.tasks.inputs import with_only

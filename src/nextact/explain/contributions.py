@@ -11,8 +11,8 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from nextact.errors import UnanswerableError
+from nextact.explain.cuts import latest_actions, latest_rows
 from nextact.explain.questions import ForecastQuestion, question_for
-from nextact.explain.truncation import latest_actions, latest_rows
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
 from nextact.models import Forecaster, Model

@@ -1,11 +1,16 @@
-"""Cutting an episode before an action, and forecasting from many cuts of it."""
+"""The pasts that explanations ask about: cuts of an episode, and shorter forms of one past.
 
-from collections.abc import Iterable, Iterator
+Taking one action out of the middle would open a gap and join two actions that never met. So a
+shorter past loses only its beginning. Its context, its date and time, and all that other subjects
+did stay as they are.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 
 from nextact.forecasts import Forecast
 from nextact.models.base import ForecastRequest, Model
 from nextact.models.leak_guard import guarded_forecasts
-from nextact.timeline import Episode, Past
+from nextact.timeline import Episode, Past, Stream
 from nextact.timeline.context import context_at
 
 JUST_BEFORE = 1e-6
@@ -33,3 +38,33 @@ def forecast_cuts(
     """
     ends_at = episode.duration if model.needs_length else None
     return guarded_forecasts(model, (ForecastRequest(past, goal, ends_at) for past in pasts))
+
+
+def latest_actions(past: Past, count: int) -> Past:
+    """Only the latest `count` actions, the first of which starts when the real first did."""
+    assert past.segments is not None
+    kept = past.segments[len(past.segments) - count :]
+    cut = float(kept.starts[0] - past.segments.starts[0]) if count else past.now
+    streams = {name: _rows_after(stream, cut) for name, stream in past.streams.items()}
+    return _shifted(past.replace(segments=kept, streams=streams), cut)
+
+
+def latest_rows(past: Past, since: Mapping[str, float]) -> Past:
+    """Each stream's rows after its time in `since`.
+
+    The clock stays, or a stream of noise would be credited with telling how much time has passed.
+    """
+    streams = {name: _rows_after(past.streams[name], time) for name, time in since.items()}
+    return past.replace(segments=None, streams=streams)
+
+
+def _rows_after(stream: Stream, time: float) -> Stream:
+    return stream[len(stream.until(time)) :]
+
+
+def _shifted(past: Past, zero: float) -> Past:
+    """The same past, on a clock that starts at `zero`. Everything is as long ago as it was."""
+    segments = past.segments and past.segments.shifted(zero)
+    streams = {name: rows.replace(times=rows.times - zero) for name, rows in past.streams.items()}
+    others = {subject: _shifted(other, zero) for subject, other in past.others.items()}
+    return past.replace(now=past.now - zero, segments=segments, streams=streams, others=others)

@@ -14,7 +14,7 @@ from nextact import limits
 from nextact.errors import InputError, UnanswerableError
 from nextact.forecasts.answers import NextActionForecast, Probabilities, Time
 from nextact.forecasts.decoding import decode_segments, time_shares
-from nextact.forecasts.notebook import summary_html
+from nextact.forecasts.display import forecast_html
 from nextact.forecasts.summary import FullSummary, Summary, ranked, time_summary
 from nextact.timeline import Schema, Segment
 from nextact.utils.arrays import Floats
@@ -173,7 +173,7 @@ class Forecast:
         return forecast_figure(self, horizon)
 
     def _repr_html_(self) -> str:
-        return summary_html(self.full_summary(), otherwise=repr(self))
+        return forecast_html(self.full_summary(), otherwise=repr(self))
 
     def __repr__(self) -> str:
         return f"<Forecast at {self.now:g} s: answers {self._answers()}>"

@@ -1,24 +1,21 @@
 """Plotly figures of a forecast and of a result."""
 
-from __future__ import annotations
-
 import html
 from itertools import cycle
-from typing import TYPE_CHECKING
 
 import numpy as np
 from plotly import graph_objects as go
 from plotly.subplots import make_subplots
 
 from nextact.errors import InputError
+from nextact.evaluation.measures import measure
+from nextact.evaluation.result import Result
 from nextact.explain.questions import question_for
 from nextact.forecasts import Forecast
+from nextact.forecasts.display import forecast_title
 from nextact.forecasts.forecast import check_seconds
 from nextact.plotting.curves import ActionCurves, curves_of
 from nextact.utils.text import printable
-
-if TYPE_CHECKING:
-    from nextact.evaluation.result import Result
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes tell the rest apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
@@ -33,16 +30,12 @@ def forecast_figure(forecast: Forecast, horizon: float | None = None) -> go.Figu
         raise InputError("A horizon of 0 s leaves nothing to draw. Give a longer one.")
     curves = curves_of(forecast, horizon or forecast.natural_horizon(), POINTS)
     figure = _bars(forecast) if curves is None else _lines(forecast, curves)
-    simulated = " (a model of simulated data)" * forecast.schema.simulated
-    return figure.update_layout(
-        title=f"Forecast at {forecast.now:g} s{simulated}", template="plotly_white"
-    )
+    title = forecast_title("Forecast", forecast.now, forecast.schema.simulated)
+    return figure.update_layout(title=title, template="plotly_white")
 
 
 def result_figure(result: Result) -> go.Figure:
     """A panel for each table: every row's headline with its 95% interval. Baselines are grey."""
-    from nextact.evaluation.measures import measure
-
     tables = result.by_protocol()
     titles = []
     for first, *_ in tables:

@@ -1,6 +1,7 @@
 """The field's methods and datasets, and which of them nextact can run. No model is imported.
 
-`methods.csv` and `datasets.csv` follow Tables II to IV of "Human Action Anticipation: A Survey".
+`survey_methods.csv` and `survey_datasets.csv` follow Tables II to IV of "Human Action Anticipation:
+A Survey".
 """
 
 import csv
@@ -149,8 +150,8 @@ def _implied(inputs: Names) -> Names:
 
 
 def _rows(name: str) -> Iterator[dict[str, Any]]:
-    lines = (files(__name__) / f"{name}.csv").read_text(encoding="utf-8").splitlines()
-    for cells in csv.DictReader(lines):
+    text = (files("nextact.evaluation") / f"survey_{name}.csv").read_text(encoding="utf-8")
+    for cells in csv.DictReader(text.splitlines()):
         yield {column: _value(column, cell) for column, cell in cells.items()}
 
 
