@@ -45,7 +45,7 @@ def per_frame(actions):
 
 def timed(data, **options):
     began = time.process_time()
-    nextact.evaluate(data, **options).text()
+    nextact.evaluate(data, **options).render()
     return time.process_time() - began
 
 

@@ -144,7 +144,7 @@ def test_episodes_too_long_to_see_end_are_scored_on_the_other_tasks():
 
 
 def test_the_two_forms_of_long_term_are_told_apart():
-    text = nextact.evaluate(simulate(5), "markov", task="long-term", **QUICK).text()
+    text = nextact.evaluate(simulate(5), "markov", task="long-term", **QUICK).render()
     assert text.index("long-term (sequences)") < text.index("lower is") < text.index("(occurs)")
 
 
@@ -168,7 +168,7 @@ def log(tmp_path):
 def test_a_path_is_read_and_none_is_the_default_model(log):
     from_path = nextact.evaluate(log, None, task="next-action", **QUICK)
     from_data = nextact.evaluate(nextact.read(log), "semimarkov", task="next-action", **QUICK)
-    assert from_path.text() == from_data.text()
+    assert from_path.render() == from_data.render()
     with pytest.raises(InputError, match="a Dataset or a path, not int"):
         nextact.evaluate(3)
 

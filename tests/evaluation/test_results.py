@@ -96,7 +96,7 @@ def test_a_result_from_other_inputs_is_not_compared():
         Reference("From video", {"accuracy": 20}, "features"),
         Reference("Oracle", {"accuracy": 99}, "labels", apart="the best of many samples"),
     ]
-    ours, apart = result.text().split("published, but not comparable")
+    ours, apart = result.render().split("published, but not comparable")
     assert "Alike" in ours
     assert "From video" not in ours
     assert "Oracle" not in ours
@@ -108,7 +108,7 @@ def test_text_shows_a_few_incomparable_results_and_other_formats_all():
     result = scored("bbbc")
     result.references += [Reference(f"Video{n}", {"accuracy": 50 - n}) for n in range(30)]
     result.references.append(Reference("Nearest", {"accuracy": 1}, "labels", apart="all folds"))
-    text = result.text()
+    text = result.render()
     assert (text.count("Video"), "And 23 more" in text) == (7, True)
     assert text.index("Nearest") < text.index("Video0")
     assert "render('markdown') lists" in text
@@ -138,7 +138,7 @@ def test_json_has_the_first_row_at_the_top():
 
 def test_names_stay_text():
     result = scored("bc", entrants=[Entrant(says_b, name=HOSTILE)])
-    assert "\x1b" not in result.text()
+    assert "\x1b" not in result.render()
     assert "<script>" not in result._repr_html_()
     assert r"=cmd\|\</td\>\<script\>" in result.render("markdown")
     assert r"\textbackslash{}input\{x\} 50\%\_\&" in result.render("latex")

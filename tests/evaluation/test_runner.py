@@ -241,7 +241,7 @@ def test_a_sample_is_seeded_stated_and_the_same_for_every_model():
     assert ids(0) == ids(0) != ids(1)
     result = run(NextAction(), FOLDS, [Entrant("prior"), Entrant("persistence")], sample=20)
     assert [[q.id for f in row.folds for q in f.queries] for row in result.rows] == [ids(0)] * 2
-    assert "A sample of 20 of the" in result.text()
+    assert "A sample of 20 of the" in result.render()
 
 
 def test_models_and_predictions_are_kept_only_on_request():

@@ -71,7 +71,7 @@ class Alerts(Protocol):
         for now, start, count in zip(ticks.tolist(), starts[firsts], counts, strict=True):
             known = episode.complete or min(start, now + self.lead) <= episode.duration
             truth = NextStart(start, count, known)
-            yield Query(targets.query_id(episode, now), episode.id, now, truth)
+            yield Query.at(episode, now, truth)
 
     def ask(self, forecast: Forecast, query: Query, classes: Classes) -> tuple[float, bool]:
         if self.action not in forecast.schema.actions:

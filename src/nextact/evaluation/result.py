@@ -12,7 +12,6 @@ from nextact.evaluation.formats import ScoreTable, as_csv, as_html, as_latex, as
 from nextact.evaluation.measures import measure
 from nextact.evaluation.rows import Row
 from nextact.evaluation.tables import Comparison, Reference, incomparable_table, protocol_table
-from nextact.tasks import Protocol
 from nextact.utils.files import PathLike, check_writable, replacing
 from nextact.version import __version__
 
@@ -105,21 +104,13 @@ class Result:
             rows: One of the lists of `by_protocol`.
         """
         first = rows[0]
+        if first.baseline:
+            return []
         name, sign = first.measure, -1 if measure(first.measure).lower_is_better else 1
         rivals = [row for row in rows[1:] if row.inputs == first.inputs and name in row.scores]
         baselines = sorted((r for r in rivals if r.baseline), key=lambda r: -sign * r.scores[name])
         others = [row for row in rivals if not row.baseline] + baselines[:1]
-        if first.baseline:
-            return []
         return [Comparison(first, other, *first.lead_over(other)) for other in others]
-
-    def remarks(self, protocol: Protocol) -> list[str]:
-        """The note that only a sample of this protocol's cuts was asked about, if so.
-
-        Args:
-            protocol: That of one of the rows.
-        """
-        return [r.sample_note for r in self.rows if r.protocol is protocol and r.sample_note][:1]
 
     def why_incomparable(self, reference: Reference) -> str | None:
         """Why a published result cannot be compared with the first row, if it cannot.
@@ -174,10 +165,6 @@ class Result:
             raise unknown("format", form, FORMATS.values())
         return LAYOUTS[form](self.title, self._tables(brief=form == "text"), self._footnotes())
 
-    def text(self) -> str:
-        """The tables as they are printed."""
-        return self.render("text")
-
     def export(self, path: PathLike) -> None:
         """Write the result to a file. An earlier file stays whole until this is.
 
@@ -206,8 +193,9 @@ class Result:
             name = f"{first.task} ({first.protocol.form})" if len(forms) > 1 else first.task
             comparable = [r for r in self._published() if not r.apart and rows is groups[0]]
             table = protocol_table(name, rows, comparable, self.comparisons(rows))
-            table.notes.extend(note for note in first.notes if note not in told)
-            table.notes.extend(self.remarks(first.protocol))
+            table.notes.extend(
+                note for note in (*first.notes, first.sample_note) if note and note not in told
+            )
             told.update(first.notes)
             tables.append(table)
         if incomparable := [reference for reference in self._published() if reference.apart]:
@@ -239,7 +227,7 @@ class Result:
         return as_html(self.title, self._tables(), self._footnotes())
 
     def __repr__(self) -> str:
-        return self.text()
+        return self.render()
 
 
 def format_of(path: PathLike, sources: Iterable[PathLike] = ()) -> str:

@@ -40,6 +40,12 @@ class Comparison(NamedTuple):
     lead: float
     interval: Interval | None
 
+    def judgement(self) -> str | None:
+        """Whether the row is "better" or "worse"; None unless the interval excludes zero."""
+        if self.interval is None or self.interval[0] <= 0 <= self.interval[1]:
+            return None
+        return "better" if (self.lead < 0) == measure(self.row.measure).lower_is_better else "worse"
+
 
 def protocol_table(
     name: str, rows: list[Row], references: list[Reference], comparisons: list[Comparison]
@@ -115,9 +121,7 @@ def _verdict(comparison: Comparison) -> str:
     text = f"{row.model} minus {other.model}, {name}: {kind.format(lead, '+')}"
     if interval is None:
         return f"{text}."
-    verdict = "better" if (lead < 0) == kind.lower_is_better else "worse"
-    if interval[0] <= 0 <= interval[1]:
-        verdict = "no clear difference"
+    verdict = comparison.judgement() or "no clear difference"
     return f"{text} ({_between(kind, interval, '+')}), {verdict}."
 
 

@@ -1,7 +1,5 @@
 """The questions that can be asked of any forecast."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,8 +16,6 @@ from nextact.forecasts.display import forecast_html
 from nextact.forecasts.summary import FullSummary, Summary, ranked, time_summary
 from nextact.timeline import Schema, Segment
 from nextact.utils.arrays import Floats
-
-SEGMENT_CELLS = 400
 
 
 class Forecast:
@@ -180,10 +176,6 @@ class Forecast:
 
     def _grid(self, horizon: float) -> tuple[Floats, Floats, Floats, Floats]:
         """Cell edges, then each cell's probabilities of actions, of idling and of being over."""
-        edges = np.linspace(0, horizon, SEGMENT_CELLS + 1)
-        return edges, *self._occupancy((edges[:-1] + edges[1:]) / 2)
-
-    def _occupancy(self, offsets: Floats) -> tuple[Floats, Floats, Floats]:
         raise self._cannot("segments()")
 
     def _answers(self) -> str:

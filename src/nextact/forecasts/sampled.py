@@ -16,6 +16,8 @@ from nextact.forecasts.futures import Futures
 from nextact.timeline import Schema, Segment
 from nextact.utils.arrays import Bools, Floats, Ints
 
+SEGMENT_CELLS = 400
+
 
 class SampledForecast(Forecast):
     """A forecast that answers every question from weighted sampled futures.
@@ -162,8 +164,9 @@ class SampledForecast(Forecast):
 
     def _grid(self, horizon: float) -> tuple[Floats, Floats, Floats, Floats]:
         """Blurs each cell by a share of its lead time, so that sampling noise does not flicker."""
-        edges, probabilities, idle, over = super()._grid(horizon)
-        cells = np.arange(len(probabilities))
+        edges = np.linspace(0, horizon, SEGMENT_CELLS + 1)
+        probabilities, idle, over = self._occupancy((edges[:-1] + edges[1:]) / 2)
+        cells = np.arange(SEGMENT_CELLS)
         blur = np.minimum(cells // 25, cells[::-1])
         totals = np.zeros((len(cells) + 1, probabilities.shape[1] + 1))
         np.cumsum(np.column_stack([probabilities, idle]), axis=0, out=totals[1:])

@@ -56,8 +56,12 @@ def _lead_times(scores: ReportScores) -> dict[str, Any] | None:
 
 def _calibration(row: Row) -> dict[str, Any]:
     """How often the likeliest next action was right, by how sure it was."""
-    tallies = [fold.statistics["calibration_error"] for fold in row.folds]
-    pooled = [(tally.truth, tally.predicted) for tally in tallies if isinstance(tally, Pooled)]
+    statistics = [fold.statistics["calibration_error"] for fold in row.folds]
+    pooled = [
+        (statistic.truth, statistic.predicted)
+        for statistic in statistics
+        if isinstance(statistic, Pooled)
+    ]
     right, said = map(np.concatenate, zip(*pooled, strict=True))
     curve = metrics.reliability(right, said)
     return {
@@ -108,8 +112,8 @@ def _confusions(row: Row) -> list[dict[str, Any]]:
 def _medians_and_hits(row: Row, score: str, field: str) -> tuple[Array, Array]:
     medians, held = [], []
     for fold in row.folds:
-        if isinstance(tally := fold.statistics.get(score), Ratios) and fold.predictions:
-            medians += [getattr(fold.predictions[number], field)[1] for number in tally.rows]
-            held += tally.values.tolist()
+        if isinstance(statistic := fold.statistics.get(score), Ratios) and fold.predictions:
+            medians += [getattr(fold.predictions[number], field)[1] for number in statistic.rows]
+            held += statistic.values.tolist()
     # A time that was not given is a miss, and is grouped with "never".
     return np.nan_to_num(medians, nan=np.inf, posinf=np.inf), np.array(held)

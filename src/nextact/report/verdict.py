@@ -60,9 +60,7 @@ def _against_baseline(scores: ReportScores, row: Row) -> str | None:
         return f"{theirs} There is too little data to say which is better."
     low, high = (kind.format(bound, "+") for bound in found.interval)
     gap = f"{kind.format(found.lead, '+')} {'points' if kind.unit == '%' else kind.unit}"
-    judgement = "better" if (found.lead < 0) == kind.lower_is_better else "worse"
-    if found.interval[0] <= 0 <= found.interval[1]:
-        judgement = "not clearly different"
+    judgement = found.judgement() or "not clearly different"
     return f"{theirs} {row.model} is {judgement}: {gap} (95% interval {low} to {high})."
 
 

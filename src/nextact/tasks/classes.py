@@ -1,7 +1,5 @@
 """The classes that answers are scored in, whichever of them a model knows."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 

@@ -81,7 +81,7 @@ class Goal(Protocol):
         truth = true_outcome(episode)
         for number, now in zip(chosen.tolist(), self.cuts(episode)[chosen].tolist(), strict=True):
             if self.positive:
-                yield Query(targets.query_id(episode, now), episode.id, now, truth)
+                yield Query.at(episode, now, truth)
             else:
                 name = f"{self.observed[number] * 100:g}"
                 yield Query(f"{episode.id}@{name}%", episode.id, now, truth, {"observed": name})

@@ -73,12 +73,12 @@ class Sequences(Protocol):
         for number, now in zip(chosen.tolist(), self.cuts(episode)[chosen].tolist(), strict=True):
             if self.history:
                 first = number + self.history
-                name, shown = f"{episode.id}_{first - 1}", segments[number:first]
+                truth = tuple(segments.actions[first : first + self.steps])
+                name = f"{episode.id}_{first - 1}"
+                yield Query(name, episode.id, now, truth, labels=segments[number:first])
             else:
                 first = int(segments.starts.searchsorted(now, side="right"))
-                name, shown = targets.query_id(episode, now), None
-            truth = tuple(segments.actions[first : first + self.steps])
-            yield Query(name, episode.id, now, truth, labels=shown)
+                yield Query.at(episode, now, tuple(segments.actions[first : first + self.steps]))
 
     def ask(self, forecast: Forecast, query: Query, classes: Classes) -> list[list[str]]:
         return forecast.sequences(self.steps, self.k)[: self.k]
@@ -109,8 +109,8 @@ class Sequences(Protocol):
 
     def columns(self) -> list[str]:
         parts = (ACTION, *self.parts)
-        ego4d_only = [f"{ACTION}_aued"] if self.history else []
-        return [*(f"{part}_ed" for part in parts), *ego4d_only, "first_list_ed"]
+        area = [f"{ACTION}_aued"] if self.history else []
+        return [*(f"{part}_ed" for part in parts), *area, "first_list_ed"]
 
     def notes(self) -> list[str]:
         return [
@@ -185,7 +185,7 @@ class Occurs(Protocol):
             shown = None
             if self.finished_only:
                 shown = Segments(s for s in segments.until(now) if s.end is not None)
-            yield Query(targets.query_id(episode, now), episode.id, now, truth, labels=shown)
+            yield Query.at(episode, now, truth, labels=shown)
 
     def ask(self, forecast: Forecast, query: Query, classes: Classes) -> Floats:
         answer = forecast.occurs(self._within)

@@ -85,7 +85,7 @@ class NextAction(Protocol):
         for now, first, last in zip(moments.tolist(), firsts, lasts, strict=True):
             start = float(starts[first])
             truth = Upcoming(tuple(segments.actions[first:last]), start - now, ends[first] - start)
-            yield Query(targets.query_id(episode, now), episode.id, now, truth)
+            yield Query.at(episode, now, truth)
 
     def ask(self, forecast: Forecast, query: Query, classes: Classes) -> NextActionPrediction:
         action, starts_in, duration = forecast.next_action()

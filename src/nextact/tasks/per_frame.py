@@ -93,8 +93,7 @@ class PerFrame(Protocol):
             columns.append([*targets.under_way(episode, known), *beyond])
         truths = map(UnderWay, targets.under_way(episode, seen), zip(*columns, strict=True))
         for now, until, truth in zip(moments.tolist(), seen.tolist(), truths, strict=True):
-            name = targets.query_id(episode, now)
-            yield Query(name, episode.id, now, truth, seen=until if self.lag else None)
+            yield Query.at(episode, now, truth, seen=until if self.lag else None)
 
     def ask(self, forecast: Forecast, query: Query, classes: Classes) -> Floats:
         table = np.empty((len(self.offsets), len(classes.actions) + 1), dtype=np.float32)

@@ -1,11 +1,9 @@
 """What every protocol does: cut episodes, ask a question at each cut, and score the answers."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -40,6 +38,11 @@ class Query:
     asks: Mapping[str, Any] = field(default_factory=dict)
     seen: float | None = None
     labels: Segments | None = None
+
+    @classmethod
+    def at(cls, episode: Episode, now: float, truth: Any, **fields: Any) -> Self:
+        """The query of `episode` at `now`, named for those, with its `truth` and other `fields`."""
+        return cls(f"{episode.id}@{now:.15g}", episode.id, now, truth, **fields)
 
 
 class Protocol(ABC):

@@ -17,7 +17,7 @@ from nextact.tasks.prediction_fields import Record, read_field
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
 from nextact.timeline import Episode
-from nextact.utils.arrays import Array, Floats, Ints
+from nextact.utils.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Sentences(Protocol):
         segments = targets.labels_of(episode)
         for now in self.cuts(episode)[chosen].tolist():
             truth = segments.actions[segments.starts.searchsorted(now, side="right")]
-            yield Query(targets.query_id(episode, now), episode.id, now, truth)
+            yield Query.at(episode, now, truth)
 
     def ask(self, forecast: Forecast, query: Query, classes: Classes) -> list[str]:
         written: list[str] | None = if_answerable(lambda: forecast.sentences(self.k)[: self.k])
@@ -74,7 +74,7 @@ class Sentences(Protocol):
             [metrics.meteor_scores(list(truth), list(rank), synonyms=False) for rank in predicted.T]
         )
         rows = np.arange(len(queries))
-        bleu1, bleu4 = (partial(_bleu, order=order) for order in (1, 4))
+        bleu1, bleu4 = (partial(metrics.corpus_bleu, order=order) for order in (1, 4))
         return {
             "meteor": mean_of(meteor[0]),
             "bleu1": Pooled(rows, truth, predicted[:, 0], bleu1),
@@ -91,7 +91,3 @@ class Sentences(Protocol):
             "METEOR matches words and stems, without synonyms. BLEU is pooled over all sentences. "
             "The best candidate is the one with the highest METEOR."
         ]
-
-
-def _bleu(truth: Array, predicted: Array, order: int) -> float:
-    return metrics.corpus_bleu(list(truth), list(predicted), order)

@@ -18,11 +18,6 @@ def labels_of(episode: Episode) -> Segments:
     return episode.segments or Segments()
 
 
-def query_id(episode: Episode, now: float) -> str:
-    """The id of the query that cuts `episode` at `now`."""
-    return f"{episode.id}@{now:.15g}"
-
-
 def grid(step: float, stop: float) -> Floats:
     """`step`, twice that and so on, before `stop`. Nothing in the labels decides where they are."""
     moments = round_times(step * np.arange(1, math.ceil(stop / step) + 1))

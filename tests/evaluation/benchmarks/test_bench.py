@@ -129,7 +129,7 @@ def test_a_sample_is_seeded_stated_and_not_comparable(real_data):
     result = sampled(1)
     assert (result.rows[0].queries, result.scores) == (20, sampled(1).scores)
     assert result.scores != sampled(2).scores
-    assert "A sample of 20 of the 100" in result.text()
+    assert "A sample of 20 of the 100" in result.render()
     assert all(result.why_incomparable(row) for row in result.references)
 
 
