@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -30,7 +30,7 @@ class ScoringOptions:
         lead: How many seconds ahead the alert should come.
     """
 
-    model: tuple[str, ...] = ()
+    model: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
     settings: SetOption = ()
     folds: int = 5
     seed: int = 0

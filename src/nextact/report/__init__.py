@@ -1,6 +1,5 @@
 """One HTML page of held-out forecasts and scores."""
 
-import lazy_loader
+from nextact.report.page import write_report
 
-# The names are listed in __init__.pyi, and each is imported on first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["write_report"]
