@@ -2,20 +2,23 @@
 
 import html
 from itertools import cycle
+from typing import TYPE_CHECKING
 
 import numpy as np
 from plotly import graph_objects as go
 from plotly.subplots import make_subplots
 
 from nextact.errors import InputError
-from nextact.evaluation.measures import measure
-from nextact.evaluation.result import Result
 from nextact.explain.questions import question_for
 from nextact.forecasts import Forecast
 from nextact.forecasts.display import forecast_title
 from nextact.forecasts.forecast import check_seconds
 from nextact.plotting.curves import ActionCurves, curves_of
 from nextact.utils.text import printable
+
+# Drawing a forecast does not wait for the evaluation to load.
+if TYPE_CHECKING:
+    from nextact.evaluation.result import Result
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes tell the rest apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
@@ -34,8 +37,10 @@ def forecast_figure(forecast: Forecast, horizon: float | None = None) -> go.Figu
     return figure.update_layout(title=title, template="plotly_white")
 
 
-def result_figure(result: Result) -> go.Figure:
+def result_figure(result: "Result") -> go.Figure:
     """A panel for each table: every row's headline with its 95% interval. Baselines are grey."""
+    from nextact.evaluation.measures import measure
+
     tables = result.by_protocol()
     titles = []
     for first, *_ in tables:
