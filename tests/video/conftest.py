@@ -66,9 +66,13 @@ class Studio:
 
     @staticmethod
     def encoder(folder, kind="Dinov2", seed=0, file="preprocessor_config.json", **settings):
-        torch.manual_seed(seed)
         config = getattr(transformers, f"{kind}Config")(**(settings or SIZES | {"image_size": 32}))
-        transformers.AutoModel.from_config(config).save_pretrained(folder)
+        network, rng = transformers.AutoModel.from_config(config), np.random.default_rng(seed)
+        # Drawn here, since the library's first weights differ from one version to the next.
+        for _, weights in sorted(network.named_parameters()):
+            if weights.ndim > 1:
+                weights.data = torch.tensor(rng.normal(0, 0.02, weights.shape), dtype=weights.dtype)
+        network.save_pretrained(folder)
         (folder / file).write_text(json.dumps(PROCESSOR))
         return folder
 
