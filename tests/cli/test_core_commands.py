@@ -131,3 +131,18 @@ def test_predict_loads_no_heavy_library(log, model):
 def test_help_loads_no_numpy(command):
     code = f"import sys, nextact.cli.{command}; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_predict_shows_one_episode_the_others_of_its_recording(cli, model, tmp_path, monkeypatch):
+    (tmp_path / "pair.csv").write_text(
+        "episode,subject,start,end,action\nr,A,0,5,fit motor\nr,B,0,5,test unit\n"
+    )
+    shown, forecast = [], nextact.models.SemiMarkov.forecast
+
+    def watched(self, past, **known):
+        shown.append(list(past.others))
+        return forecast(self, past, **known)
+
+    monkeypatch.setattr(nextact.models.SemiMarkov, "forecast", watched)
+    assert cli("predict", model, tmp_path / "pair.csv", "--episode", "r#A").status == 0
+    assert shown == [["B"]]

@@ -47,7 +47,7 @@ def run(
             if result.error:
                 note(f"error: {result.error}")
         if done and not json:
-            rows: list[list[object]] = [[r.id, span(r.seconds), f"{r.rows:,}"] for r in done]
+            rows = [[r.id, span(r.seconds), f"{r.rows:,}"] for r in done]
             print(table_text(["video", "length", "rows"], rows, numeric_from=1), flush=True)
         note(f"{extractor.folder} has the features of {len(done)} of {len(results)} videos.")
     group.close()

@@ -128,7 +128,7 @@ class InputOptions:
             episode = video.video_episode(path, schema, until, encoder=self.encoder, fps=fps)
         else:
             options = {} if self.features else self._options(0)
-            episode = readers.features.feature_episode(path, schema, **options)
+            episode = readers.features.feature_episode(path, schema, fps=fps, **options)
         return self.attach(Dataset([episode]), schema, fps=fps)[episode.id]
 
     def _stores(self) -> list[tuple[str | None, Path]]:

@@ -40,5 +40,5 @@ def run(
         return
     if simulated:
         print("This model was fitted on simulated data.")
-    rows: list[list[object]] = [[f"{p.probability:6.1%}", " > ".join(p.actions)] for p in plans]
+    rows = [[f"{p.probability:6.1%}", " > ".join(p.actions)] for p in plans]
     print(table_text(["Chance", "Plan"], rows))

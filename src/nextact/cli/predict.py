@@ -101,6 +101,8 @@ def _episodes(
     if is_video_or_features(path, schema):
         return [inputs.episode(path, schema, until, fps=reading.fps)]
     data = reading.read(path)
+    if not inputs.given:
+        return data.values() if chosen is None else [data[chosen]]
     data = inputs.attach(data if chosen is None else data.subset([chosen]), schema, fps=reading.fps)
     # Given features or videos, the forecast comes from those alone.
-    return (with_only(data, "features") if inputs.given else data).values()
+    return with_only(data, "features").values()

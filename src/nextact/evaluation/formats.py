@@ -146,6 +146,6 @@ def _text_block(table: ScoreTable, columns: list[int]) -> str:
         else:
             header.append(title.rpartition(" ")[::2])
         previous = title if setting else None
-    lines: list[list[object]] = [list(line) for line in zip(*header, strict=True)]
+    lines = [list(line) for line in zip(*header, strict=True)]
     lines += [[line[column] for column in columns] for line in table.lines]
     return table_text(None, lines, numeric_from=NAME_COLUMNS).lstrip("\n")

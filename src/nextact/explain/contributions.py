@@ -88,7 +88,7 @@ class Explanation:
             f"Why {printable(self.answer)} {self.question.describe()}: {self.probability:.0%}, "
             f"against {self.baseline:.0%} from an empty past"
         )
-        rows: list[list[object]] = [
+        rows = [
             [part.label, f"{part.start:.1f} s", f"{100 * part.value:+z.1f}", _bar(part.value)]
             for part in self.contributions[:SHOWN]
         ]

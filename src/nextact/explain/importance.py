@@ -66,7 +66,7 @@ class Influence:
 
     def __repr__(self) -> str:
         total = sum(self.sizes) or 1.0
-        rows: list[list[object]] = [
+        rows = [
             [label, f"{100 * size:.1f}", f"{size / total:.0%}"]
             for label, size in (*zip(self.labels, self.sizes, strict=True), *self.streams.items())
         ]

@@ -62,10 +62,12 @@ def decode_segments(
     return sorted(segments, key=lambda segment: (segment.start, segment.action))
 
 
-def representative_sequences(samples: Ints, weights: Floats, k: int) -> list[list[int]]:
+def representative_sequences(
+    actions: Vocabulary, samples: Ints, weights: Floats, k: int
+) -> list[list[str]]:
     """Up to `k` lists that leave the least expected edit distance to the nearest of them.
 
-    `samples` is (samples, steps), padded with -1.
+    `samples` is (samples, steps) of numbers of `actions`, padded with -1.
     """
     from rapidfuzz.distance import Levenshtein
     from rapidfuzz.process import cdist
@@ -91,4 +93,6 @@ def representative_sequences(samples: Ints, weights: Floats, k: int) -> list[lis
         expected[chosen] = np.inf
         chosen.append(int(expected.argmin()))
         nearest = np.minimum(nearest, distances[chosen[-1]])
-    return [[ord(letter) - first_code for letter in candidates[row]] for row in chosen]
+    return [
+        [actions.names[ord(letter) - first_code] for letter in candidates[row]] for row in chosen
+    ]

@@ -115,10 +115,12 @@ class SampledForecast(Forecast):
 
     def sequences(self, steps: int, k: int = 5) -> list[list[str]]:
         futures = self.futures(0, check_count(steps, "steps"))
-        lists = representative_sequences(
-            futures.upcoming(steps), futures.weights, check_count(k, "k", limits.SAMPLES)
+        return representative_sequences(
+            self.schema.actions,
+            futures.upcoming(steps),
+            futures.weights,
+            check_count(k, "k", limits.SAMPLES),
         )
-        return [[self.schema.actions.names[number] for number in numbers] for numbers in lists]
 
     def occurs(self, within: float = math.inf) -> Probabilities:
         futures = self.futures(within if within == math.inf else check_seconds(within))

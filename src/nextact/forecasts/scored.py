@@ -131,8 +131,7 @@ class ScoredForecast(Forecast):
         below = np.asarray(given, dtype=float)[:steps].cumsum(axis=1)
         draws = np.random.default_rng(0).random((steps, max(128, k))) * below[:, -1:]
         samples = np.array([row.searchsorted(u) for row, u in zip(below, draws, strict=True)]).T
-        lists = representative_sequences(samples, np.ones(len(samples)), k)
-        return [[self.schema.actions.names[number] for number in numbers] for numbers in lists]
+        return representative_sequences(self.schema.actions, samples, np.ones(len(samples)), k)
 
     def sentences(self, k: int = 5) -> list[str]:
         return list(self._get("sentences")(check_count(k, "k", limits.SAMPLES)))
@@ -190,6 +189,11 @@ class ScoredForecast(Forecast):
             return f"{question}()"
 
         return "; ".join(describe(*item) for item in self._given.items()) or "nothing"
+
+
+def at_any_horizon(scores: Scores, seconds: float) -> Scores:
+    """The same `scores` however many `seconds` ahead. Unlike a lambda, its `partial` pickles."""
+    return scores
 
 
 def _as_array(vocabulary: Vocabulary, scores: Scores, most: float = 1 + 1e-4) -> Floats:

@@ -12,6 +12,7 @@ import numpy as np
 from nextact import limits
 from nextact.errors import InputError, NextactWarning, unknown
 from nextact.forecasts import Forecast, ScoredForecast
+from nextact.forecasts.scored import at_any_horizon
 from nextact.models.base import Forecaster, Model, Plan, PlanEnd, Planner
 from nextact.tasks import TASKS, Task
 from nextact.timeline import Dataset, Past
@@ -110,7 +111,7 @@ class AdaptedForecaster(Adapted, Forecaster):
             self.schema,
             past.now,
             next_action=probabilities,
-            starting_at=partial(_at_any_horizon, probabilities),
+            starting_at=partial(at_any_horizon, probabilities),
             timeline=([0, limits.HORIZON.most], [probabilities]),
             ends_at=ends_at,
         )
@@ -181,10 +182,6 @@ def accepted(function: Callable[..., Any], /, **optional: Any) -> dict[str, Any]
 def seeded(model: Any, seed: int, settings: Mapping[str, Any]) -> dict[str, Any]:
     """`settings` with a default seed. A model that is made already keeps its own."""
     return {"seed": seed, **settings} if isinstance(model, str | type) else dict(settings)
-
-
-def _at_any_horizon(probabilities: Floats, seconds: float) -> Floats:
-    return probabilities
 
 
 def _takes(function: Callable[..., Any], *arguments: str) -> bool:

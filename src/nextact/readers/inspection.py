@@ -127,7 +127,7 @@ def _summary(seconds: Floats) -> DurationSummary:
 
 
 def _summary_table(title: str, summaries: dict[str, DurationSummary], most: int) -> str:
-    rows: list[list[object]] = [
+    rows = [
         [name[:60], f"{number:,}", *("" if time is None else span(time) for time in times)]
         for name, (number, *times) in list(summaries.items())[:most]
     ]

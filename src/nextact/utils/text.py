@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable, Sequence
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -22,12 +23,15 @@ def span(seconds: float) -> str:
 
 
 def table_text(
-    header: list[str] | None, rows: list[list[object]], *, numeric_from: int | None = None
+    header: Sequence[str] | None,
+    rows: Iterable[Sequence[object]],
+    *,
+    numeric_from: int | None = None,
 ) -> str:
     """Rows as aligned columns. Columns from `numeric_from` on are aligned to the right."""
     from rich.cells import cell_len
 
-    lines = [[printable(cell) for cell in row] for row in ([header] if header else []) + rows]
+    lines = [[printable(cell) for cell in row] for row in ([header, *rows] if header else rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
     def padded(column: int, cell: str) -> str:

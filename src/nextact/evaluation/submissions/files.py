@@ -20,18 +20,11 @@ from nextact.evaluation.submissions.challenge import (
     ChallengeQuery,
     Predictions,
 )
-from nextact.evaluation.submissions.ego4d import Ego4DChallenge
-from nextact.evaluation.submissions.epic import EK55Challenge, EK100Challenge
+from nextact.evaluation.submissions.challenges import CHALLENGES
 from nextact.limits import Limit
 from nextact.utils.files import PathLike, check_writable, replacing
 from nextact.utils.text import table_text
 
-# By the name of their dataset.
-CHALLENGES: dict[str, type[Challenge]] = {
-    "ek55": EK55Challenge,
-    "ek100": EK100Challenge,
-    "ego4d": Ego4DChallenge,
-}
 SUBMISSION_BYTES = Limit(2 * 2**30, "bytes in a challenge file")
 IDS_SHOWN = 10
 

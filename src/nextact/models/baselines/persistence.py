@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from nextact import limits
-from nextact.models.baselines.prior import Prior, at_any_horizon
+from nextact.forecasts.scored import at_any_horizon
+from nextact.models.baselines.prior import Prior
 from nextact.models.semimarkov import fit_recognisers
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Past, Segment, Segments

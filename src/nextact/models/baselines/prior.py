@@ -10,7 +10,7 @@ import numpy as np
 
 from nextact import limits
 from nextact.forecasts import Forecast, ScoredForecast, Time
-from nextact.forecasts.scored import Scores
+from nextact.forecasts.scored import at_any_horizon
 from nextact.models.base import Forecaster, Plan, PlanEnd, Planner
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Observation, Past, Schema, Vocabulary
@@ -80,12 +80,6 @@ class Prior(Forecaster, Planner):
             Plan((start, *[names[a]] * (steps - 2), stop), float(share[a] ** (steps - 2)))
             for a in _commonest(self.schema, k if steps > 2 else 1)
         ]
-
-
-# A forecast holds these functions, bound by `partial`, since a lambda could not be pickled.
-def at_any_horizon(scores: Scores, seconds: float) -> Scores:
-    """The same `scores` however many `seconds` ahead."""
-    return scores
 
 
 def _commonest_repeated(schema: Schema, steps: int, k: int) -> list[list[str]]:

@@ -160,8 +160,7 @@ class AntGPTForecast(Forecast):
         starts = [goals[n] for n in weights.cumsum().searchsorted((np.arange(count) + 0.5) / count)]
         score = self._scorer(steps)
         futures = self._prompts.actions.sample(score, starts, steps, model.temperature, model.seed)
-        lists = representative_sequences(pad(futures, steps), np.ones(count), k)
-        return [[self.schema.actions.names[number] for number in numbers] for numbers in lists]
+        return representative_sequences(self.schema.actions, pad(futures, steps), np.ones(count), k)
 
     @cached_property
     def _goals(self) -> Floats:

@@ -71,5 +71,4 @@ def _sequences(
     index: NeighbourIndex, positions: Ints, weights: Floats, steps: int, k: int
 ) -> list[list[str]]:
     futures = pad([index.transcripts.after(position, steps) for position in positions], steps)
-    lists = representative_sequences(futures, weights, k)
-    return [[index.schema.actions.names[number] for number in numbers] for numbers in lists]
+    return representative_sequences(index.schema.actions, futures, weights, k)
