@@ -82,6 +82,7 @@ def test_what_users_call_explains_each_of_its_parameters():
     assert unexplained == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "module", [module for module, text in SOURCES.items() if re.search(r"(?m)>>> (?!.*SKIP)", text)]
 )

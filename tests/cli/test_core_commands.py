@@ -24,6 +24,7 @@ def model(log):
     return log.with_suffix(".nextact")
 
 
+@pytest.mark.slow
 def test_fit_writes_the_model_that_python_fits(cli, log, model, tmp_path):
     assert "20 episodes" in cli("fit", log, "-o", tmp_path / "m.nextact").out
     assert (tmp_path / "m.nextact").read_bytes() == model.read_bytes()

@@ -21,6 +21,7 @@ def changed(data, change):
     )
 
 
+@pytest.mark.slow
 def test_five_episodes_give_all_seven_tasks_beside_the_baselines():
     result = nextact.evaluate(simulate(5), sample=20)
     assert tuple(dict.fromkeys(row.task for row in result.rows)) == TASKS
@@ -32,6 +33,7 @@ def test_five_episodes_give_all_seven_tasks_beside_the_baselines():
     assert "simulated" in result.title
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "unscored"),
     [
@@ -62,6 +64,7 @@ def test_one_long_recording_is_split_by_time():
     assert "stretches of time" in result.title
 
 
+@pytest.mark.slow
 def test_shuffled_logs_show_no_skill():
     rng = np.random.default_rng(0)
     data = changed(simulate(40), lambda rows: [(str(rng.integers(6)), *row[1:]) for row in rows])
@@ -72,6 +75,7 @@ def test_shuffled_logs_show_no_skill():
     assert model.scores["log_loss"] > 0.99 * prior.scores["log_loss"]
 
 
+@pytest.mark.slow
 def test_milliseconds_rank_as_seconds_do():
     def headlines(scale):
         data = changed(simulate(8), lambda rows: [(a, s * scale, e * scale) for a, s, e in rows])
@@ -80,6 +84,7 @@ def test_milliseconds_rank_as_seconds_do():
     assert headlines(1000) == pytest.approx(headlines(1), abs=0.5)
 
 
+@pytest.mark.slow
 def test_features_are_scored_alone_and_true_labels_apart():
     protocol = PerFrame((1.0,), step=5.0, name="short-term")
     result = nextact.evaluate(simulate(6, features=True), task=protocol, **QUICK)
@@ -165,6 +170,7 @@ def log(tmp_path):
     return tmp_path / "steps.csv"
 
 
+@pytest.mark.slow
 def test_a_path_is_read_and_none_is_the_default_model(log):
     from_path = nextact.evaluate(log, None, task="next-action", **QUICK)
     from_data = nextact.evaluate(nextact.read(log), "semimarkov", task="next-action", **QUICK)

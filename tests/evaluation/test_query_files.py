@@ -54,6 +54,7 @@ def answer(model, header, query):
     }[form]()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "protocol",
     [

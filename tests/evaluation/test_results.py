@@ -61,6 +61,7 @@ def test_the_interval_resamples_episodes_and_not_queries():
     assert scored("b").rows[0].interval() is None
 
 
+@pytest.mark.slow
 def test_the_interval_of_five_episodes_holds_the_truth_about_as_often_as_it_says():
     rng, held = np.random.default_rng(0), 0
     for _ in range(200):

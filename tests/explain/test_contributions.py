@@ -60,6 +60,7 @@ def before_the_cover(episode):
     return episode.until(cover.start - 0.5), cover.action
 
 
+@pytest.mark.slow
 def test_the_early_step_that_decides_a_late_one_ranks_first(model):
     for past, cover in map(before_the_cover, simulate(20, seed=1).values()):
         to_come = model.explain(past, answer=cover, question="occurs").contributions
@@ -126,6 +127,7 @@ def test_a_long_past_takes_a_bounded_number_of_forecasts():
     assert found.contributions[0][:2] == (pytest.approx(0.02), "4,990 earlier actions")
 
 
+@pytest.mark.slow
 def test_windows_of_streams_add_up_and_noise_counts_for_less(sensor_model):
     data = with_noise(simulate(2, seed=1, features=True))
     past = data["unit-001"].replace(segments=None).until(30)

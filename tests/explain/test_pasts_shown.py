@@ -92,6 +92,7 @@ def test_influence_from_features_is_shown_nobodys_labels(data):
     assert all(past.segments is None and past.streams for past in shown)
 
 
+@pytest.mark.slow
 def test_work_that_is_shared_between_cuts_changes_no_answer():
     model = nextact.fit(simulate(6, features=True))
     data = simulate(1, seed=1, features=True)

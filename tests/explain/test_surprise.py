@@ -17,6 +17,7 @@ def episode_of(*actions):
     return Episode("one", [Segment(name, 10 * n, 10 * n + 10) for n, name in enumerate(actions)])
 
 
+@pytest.mark.slow
 def test_skipped_steps_stand_out_from_ordinary_ones(model):
     rng = np.random.default_rng(0)
     ordinary, after_a_skip = [], []

@@ -74,6 +74,7 @@ def running(tick):
     return {entry["action"] for entry in tick["current"]}
 
 
+@pytest.mark.slow
 def test_a_replayed_log_gives_the_batch_forecasts_and_surprises(model, unit):
     labels = unit.replace(streams={})
     ticks = follow(model, *log_of(unit), every=10)
@@ -296,6 +297,7 @@ def test_a_closed_pipe_ends_the_run_quietly(saved):
         assert (process.wait(30), process.stderr.read()) == (0, b"")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings"),
     [("prior", {}), ("markov", {}), ("persistence", {}), ("testra", {"width": 8, "epochs": 1})],

@@ -127,6 +127,7 @@ def test_mistakes_say_what_to_give():
         adapt(type("Misspelt", (Bigram,), {"tasks": ["next_action"]})())
 
 
+@pytest.mark.slow
 def test_the_examples_in_the_manual_run(tmp_path, monkeypatch, capsys):
     page = (Path(__file__).parents[2] / "docs" / "own-model.md").read_text()
     monkeypatch.chdir(tmp_path)

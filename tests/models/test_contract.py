@@ -34,6 +34,7 @@ def listed(request, tiny):
     return request.param, settings | {k: tiny(kind) for k, kind in PRETRAINED.items() if k in takes}
 
 
+@pytest.mark.slow
 def test_it_meets_the_contract(listed):
     name, settings = listed
     checks = {Forecaster: check_forecaster, Planner: check_planner}
@@ -109,6 +110,7 @@ def changed_since(before):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Never seen in training")
 def test_asking_a_model_changes_nothing_within_it(listed, tmp_path):
     model, pasts = fit_with_pasts(*listed)
@@ -126,6 +128,7 @@ def test_asking_a_model_changes_nothing_within_it(listed, tmp_path):
         assert pickle.dumps(fresh) == pickled
 
 
+@pytest.mark.slow
 def test_threads_share_a_model(fitted):
     model, pasts = fitted
     together = at_once(calls(model, pasts))
@@ -133,6 +136,7 @@ def test_threads_share_a_model(fitted):
     assert together == [answer for answer in alone for _ in range(THREADS)]
 
 
+@pytest.mark.slow
 def test_forecasts_can_be_pickled_and_shared_between_threads(fitted):
     model, pasts = fitted
     if not isinstance(model, Forecaster):

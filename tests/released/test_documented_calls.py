@@ -192,6 +192,7 @@ def test_reading_and_writing(folder, data):
     assert dated.notes
 
 
+@pytest.mark.slow
 def test_features(folder):
     sensed = nextact.datasets.simulate(episodes=8, features=True)
     nextact.readers.write_segments("steps.csv", sensed)
@@ -405,6 +406,7 @@ def test_live(model):
     assert list(follow_events(Session(model), lines))[-1]["current"][0]["action"] == "fit motor"
 
 
+@pytest.mark.slow
 def test_report(folder):
     data = nextact.datasets.simulate(episodes=4)
     report = write_report(data, "report.html", title="Line 2", folds=2, sample=10)

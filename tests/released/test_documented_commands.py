@@ -133,6 +133,7 @@ def test_lists_and_help(run):
     assert "simulated" in run("demo --help")
 
 
+@pytest.mark.slow
 def test_forecasting_commands(run, steps, monkeypatch):
     assert "fit motor" in run("inspect steps.csv")
     assert json.loads(run("inspect steps.csv --json"))
@@ -162,12 +163,14 @@ def test_forecasting_commands(run, steps, monkeypatch):
     assert json.loads(ticks.splitlines()[-1])["goal"] == [{"goal": "fan", "probability": 1}]
 
 
+@pytest.mark.slow
 def test_commands_on_features(run, steps):
     run("fit steps.csv --features rgb/ --rate 2 --features imu/ --set samples=16 -o a.nextact")
     line = "predict a.nextact rgb/unit-007.npy --features imu=imu/unit-007.npy --at 30 --json"
     assert json.loads(run(line))["time"] == 30
 
 
+@pytest.mark.slow
 def test_evaluating_commands(run, steps, monkeypatch):
     write("my_models.py", ["def nothing(past):", "    return {}"])
     monkeypatch.syspath_prepend(".")
@@ -199,6 +202,7 @@ def test_a_dataset_that_cannot_be_downloaded(cli):
     assert cli("download", "gtea").status == 2
 
 
+@pytest.mark.slow
 def test_benchmarks(breakfast):
     result = nextact.bench(
         "breakfast", model="semimarkov", task="segments", inputs="inferred", data="breakfast",
@@ -263,6 +267,7 @@ def test_submissions(run, ek100):
     assert caught.value.ids["missing"] == ids[:1]
 
 
+@pytest.mark.slow
 def test_video(run, clips):
     run("extract clips/ -o features/ --encoder tiny --rate 4")
     assert read_features(next(Path("features").glob("a.*"))).duration == pytest.approx(4)
@@ -283,6 +288,7 @@ def test_video(run, clips):
     assert "video/mp4" in Path("report.html").read_text()
 
 
+@pytest.mark.network
 def test_video_with_a_downloaded_model(clips):
     first = nextact.Dataset([nextact.read("steps.csv")["a"]])
     assert attach_videos(first, "clips/")["a"].streams["video"].values.shape == (16, 768)

@@ -268,6 +268,7 @@ def test_retrieval(data, past):
     assert forecast.sequences(2, k=1)[0][0] in data.vocabulary
 
 
+@pytest.mark.network
 def test_antgpt_with_a_downloaded_model(data, past):
     forecast = nextact.fit(
         data, "antgpt", base="HuggingFaceTB/SmolLM2-135M", tune=False, shots=0, guess_goal=True,
@@ -279,6 +280,7 @@ def test_antgpt_with_a_downloaded_model(data, past):
     assert set(forecast.sequences(2, k=1)[0]) <= set(data.vocabulary)
 
 
+@pytest.mark.network
 def test_recipe_and_embeddings_with_a_downloaded_model(data, past):
     encoder = "sentence-transformers/all-MiniLM-L6-v2"
     forecast = nextact.fit(

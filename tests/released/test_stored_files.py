@@ -301,6 +301,7 @@ def test_a_model_answers_as_it_did(path, tmp_path):
     check_model(path, tmp_path)
 
 
+@pytest.mark.network
 @each("pretrained/*.nextact")
 def test_a_model_on_downloaded_weights_answers_as_it_did(path, tmp_path):
     check_model(path, tmp_path)
@@ -337,6 +338,7 @@ def test_a_video_model_finds_its_rows_in_the_cache(release, cli, cache):
     assert checksums(cache) == checksums(release / "video/cache")
 
 
+@pytest.mark.network
 @each_release
 def test_the_downloaded_encoder_gives_the_rows_that_a_video_model_knows(release, cache):
     model = nextact.load(release / "models/semimarkov-video.nextact")

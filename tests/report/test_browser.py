@@ -4,6 +4,8 @@ import pytest
 from nextact.datasets import simulate
 from nextact.report import write_report
 
+pytestmark = pytest.mark.slow
+
 expect = pytest.importorskip("playwright.sync_api").expect
 
 QUICK = {"folds": 2, "sample": 120, "episodes": 2}

@@ -32,6 +32,7 @@ class Parrot(Forecaster):
         return ScoredForecast(self.schema, past.now, next_action=self.schema.counts**9.0)
 
 
+@pytest.mark.slow
 def test_the_numbers_are_those_of_the_held_out_result(path, data_in):
     report = write_report(simulate(12), path, "markov", folds=2, sample=200, episodes=1)
     row, page = report.result.row("next-action"), data_in(path)
@@ -85,6 +86,7 @@ def test_a_skipped_step_is_flagged(path, data_in):
     assert "skipped: wire switch" in [step["remark"] for step in shown["truth"]]
 
 
+@pytest.mark.slow
 def test_one_long_recording_is_shown_in_part_and_only_where_held_out(path, data_in):
     steps = [Segment(f"step {n % 20}", 4 * n, 4 * n + 3) for n in range(300)]
     write_report(Dataset([Episode("/home/me/shift.mp4", steps)]), path, "markov", **QUICK)
@@ -175,6 +177,7 @@ def test_the_command_writes_a_page_that_names_no_folder(cli, tmp_path, path):
     assert not any(str(folder) in text for folder in (tmp_path, Path.cwd(), sys.prefix))
 
 
+@pytest.mark.slow
 def test_the_demo_writes_a_report_of_simulated_data(cli, tmp_path):
     ran = cli("demo", "-o", tmp_path)
     assert (ran.status, ran.err) == (0, "")
@@ -182,6 +185,7 @@ def test_the_demo_writes_a_report_of_simulated_data(cli, tmp_path):
     assert "Simulated data" in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_model_folds_and_sample_mean_what_they_do_to_evaluate(tmp_path):
     data, path = simulate(6), tmp_path / "report.html"
     options = {"model": ["markov", None], "folds": [2], "sample": 10}

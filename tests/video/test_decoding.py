@@ -98,6 +98,7 @@ def test_a_raw_stream_without_timestamps_is_not_guessed_at(studio, tmp_path):
         times_of(path)
 
 
+@pytest.mark.slow
 def test_frames_are_let_go_without_the_garbage_collector(studio, tmp_path):
     path = studio.video(tmp_path / "a.mp4", studio.noise(200))
     gc.collect()

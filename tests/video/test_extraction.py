@@ -95,6 +95,7 @@ def test_a_damaged_entry_is_made_again(tiny, clips, cache):
     np.testing.assert_array_equal(extractor.features(clips / "a.mp4").stream.values, before)
 
 
+@pytest.mark.slow
 def test_a_kill_loses_no_more_than_a_batch(cli, studio, tiny, tmp_path, encoded):
     video = studio.video(tmp_path / "long.mp4", studio.noise(400), fps=4)
     arguments = ["extract", video, "-o", tmp_path / "out", "--encoder", tiny]
@@ -124,6 +125,7 @@ def test_a_row_that_was_half_written_is_dropped(tmp_path, torn):
     assert journal.stream(StreamDescription()).values.tolist() == [[0, 1], [2, 3], [8, 9]]
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_videos(tiny, clips, tmp_path):
     (clips / "c.mp4").write_bytes(b"not a video")
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -213,6 +215,7 @@ def test_a_cut_encodes_only_its_past_and_a_later_one_carries_on(tiny, clips, enc
     assert episode.segments is None
 
 
+@pytest.mark.slow
 def test_a_model_takes_its_encoder_from_a_new_place_and_refuses_another(
     studio, tiny, station, clips, tmp_path
 ):

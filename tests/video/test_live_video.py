@@ -16,6 +16,8 @@ from nextact.utils.devices import find_device
 from nextact.video.decoding import read_frames
 from nextact.video.encoder import VideoEncoder
 
+pytestmark = pytest.mark.slow
+
 
 def replay(station, video, render=None, **settings):
     return list(follow_video(Session(nextact.load(station), **settings), video, render=render))

@@ -39,6 +39,7 @@ def bench(cli, kitchen):
     return lambda *arguments: cli("bench", "breakfast", "--data", kitchen, *arguments)
 
 
+@pytest.mark.slow
 def test_json_has_the_headline_and_the_score_without_the_length(bench):
     record = json.loads(bench("--model", "markov", "--json").out)
     assert (record["queries"], record["inputs"], record["measure"]) == (32, "labels", "moc")
@@ -231,6 +232,7 @@ def test_only_an_unpublished_protocol_is_sampled_unless_asked(kitchen, monkeypat
         setup.run("prior", sample="all")
 
 
+@pytest.mark.slow
 def test_no_model_is_the_benchmarks_default(kitchen):
     setup = prepare("breakfast", data=kitchen, folds=[1], length="given")
     assert setup.run(sample=1).rows[0].model == "semimarkov"

@@ -21,6 +21,7 @@ def tuned(tiny, meals):
     return nextact.fit(meals, "antgpt", base=tiny("llama"), tune=True, **learning, **QUICK)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"shots": 1}, BRIEFLY_TUNED | {"precision": "bf16"}])
 def test_it_keeps_the_contract(tiny, settings):
     assert check_forecaster("antgpt", base=tiny("llama"), **QUICK | settings)

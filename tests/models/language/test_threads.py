@@ -66,6 +66,7 @@ def at_once(call):
         return list(pool.map(run, range(THREADS)))
 
 
+@pytest.mark.slow
 def test_threads_share_a_model_from_its_first_forecast(saved, pasts, alone):
     model = nextact.load(saved)
     assert at_once(lambda: [answers(model.forecast(past)) for past in pasts]) == [alone] * THREADS
@@ -80,6 +81,7 @@ def test_threads_load_and_forecast_at_once(saved, pasts, alone):
     assert at_once(lambda: answers(nextact.load(saved).forecast(pasts[1]))) == [alone[1]] * THREADS
 
 
+@pytest.mark.slow
 def test_models_and_forecasts_pickle_whether_asked_or_not(saved, pasts, alone):
     model = nextact.load(saved)
     forecasts = model.forecast_many(pasts)

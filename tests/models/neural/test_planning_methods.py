@@ -53,6 +53,7 @@ def fitted():
     return {name: fit(name, 100) for name in PLANNERS}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PLANNERS)
 def test_one_start_and_two_goals_give_two_plans_from_any_kind_of_end(name, fitted):
     model = fitted[name]

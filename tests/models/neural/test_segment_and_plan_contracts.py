@@ -33,6 +33,7 @@ def data():
     return simulate(6, features=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORECASTERS)
 def test_forecasters_meet_the_contract_with_their_own_batches_and_samples(name):
     check_forecaster(name, **TINY)

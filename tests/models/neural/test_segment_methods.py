@@ -159,6 +159,7 @@ def test_anticipatr_matches_a_set_longest_first():
     torch.testing.assert_close(set_losses(logits, spans, labels[:, order], true[:, order]), losses)
 
 
+@pytest.mark.slow
 def test_anticipatr_freezes_its_segment_encoder_and_reads_the_horizon():
     model = fit(CHAIN, "anticipatr", 120, **QUICK_TRANSFORMER)
     assert_goes_on_down_the_chain(model)

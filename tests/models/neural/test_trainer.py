@@ -191,6 +191,7 @@ def test_the_rate_rises_then_falls_and_is_never_zero():
     assert 0 < rates[-1] < 0.001
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     killed = subprocess.run(
         [sys.executable, SCRIPT, tmp_path, "0.3"], env=os.environ | {"KILL_IN": "3"}, check=False
@@ -229,6 +230,7 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
         Line(checkpoints=tmp_path).fit(episodes())
 
 
+@pytest.mark.slow
 def test_two_processes_under_torchrun_learn_what_one_does(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -314,6 +316,7 @@ def test_without_torch_a_module_gives_the_install_command(module, extra):
     assert ran.stderr.endswith(f'Run: pip install "nextact[{extra}]"\n')
 
 
+@pytest.mark.slow
 def test_the_documented_modules_are_attributes():
     code = "import nextact; m = nextact.models; m.language.names.embed_names; n = m.neural; "
     code += "n.methods, n.blocks.mlp, n.base.Neural, n.training.Stage, n.windows.Fusion"

@@ -111,6 +111,7 @@ def test_memory_does_not_grow_with_a_mapped_stream(tmp_path):
     assert peak < values.nbytes / 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fusion", FUSIONS)
 def test_either_stream_alone_is_enough(fusion):
     model = nextact.fit(DATA, Mine, task=Task("short-term", offsets=(4.0,)), fusion=fusion, **QUICK)

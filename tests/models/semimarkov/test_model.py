@@ -29,6 +29,7 @@ def log(*episodes, **details):
     return Dataset(Episode(f"e{n}", segments, **details) for n, segments in enumerate(episodes))
 
 
+@pytest.mark.slow
 def test_recovers_the_simulators_probabilities(model):
     def probabilities(*actions):
         return model.forecast(after(*actions)).next_action().action
@@ -60,6 +61,7 @@ def test_recovers_the_simulators_durations(model):
     assert math.log(high / low) / (2 * 1.2816) == pytest.approx(0.23, abs=0.04)
 
 
+@pytest.mark.slow
 def test_start_intervals_cover_four_in_five(model):
     random, covered = np.random.default_rng(0), []
     for episode in simulate(150, seed=1).values():
@@ -75,6 +77,7 @@ def test_answers_change_as_the_running_action_ages(model):
     assert waits[0].median - waits[1].median > 15
 
 
+@pytest.mark.slow
 def test_a_long_run_tells_what_follows():
     random = np.random.default_rng(0)
     runs = [
@@ -119,6 +122,7 @@ def test_a_pause_never_seen_in_training_leaves_the_order_alone():
     assert answer.over < 0.05
 
 
+@pytest.mark.slow
 def test_milliseconds_change_no_ranking():
     data = simulate(20)
     scaled = data.with_episodes(
@@ -155,6 +159,7 @@ def test_a_last_action_still_running_is_censored_not_short():
     assert duration.median == pytest.approx(10, rel=0.06)
 
 
+@pytest.mark.slow
 def test_overlapping_actions_are_forecast_to_overlap():
     steps = [Segment("hold", 0, 20), Segment("stir", 5, 10), Segment("pour", 22, 25)]
     forecast = nextact.fit(log(*[steps] * 30)).forecast(Past(1, [Segment("hold", 0)]))
@@ -184,6 +189,7 @@ def test_plans_hold_both_ends(model):
     assert (never_seen.actions[0], never_seen.actions[-1]) == ("pack fan", "take metal base")
 
 
+@pytest.mark.slow
 def test_a_huge_horizon_never_loops():
     beeps = [Segment("beep", n, n) for n in range(50)]
     forecast = nextact.fit(log(beeps, complete=False), samples=16).forecast(Past(3, beeps))
@@ -233,6 +239,7 @@ def test_the_smallest_logs_fit(segments):
     assert sum(forecast.next_action().action.values()) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_what_is_still_to_come_in_a_long_episode():
     random = np.random.default_rng(0)
     dishes = [["peel", "boil", "wait"], ["whisk", "bake", "wait"]] * 15
@@ -256,6 +263,7 @@ def in_turn(actions):
     return [Segment(action, 10 * n, 10 * n + 10) for n, action in enumerate(actions)]
 
 
+@pytest.mark.slow
 def test_episodes_without_a_goal_count_too():
     named = log(*[in_turn(["wash", "cut", "fry"])] * 5, goal="meal")
     others = [Episode(f"o{n}", in_turn(["wash", "grind", "brew"])) for n in range(25)]
@@ -266,6 +274,7 @@ def test_episodes_without_a_goal_count_too():
     assert forecast.occurs()["brew"] == pytest.approx(25 / 30, abs=0.07)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("episodes", [[in_turn("wcfs")] * 30, [in_turn("wcfs" * 30)]])
 def test_a_history_that_lacks_a_step_still_says_what_follows(episodes):
     model = nextact.fit(log(*episodes))
@@ -274,6 +283,7 @@ def test_a_history_that_lacks_a_step_still_says_what_follows(episodes):
         assert model.forecast(past).next_action().action["s"] > 0.8
 
 
+@pytest.mark.slow
 def test_the_moment_of_an_end_is_no_sign_of_a_pause():
     paused = [Segment("wash", 0, 10), Segment("dry", 15, 20)]
     model = nextact.fit(log(*[in_turn(["wash", "cut"])] * 32, *[paused] * 8))

@@ -37,6 +37,7 @@ def accuracy(model, episodes, streams):
     return np.mean(hits)
 
 
+@pytest.mark.slow
 def test_streams_fuse_and_either_may_be_missing(model, episodes):
     both, fast, slow = (
         accuracy(model, episodes, s) for s in (["fast", "slow"], ["fast"], ["slow"])

@@ -84,6 +84,7 @@ def snapshot(value):
     return snapshot(vars(value)) if hasattr(value, "__dict__") else value
 
 
+@pytest.mark.slow
 def test_nothing_within_a_model_changes_after_fit_or_load(model, tmp_path):
     model.save(tmp_path / "model")
     for fresh in (nextact.fit(DATA, model), nextact.load(tmp_path / "model")):
@@ -147,6 +148,7 @@ def calls_of(monkeypatch, cls, method):
     return calls
 
 
+@pytest.mark.slow
 def test_a_batch_or_tracker_samples_once_for_each_history(default_model, monkeypatch):
     samplers = calls_of(monkeypatch, Sampler, "__init__")
     starts = LABELLED.segments.starts[:4]
@@ -165,6 +167,7 @@ def test_a_batch_filters_each_row_once(default_model, monkeypatch):
     assert len(rows) == len(UNLABELLED.until(15.0).streams["sensors"])
 
 
+@pytest.mark.slow
 def test_a_subclass_forecast_is_used_by_batches_and_trackers():
     class AlwaysFan(SemiMarkov):
         def forecast(self, past):
