@@ -147,3 +147,10 @@ def test_predict_shows_one_episode_the_others_of_its_recording(cli, model, tmp_p
     monkeypatch.setattr(nextact.models.SemiMarkov, "forecast", watched)
     assert cli("predict", model, tmp_path / "pair.csv", "--episode", "r#A").status == 0
     assert shown == [["B"]]
+
+
+def test_files_without_labels_are_named_as_they_were_typed(cli, tmp_path):
+    (empty := tmp_path / "empty.boris").write_text(
+        json.dumps({"project_format_version": "7.0", "observations": {}, "behaviors_conf": {}})
+    )
+    assert cli("inspect", empty).err.startswith(f"error: {empty} holds no labels.")

@@ -33,7 +33,7 @@ class Toy(ClipSource):
         Benchmark("short-term", "the next step of tea", published=True, queries=2, model="markov"),
     )
     meaningless = ("goal",), "it is always tea"
-    published = (
+    published_results = (
         PublishedRow("short-term", "Kettle", {"action_top1": 42}, "A paper", inputs="labels"),
     )
     release = Release("The toy's authors", "CC0", [])
@@ -79,10 +79,10 @@ def test_a_new_module_is_listed_loaded_and_benchmarked_beside_its_published_row(
 
     printed = python(USE_TOY, PYTHONPATH=str(tmp_path), NEXTACT_DATA=str(tmp_path))
     datasets, benchmarks, loaded, result, text = map(json.loads, printed.splitlines())
-    last = datasets["datasets"][-1]
-    assert (last["title"], last["readers"], len(last["tasks"])) == ("Toy Tea", ["toy"], 6)
+    (toy,) = (row for row in datasets["datasets"] if row["readers"] == ["toy"])
+    assert (toy["title"], len(toy["tasks"])) == ("Toy Tea", 6)
     main = [(b["dataset"], b["description"]) for b in benchmarks["benchmarks"] if b["main"]]
-    assert main[len(DATASETS) :] == [("toy", "the next step of tea")]
+    assert [row for row in main if row[0] not in DATASETS] == [("toy", "the next step of tea")]
     assert loaded == [["train", "val"], "CC0"]
     assert (result["model"], result["queries"], result["headline"]) == ("markov", 2, 100)
     assert [(row["method"], row["apart"]) for row in result["published"]] == [("Kettle", None)]

@@ -11,7 +11,7 @@ import nextact
 from nextact import Dataset, Episode, InputError
 from nextact.evaluation import Entrant, Fold, Reference, Row, run
 from nextact.evaluation.rows import FoldScores
-from nextact.metrics.bootstrap import mean_of
+from nextact.metrics.statistics import mean_of
 from nextact.tasks import NextAction
 
 HOSTILE = "=cmd|</td><script>\\input{x} 50%_&\x1b[2J"

@@ -27,13 +27,16 @@ def test_what_is_said_of_a_model_agrees_with_its_class(model):
 
 def test_the_survey_is_covered_in_known_words():
     methods, datasets = survey.methods(), survey.datasets()
-    assert (len(methods), len(datasets)) == (81, 30)
+    own_rows = {s.survey_row for s in DATASETS.values() if not isinstance(s.survey_row, str)}
+    assert (len(methods), len(datasets)) == (81, 28 + len(own_rows))
     for entry in (*methods, *datasets):
         assert set(entry.tasks) <= set(TASKS)
         assert entry.view in (*survey.VIEWS, "both")
         assert set(entry.inputs) <= set(survey.INPUTS)
-    implemented = {name for name, row in MODELS.items() if row.paper}
-    assert sorted(name for method in methods for name in method.models) == sorted(implemented)
+    implemented = {name for name, row in MODELS.items() if row.survey_row}
+    assert sorted(name for method in methods for name in method.models) == sorted(implemented), (
+        "Each survey_row in the registry must be a name and year in survey_methods.csv"
+    )
     assert sorted(name for row in datasets for name in row.readers) == sorted(DATASETS)
 
 

@@ -90,7 +90,7 @@ class Source(ABC):
         features_only: Why nothing can be forecast from its labels, if so.
         resample_groups: The bootstrap draws whole groups, as a group's episodes overlap.
         stores: Its published feature streams by name. The first is the default.
-        published: Results from the literature, besides those in its module's CSV file.
+        published_results: From the literature, besides those in its module's CSV file.
         release: What `download` gets, if that is not in its module's TOML file.
         gated: How to get the files, if `download` cannot.
     """
@@ -104,7 +104,7 @@ class Source(ABC):
     features_only: ClassVar[str | None] = None
     resample_groups: ClassVar[bool] = False
     stores: ClassVar[Mapping[str, PublishedStore]] = {}
-    published: ClassVar[Sequence[PublishedRow]] = ()
+    published_results: ClassVar[Sequence[PublishedRow]] = ()
     release: ClassVar[Release | None] = None
     gated: ClassVar[str | None] = None
 
@@ -165,7 +165,7 @@ class Source(ABC):
     @classmethod
     def published_rows(cls) -> list[PublishedRow]:
         """Every result from the literature, in the order of its table."""
-        rows = list(cls.published)
+        rows = list(cls.published_results)
         for cells in csv.DictReader(cls._data_file(".csv").splitlines()):
             if cells.pop("dataset") == cls.name:
                 filled = {column: cell for column, cell in cells.items() if cell}

@@ -10,7 +10,7 @@ import numpy as np
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.live.alerts import Alert
-from nextact.metrics.bootstrap import Ratios, RowStatistics, Statistic, Statistics, mean_of
+from nextact.metrics.statistics import Ratios, RowStatistics, Statistic, Statistics, mean_of
 from nextact.tasks import Classes, Protocol, Query, Task, targets
 from nextact.timeline import Episode
 from nextact.utils.arrays import Bools, Floats, Ints

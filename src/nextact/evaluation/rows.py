@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
@@ -15,16 +15,14 @@ import numpy as np
 from nextact.errors import InputError, unknown
 from nextact.evaluation.folds import Fold
 from nextact.evaluation.measures import measure
-from nextact.metrics.bootstrap import Pooled, RowStatistic, Statistics, concatenate, nan_mean
+from nextact.metrics import bootstrap
+from nextact.metrics.bootstrap import Interval
+from nextact.metrics.statistics import Pooled, RowStatistic, Statistics, concatenate, nan_mean
 from nextact.models import Model
 from nextact.tasks import Classes, Protocol, Query
 from nextact.utils.arrays import Floats, Ints
 
 BATCH = 128
-DRAWS = 1000
-
-# The lower and upper end.
-Interval = tuple[float, float]
 
 
 @dataclass(eq=False)
@@ -211,45 +209,16 @@ class Row:
         if name not in self.scores:
             raise unknown("score", name, self.scores)
         if name not in self._draws:
-            self._draws[name] = _bootstrap(self._averaged_over(name), name, self.seed)
+            folds = [
+                (f.statistics[name] if name in f.scores else None, f.units)
+                for f in self._averaged_over(name)
+            ]
+            self._draws[name] = bootstrap.deviations(folds, self.seed) * measure(name).scale
         return self._draws[name]
 
     def __repr__(self) -> str:
         return f"<Row of {self.model} on {self.task}: {self.measure} {self.headline:.4g}>"
 
 
-def _bootstrap(folds: Sequence[FoldScores], name: str, seed: int) -> Floats:
-    """The deviation of the mean over folds in each draw of episodes. Empty if there is only one.
-
-    The draws are centred, since each lacks some rare classes, which shifts a mean over classes.
-    They are widened as Student's t is, since a bootstrap over a few episodes is too narrow.
-    """
-    from scipy.special import stdtrit
-
-    edges = np.cumsum([0, *(fold.units.max() + 1 for fold in folds)]).tolist()
-    units = edges[-1]
-    if units < 2:
-        return np.empty(0)
-    rng = np.random.default_rng(seed)
-    draws = (np.bincount(rng.integers(units, size=units), minlength=units) for _ in range(DRAWS))
-    counts = np.fromiter(draws, dtype=np.dtype((np.int16, (units,))))
-    summed, weights = np.zeros((2, DRAWS))
-    for fold, (first, last) in zip(folds, pairwise(edges), strict=True):
-        if name in fold.scores:
-            scores = fold.statistics[name].resampled(fold.units, counts[:, first:last])
-            # A fold counts as often as it was drawn from, which matters if it has one episode.
-            drawn = counts[:, first:last].mean(axis=1) * ~np.isnan(scores)
-            summed, weights = summed + drawn * np.nan_to_num(scores), weights + drawn
-    means = summed / np.where(weights > 0, weights, np.nan)
-    widening = math.sqrt(units / (units - 1)) * stdtrit(units - 1, 0.975) / 1.96
-    deviations: Floats = (means - nan_mean(means)) * widening * measure(name).scale
-    return deviations
-
-
 def _interval(deviations: Floats, score: float, name: str) -> Interval | None:
-    known = deviations[~np.isnan(deviations)]
-    if not len(known):
-        return None
-    most = 100 if measure(name).unit == "%" else math.inf
-    low, high = np.clip(score + np.quantile(known, [0.025, 0.975]), -most, most).tolist()
-    return low, high
+    return bootstrap.interval(deviations, score, 100 if measure(name).unit == "%" else math.inf)

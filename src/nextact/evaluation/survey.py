@@ -80,7 +80,7 @@ def methods() -> list[SurveyMethod]:
 
     def models(row: dict[str, Any]) -> Names:
         return tuple(
-            name for name, m in MODELS.items() if m.paper == f"{row['name']} {row['year']}"
+            name for name, m in MODELS.items() if m.survey_row == f"{row['name']} {row['year']}"
         )
 
     return [SurveyMethod(**row, models=models(row)) for row in _rows("methods")]

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from nextact.errors import by_interface
 from nextact.evaluation.formats import NAME_COLUMNS, ScoreTable
 from nextact.evaluation.measures import Measure, measure
-from nextact.evaluation.rows import Interval, Row
+from nextact.evaluation.rows import Row
+from nextact.metrics.bootstrap import Interval
 
 # How many of the published results that cannot be compared are shown in brief.
 INCOMPARABLE_IN_BRIEF = 8

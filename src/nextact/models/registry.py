@@ -18,7 +18,8 @@ class ListedModel(NamedTuple):
         inputs: What it can forecast from: "labels", "features" or both.
         extra: The extra of nextact that it needs, if any.
         summary: What it is, in a few words.
-        paper: The method that it implements, by its name and year in the survey's table.
+        survey_row: The method that it implements, as "NAME YEAR" from a row of
+            `evaluation/survey_methods.csv`; None if the survey does not list it.
     """
 
     location: str
@@ -26,7 +27,7 @@ class ListedModel(NamedTuple):
     inputs: tuple[str, ...]
     extra: str | None
     summary: str
-    paper: str | None = None
+    survey_row: str | None = None
 
 
 DEFAULT_MODEL = "semimarkov"

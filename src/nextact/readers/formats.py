@@ -34,7 +34,8 @@ class Format(NamedTuple):
     headerless: bool = False
 
 
-# The first that gives a table is the file's format.
+# The first that gives a table is the file's format. Put a new row before those with `ANY`, which
+# may refuse its files, and the last of which takes every file.
 FORMATS = (
     Format(elan.read_document, (".eaf",)),
     Format(delimited.refuse_empty_or_xml, _JSON),

@@ -19,7 +19,8 @@ def read_episodes(source: LabelSource, settings: ReadSettings) -> EpisodeRows:
     """Run every stage. The result gives the dataset, and still knows each row's file and number."""
     logs = [table_log(table, settings) for table in read_tables(source, settings)]
     if not any(map(len, logs)):
-        raise InputError(f"{source} holds no labels. Give a file with at least one action.")
+        named = ", ".join(map(str, source)) if isinstance(source, list | tuple) else source
+        raise InputError(f"{named} holds no labels. Give a file with at least one action.")
     return EpisodeRows(merge_logs(logs, settings))
 
 

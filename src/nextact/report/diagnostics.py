@@ -7,7 +7,7 @@ import numpy as np
 
 from nextact import metrics
 from nextact.evaluation.rows import Row
-from nextact.metrics.bootstrap import Pooled, Ratios
+from nextact.metrics.statistics import Pooled, Ratios
 from nextact.report.procedure import procedures
 from nextact.report.scores import ReportScores
 from nextact.utils.arrays import Array

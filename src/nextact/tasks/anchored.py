@@ -9,7 +9,7 @@ import numpy as np
 from nextact import metrics
 from nextact.forecasts import Forecast
 from nextact.forecasts.decoding import favour_rare
-from nextact.metrics.bootstrap import Ratios, RowStatistics, Statistics, mean_of
+from nextact.metrics.statistics import Ratios, RowStatistics, Statistics, mean_of
 from nextact.tasks import targets
 from nextact.tasks.classes import ACTION, Classes, Subset, hits
 from nextact.tasks.prediction_fields import Record, read_distribution

@@ -10,7 +10,13 @@ from nextact import metrics
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import if_answerable
-from nextact.metrics.bootstrap import Pooled, RowStatistics, Statistics, mean_of, without_unanswered
+from nextact.metrics.statistics import (
+    Pooled,
+    RowStatistics,
+    Statistics,
+    mean_of,
+    without_unanswered,
+)
 from nextact.tasks import targets
 from nextact.tasks.classes import Classes, hits, mask_of
 from nextact.tasks.prediction_fields import Record, read_distribution

@@ -11,7 +11,7 @@ from nextact import metrics
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
-from nextact.metrics.bootstrap import Ranking, RowStatistics, mean_of
+from nextact.metrics.statistics import Ranking, RowStatistics, mean_of
 from nextact.tasks import targets
 from nextact.tasks.classes import ACTION, Classes, Subset, mask_of
 from nextact.tasks.prediction_fields import Record, Scores, as_vector, check_actions, read_field

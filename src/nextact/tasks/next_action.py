@@ -9,7 +9,13 @@ import numpy as np
 from nextact import metrics
 from nextact.errors import InputError
 from nextact.forecasts import Forecast, Time
-from nextact.metrics.bootstrap import Pooled, RowStatistics, Statistics, mean_of, without_unanswered
+from nextact.metrics.statistics import (
+    Pooled,
+    RowStatistics,
+    Statistics,
+    mean_of,
+    without_unanswered,
+)
 from nextact.tasks import targets
 from nextact.tasks.classes import Classes, hits, mask_of
 from nextact.tasks.prediction_fields import Record, read_distribution, read_field

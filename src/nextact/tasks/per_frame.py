@@ -8,7 +8,7 @@ import numpy as np
 
 from nextact.errors import InputError, unknown
 from nextact.forecasts import Forecast
-from nextact.metrics.bootstrap import Ranking, RowStatistics, mean_of
+from nextact.metrics.statistics import Ranking, RowStatistics, mean_of
 from nextact.tasks import targets
 from nextact.tasks.classes import Classes, hits, mask_of
 from nextact.tasks.prediction_fields import Record, Scores, as_vector, read_field

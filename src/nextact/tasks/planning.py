@@ -10,7 +10,7 @@ import numpy as np
 from nextact import limits, metrics
 from nextact.errors import InputError
 from nextact.forecasts.forecast import check_count
-from nextact.metrics.bootstrap import Pooled, RowStatistics, mean_of
+from nextact.metrics.statistics import Pooled, RowStatistics, mean_of
 from nextact.tasks import targets
 from nextact.tasks.classes import Classes
 from nextact.tasks.prediction_fields import Record, check_actions, read_field

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nextact.metrics.bootstrap import Average, RowStatistics, Statistic, Statistics
+from nextact.metrics.statistics import Average, RowStatistics, Statistic, Statistics
 from nextact.tasks.classes import Classes
 from nextact.tasks.prediction_fields import Record
 from nextact.tasks.targets import only_points

@@ -11,7 +11,7 @@ import numpy as np
 from nextact import metrics
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
-from nextact.metrics.bootstrap import Ratios, RowStatistics
+from nextact.metrics.statistics import Ratios, RowStatistics
 from nextact.tasks import targets
 from nextact.tasks.classes import Classes
 from nextact.tasks.prediction_fields import Record, check_actions, read_field

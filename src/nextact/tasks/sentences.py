@@ -10,7 +10,7 @@ from nextact import metrics
 from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count, if_answerable
-from nextact.metrics.bootstrap import Pooled, RowStatistics, mean_of
+from nextact.metrics.statistics import Pooled, RowStatistics, mean_of
 from nextact.tasks import targets
 from nextact.tasks.classes import Classes
 from nextact.tasks.prediction_fields import Record, read_field

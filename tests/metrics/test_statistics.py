@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nextact import metrics
-from nextact.metrics.bootstrap import Pooled, Ranking, concatenate, mean_of
+from nextact.metrics.statistics import Pooled, Ranking, concatenate, mean_of
 
 RNG = np.random.default_rng(0)
 EPISODES = np.sort(RNG.integers(6, size=400))
