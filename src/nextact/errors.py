@@ -65,6 +65,11 @@ def option(keyword: str, value: object = ..., *, flag: str | None = None) -> str
     return flag if value is ... or isinstance(value, bool) else f"{flag} {value}"
 
 
+def option_name(keyword: str, *, flag: str | None = None) -> str:
+    """An option's bare `keyword`, or its `flag` as for `option`, to begin a sentence with."""
+    return option(keyword, flag=flag).removesuffix("=")
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name outside a known set, with the nearest or the first few choices."""
     choices = list(known)

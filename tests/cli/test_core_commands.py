@@ -154,3 +154,28 @@ def test_files_without_labels_are_named_as_they_were_typed(cli, tmp_path):
         json.dumps({"project_format_version": "7.0", "observations": {}, "behaviors_conf": {}})
     )
     assert cli("inspect", empty).err.startswith(f"error: {empty} holds no labels.")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"predict MODEL LOG --episode unit-001 {o}" for o in ("--at -1", "--horizon -1")),
+        *(f"predict MODEL LOG --episode unit-001 {o}" for o in ("--top 0", "--ends-at 1")),
+        *(f"evaluate LOG {o}" for o in ("--sample -1", "--seed -1", "--folds 1")),
+        *(f"live MODEL - {o}" for o in ("--top 0", "--confidence 3", "--stale-after -1")),
+        *(f"live MODEL - --alert x {o}" for o in ("--lead -1", "--lead 1 --threshold 2")),
+        *(f"plan MODEL --first x --last x {o}" for o in ("--steps 1", "--steps 3 --top 0")),
+        "inspect LOG --fps 0",
+    ],
+)
+def test_a_wrong_value_is_named_by_its_flag(cli, log, model, line):
+    ran = cli(*({"MODEL": model, "LOG": log}.get(word, word) for word in line.split()))
+    assert (ran.status, line.split()[-2] in ran.err) == (2, True), ran.err
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"sample": 0.5}, {"sample": "all"}, {"folds": None}, {"seed": -1}]
+)
+def test_in_python_it_is_named_by_its_keyword(log, wrong):
+    with pytest.raises(nextact.InputError, match=f"^{next(iter(wrong))} is"):
+        nextact.evaluate(log, "markov", task="next-action", **wrong)

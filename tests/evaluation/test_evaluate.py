@@ -119,7 +119,7 @@ def test_a_plain_function_is_scored_on_what_it_answers():
         ({"seed": -1}, "below zero"),
         ({"folds": [2, 9]}, "There is no fold 9"),
         ({"folds": [0]}, "There is no fold 0"),
-        ({"sample": "all"}, "sample cannot be 'all'"),
+        ({"sample": "all"}, "sample is 'all'"),
         ({"width": 3}, "Unknown setting of semimarkov"),
         ({"smaples": 3}, "Did you mean 'samples' or 'sample'"),
         ({"fold": 2}, "Did you mean 'folds'"),

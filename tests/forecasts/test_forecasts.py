@@ -1,10 +1,12 @@
 import math
+import pickle
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import nextact
 from nextact import (
     Dataset,
     Episode,
@@ -157,3 +159,13 @@ def test_a_scored_timeline_does_not_reach_past_its_end():
 def test_logits_are_refused():
     with pytest.raises(InputError, match="softmax"):
         ScoredForecast(SCHEMA, 0, next_action=[-1.0, 2.0, 0.5]).next_action()
+
+
+def test_an_answer_pickles_with_its_parts_and_without_its_forecast():
+    data = nextact.datasets.simulate(5)
+    verbs = {"verb": {action: action.split()[0] for action in data.vocabulary}}
+    forecast = nextact.fit(nextact.Dataset(data, parts=verbs), "markov").forecast(nextact.Past(0))
+    for answer in (forecast.at(20), forecast.occurs()):
+        pickled = pickle.dumps(answer)
+        assert len(pickled) < 5000
+        assert dict(pickle.loads(pickled).by("verb")) == dict(answer.by("verb"))

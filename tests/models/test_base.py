@@ -70,3 +70,17 @@ def test_a_subclass_of_a_listed_model_keeps_its_tasks_but_not_its_name():
 
     row = nextact.models.MODELS["semimarkov"]
     assert (Own().name, Own.tasks, Own.inputs) == ("Own", row.tasks, row.inputs)
+
+
+def test_a_subclass_may_use_any_name_that_the_manual_leaves_free(tmp_path):
+    class Own(OnlyForecasts):
+        saved_format, is_listed = "npz", True
+
+        def forecast_many(self, pasts, ends_at=None):
+            assert len(pasts) == 1
+            return [self.forecast(past) for past in pasts]
+
+    data = simulate(4)
+    assert nextact.evaluate(data, Own, task="next-action", folds=2, baselines=()).headline > 0
+    nextact.fit(data, Own).save(tmp_path / "own")
+    assert nextact.load(tmp_path / "own", Own).schema.actions == data.vocabulary

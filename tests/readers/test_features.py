@@ -324,8 +324,8 @@ def test_a_reader_describes_its_stream_and_keeps_the_others_whole(store, saved):
     ("options", "python", "command"),
     [
         ({}, "as in rate=15", "as in --rate 15"),
-        ({"rate": 0}, "rate= is 0", "--rate is 0"),
-        ({"rate": 1, "lookahead": -1}, "lookahead= is -1", "--lookahead is -1"),
+        ({"rate": 0}, "rate is 0", "--rate is 0"),
+        ({"rate": 1, "lookahead": -1}, "lookahead is -1", "--lookahead is -1"),
         ({"rate": 1}, r"give attach_features\(trim=True\)", "--fps and --layout.* give --trim"),
     ],
 )

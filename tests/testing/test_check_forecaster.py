@@ -252,7 +252,9 @@ def test_a_rewritten_future_keeps_the_context_the_clock_and_the_others():
 
     data, load = simulate(8), ContextSeries([0, 20, 60], [1.0, 2.0, 3.0])
     pairs = data.with_episodes(
-        episode.replace(recording=str(n // 2), subject=str(n % 2), origin=n, context={"load": load})
+        episode.replace(
+            recording=str(n // 2), subject=str(n % 2), origin=n // 2, context={"load": load}
+        )
         for n, episode in enumerate(data.values())
     )
     # A tracker is fed only a subject's own actions and rows.

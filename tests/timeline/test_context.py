@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextact import ContextSeries, Dataset, Episode, InputError, Stream
+from nextact.evaluation.folds import held_out_folds
 from nextact.tasks import NextAction, Query
 from nextact.timeline.digest import episode_digest
 
@@ -63,9 +64,26 @@ def test_a_subset_does_not_show_those_that_it_leaves_out(hands):
     assert unlabelled["r#left"].until(8).others["right"].segments is None
 
 
-def test_a_subject_is_in_a_recording_once(hands):
-    with pytest.raises(InputError, match="'left' has two episodes in the recording 'r'"):
-        Dataset([*hands.values(), hands["r#left"].replace(id="again")])
+def test_copies_and_episodes_on_other_clocks_are_not_shown_one_another(hands):
+    copied = Dataset([*hands.values(), hands["r#left"].replace(id="again")])
+    later = Dataset([hands["r#left"].replace(origin=0.0), hands["r#right"].replace(origin=900.0)])
+    assert not any(e.until(8).others for data in (copied, later) for e in data.values())
+
+
+def test_a_pickled_past_holds_no_later_action_and_no_id(hands):
+    pickled = pickle.dumps(hands["r#left"].until(3))
+    assert b"cut" in pickled
+    assert not any(word in pickled for word in (b"stir", b"lift", b"r#"))
+
+
+def test_a_split_by_time_trains_on_no_later_context():
+    steps = [("ab"[n % 2], n, n + 1) for n in range(100)]
+    context = {"shift": ContextSeries([0, 90], ["early", "late"]), "cook": "A"}
+    folds, _ = held_out_folds(Dataset([Episode("e", steps, context=context)]), 2, seed=0)
+    assert [fold.train["e"].until(1e6).context for fold in folds] == [
+        {"shift": "early", "cook": "A"}
+    ] * 2
+    assert folds[-1].test["e"].until(95).context["shift"] == "late"
 
 
 def test_every_field_survives_a_protocol_a_change_and_a_pickle(hands):

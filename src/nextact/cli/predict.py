@@ -1,5 +1,6 @@
 """nextact predict"""
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -52,6 +53,9 @@ def run(
     if (data is None) == (history is None):
         raise InputError('Give the past as a file or as --history "wash 0-40, cut 40-", not both.')
     check_count(top, "--top", limits.SAMPLES)
+    for flag, seconds in (("--at", at), ("--horizon", horizon)):
+        if seconds is not None and not 0 <= seconds < math.inf:
+            raise InputError(f"{flag} is {seconds:g}. Give a finite time from zero on.")
     if output:
         from nextact.readers.writers import check_output
 

@@ -3,14 +3,15 @@
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Literal, TypeVar
 
 import numpy as np
 
-from nextact.errors import InputError
+from nextact.errors import InputError, option_name
 from nextact.tasks import Protocol, Query
 from nextact.tasks.targets import labels_of
-from nextact.timeline import Dataset, Episode
+from nextact.timeline import ContextSeries, Dataset, Episode
 from nextact.timeline.digest import episode_digest
 from nextact.utils.arrays import Ints
 
@@ -63,9 +64,11 @@ class Fold:
 
 def held_out_folds(data: Dataset, count: int, seed: int) -> tuple[list[Fold], str]:
     """Folds by group, else by episode, else by time; and how they were made, in words."""
-    _check_not_negative(seed)
+    _check_whole(seed=seed, folds=count)
     if count < 2:
-        raise InputError(f"Cannot cross-validate with {count} fold. Ask for 2 or more.")
+        raise InputError(
+            f"Cannot cross-validate with {count} fold. Give {option_name('folds')} 2 or more."
+        )
     if len(data) == 1:
         folds = _folds_in_time(data, count)
         return folds, f"{len(folds)} stretches of time, each forecast from what came before it"
@@ -102,8 +105,13 @@ def _folds_in_time(data: Dataset, count: int) -> list[Fold]:
 
 def _truncated(episode: Episode, time: float) -> Episode:
     past = episode.until(time)
+    series = {n: c.until(time) for n, c in episode.context.items() if isinstance(c, ContextSeries)}
     return episode.replace(
-        segments=past.segments, streams=past.streams, duration=time, complete=False
+        segments=past.segments,
+        streams=past.streams,
+        context={**episode.context, **series},
+        duration=time,
+        complete=False,
     )
 
 
@@ -119,20 +127,14 @@ def only_numbered(folds: list[AnyFold], numbers: Iterable[int]) -> list[AnyFold]
 
 def sample_size(sample: Sample, auto: int | None) -> int | None:
     """The number of cuts that `sample` means, with 0 or None for all."""
-    if sample == "auto":
-        return auto
-    if isinstance(sample, str):
-        raise InputError(
-            f"The sample cannot be {sample!r}. Give a number, 'auto', or None for all."
-        )
-    return sample
+    return auto if sample == "auto" else sample
 
 
 def choose_queries(
     protocol: Protocol, folds: Sequence[Fold], sample: int | None, seed: int
 ) -> tuple[list[list[Query]], str | None]:
     """Each fold's queries, by episode and time; and a note if they are only a seeded sample."""
-    _check_not_negative(seed, sample or 0)
+    _check_whole(seed=seed, sample=sample or 0)
     starts = [-np.inf if fold.start is None else fold.start for fold in folds]
     sources = [
         (number, episode, np.flatnonzero(protocol.cuts(episode) >= starts[number]))
@@ -159,9 +161,12 @@ def choose_queries(
     return queries, note
 
 
-def _check_not_negative(*numbers: int) -> None:
-    if min(numbers) < 0:
-        raise InputError("A seed or the size of a sample is below zero. Give one from zero on.")
+def _check_whole(**numbers: object) -> None:
+    for name, number in numbers.items():
+        if not isinstance(number, Integral) or int(number) < 0:
+            raise InputError(
+                f"{option_name(name)} is {number!r}. Give a whole number, not below zero."
+            )
 
 
 def fingerprint(folds: Sequence[Fold]) -> str:

@@ -10,6 +10,7 @@ from nextact.evaluation.folds import Fold
 from nextact.models import Model
 from nextact.models.base import ForecastRequest, Plan
 from nextact.models.leak_guard import guarded_forecasts
+from nextact.models.registry import is_listed
 from nextact.tasks import Classes, Planning, Protocol, Query
 from nextact.tasks.inputs import with_only
 from nextact.timeline import Dataset, Episode
@@ -74,7 +75,7 @@ def _plans(
 ) -> Iterator[list[Plan]]:
     """An end that the model never saw leaves it no plan, which is a miss."""
     actions, goals = model.schema.actions, model.schema.goals
-    size = PLANS_AT_ONCE if model.is_listed else 1
+    size = PLANS_AT_ONCE if is_listed(model) else 1
     for batch in (queries[start : start + size] for start in range(0, len(queries), size)):
         asked = {}
         for query in batch:

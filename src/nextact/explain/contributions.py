@@ -17,6 +17,7 @@ from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
 from nextact.models import Forecaster, Model
 from nextact.models.leak_guard import LeakGuard
+from nextact.models.registry import is_listed
 from nextact.tasks.defaults import round_number
 from nextact.timeline import Past, Schema
 from nextact.utils.text import printable, span, table_text
@@ -144,7 +145,7 @@ def explain(
         raise UnanswerableError(f"{model.name} only plans, so it has no forecast to explain.")
     check_count(depth, "depth")
     model.check(past, goal, ends_at)
-    if not model.is_listed:
+    if not is_listed(model):
         past = LeakGuard().copy(past)
     whole = forecast or model.forecast_many([past], goals=[goal], ends_at=[ends_at])[0]
     asked = question_for(whole, question, seconds)

@@ -66,5 +66,5 @@ def _shifted(past: Past, zero: float) -> Past:
     """The same past, on a clock that starts at `zero`. Everything is as long ago as it was."""
     segments = past.segments and past.segments.shifted(zero)
     streams = {name: rows.replace(times=rows.times - zero) for name, rows in past.streams.items()}
-    others = {subject: _shifted(other, zero) for subject, other in past.others.items()}
+    others = past.each_other(lambda _, other: _shifted(other, zero))
     return past.replace(now=past.now - zero, segments=segments, streams=streams, others=others)

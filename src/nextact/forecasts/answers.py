@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -71,6 +71,13 @@ class Probabilities(Mapping[str, float]):
         else:
             summed = np.bincount(groups, self.array, len(values)).astype(float)
         return Probabilities(values, np.minimum(summed, 1), idle=self.idle, over=self.over)
+
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        # `regroup` may hold the whole forecast, so its answers are pickled in its place.
+        state = {name: getattr(self, name) for name in self.__slots__}
+        if regroup := self._regroup:
+            state["_regroup"] = {part: regroup(part) for part in self.vocabulary.parts}.get
+        return None, state
 
     def __getitem__(self, name: str) -> float:
         return float(self.array[self.vocabulary.index[name]])

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from nextact.errors import InputError
+from nextact.errors import InputError, option_name
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import if_answerable
 
@@ -38,10 +38,13 @@ class Alert:
 
     def __post_init__(self) -> None:
         if not 0 < self.lead < math.inf:
-            raise InputError(f"An alert's lead is {self.lead} s. Give a time above zero.")
+            raise InputError(
+                f"An alert's {option_name('lead')} is {self.lead} s. Give a time above zero."
+            )
         if not 0 < self.threshold <= 1:
             raise InputError(
-                f"An alert's threshold is {self.threshold}. Give a chance above 0, up to 1."
+                f"An alert's {option_name('threshold')} is {self.threshold}. "
+                "Give a probability above 0, up to 1."
             )
 
     def read(self, forecast: Forecast) -> tuple[float, bool]:

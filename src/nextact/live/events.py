@@ -11,7 +11,7 @@ from typing import Annotated
 import msgspec
 
 from nextact import limits
-from nextact.errors import InputError, NextactWarning
+from nextact.errors import InputError, NextactWarning, option_name
 from nextact.live.reader_thread import ReaderThread
 from nextact.live.session import Session
 from nextact.live.tick import Tick
@@ -65,7 +65,7 @@ def follow_events(
         (5.0, 'wire switch')
     """
     if every is not None and not 1e-3 <= every < math.inf:
-        raise InputError(f"Cannot tick every {every} s. Give a time of 0.001 s or more.")
+        raise InputError(f"{option_name('every')} is {every} s. Give a time of 0.001 s or more.")
     reader = ReaderThread(enumerate(lines, 1), threading.Event(), drop=False)
     zero, begun = monotonic(), False
     with closing(reader), suppress(EOFError):

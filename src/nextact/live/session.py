@@ -7,7 +7,7 @@ from typing import cast
 
 from numpy.typing import ArrayLike
 
-from nextact.errors import InputError
+from nextact.errors import InputError, option_name
 from nextact.explain.cuts import JUST_BEFORE
 from nextact.explain.surprise import Surprise, surprise_of
 from nextact.forecasts import Forecast
@@ -76,10 +76,12 @@ class Session:
                 "Fit a model that does not, such as the default."
             )
         if not 0 <= confidence <= 1:
-            raise InputError(f"The confidence is {confidence}. Give a chance from 0 to 1.")
+            raise InputError(
+                f"{option_name('confidence')} is {confidence}. Give a probability from 0 to 1."
+            )
         if stale_after is not None and not stale_after > 0:
             raise InputError(
-                f"Input cannot go stale after {stale_after} s. Give a time above zero."
+                f"{option_name('stale_after')} is {stale_after} s. Give a time above zero."
             )
         self.tracker, self.schema = model.track(), model.schema
         for action in filter(None, [last_action, *(alert.action for alert in alerts)]):
@@ -89,7 +91,11 @@ class Session:
         # An alert remembers that it has fired, so each session has its own copies.
         self.alerts = [replace(alert) for alert in alerts]
         self.confidence, self.stale_after = confidence, stale_after
-        self.last_action, self.goal, self.top = last_action, goal, check_count(top, "top")
+        self.last_action, self.goal, self.top = (
+            last_action,
+            goal,
+            check_count(top, option_name("top")),
+        )
         self.cycle, self.cycle_start, self.now = 1, 0.0, 0.0
         self._running: dict[str, float] = {}
         self._rows: dict[str | None, ArrayLike] = {}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from nextact import limits
-from nextact.errors import InputError, UnanswerableError, by_interface, option
+from nextact.errors import InputError, UnanswerableError, by_interface, option, option_name
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
 from nextact.models.registry import MODELS, listed_name
@@ -91,11 +91,6 @@ class Model(ABC):
     def name(self) -> str:
         """The name in `nextact list models`, or else the name of the class."""
         return name_of(type(self))
-
-    @property
-    def is_listed(self) -> bool:
-        """Whether its very class is in the registry, and so passes the contract tests."""
-        return listed_name(type(self)) is not None
 
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
         """Learn from `data` for `task`. A subclass starts with `super().fit(data, task)`.
@@ -254,7 +249,7 @@ class Model(ABC):
                 "Cut an episode with episode.until(seconds)."
             )
         self.schema.check(past)
-        reads_labels, streams = self._reads()
+        reads_labels, streams = self._forecasts_from()
         if not ((reads_labels and past.segments is not None) or past.streams.keys() & streams):
             wanted = ["labels"] * reads_labels + [f"the stream {name!r}" for name in streams]
             raise InputError(
@@ -269,15 +264,21 @@ class Model(ABC):
             )
         if ends_at is not None:
             if not past.now <= ends_at < math.inf:
-                raise InputError(f"The episode cannot end at {ends_at:g} s: now is {past.now:g} s.")
+                raise InputError(
+                    f"The episode cannot end at {ends_at:g} s: now is {past.now:g} s. "
+                    f"Give a later {option_name('ends_at')}."
+                )
             limits.HORIZON.check(ends_at - past.now)
 
     def check_plan(self, steps: int, goal: str | None, k: int) -> None:
         """Refuse `steps`, a `goal` or a `k` that makes no sense. `plan` starts with this."""
         self.check_fitted()
-        check_count(k, "k", limits.SAMPLES)
-        if check_count(steps, "steps", limits.PLAN_LENGTH) < 2:
-            raise InputError("A plan includes both of its ends. Ask for 2 steps or more.")
+        check_count(k, option_name("k", flag="--top"), limits.SAMPLES)
+        if check_count(steps, option_name("steps"), limits.PLAN_LENGTH) < 2:
+            raise InputError(
+                f"A plan includes both of its ends. "
+                f"Ask for 2 steps or more, as in {option('steps', 3)}."
+            )
         if goal is not None:
             self.schema.goals.number(goal, "goal")
 
@@ -290,7 +291,7 @@ class Model(ABC):
             )
         return weights
 
-    def _reads(self) -> tuple[bool, Collection[str]]:
+    def _forecasts_from(self) -> tuple[bool, Collection[str]]:
         """Whether this fitted model forecasts from labels, and from which streams."""
         return "labels" in self.inputs, self.schema.streams if "features" in self.inputs else ()
 

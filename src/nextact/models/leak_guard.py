@@ -12,17 +12,21 @@ import numpy as np
 
 from nextact.forecasts import Forecast
 from nextact.models.base import ForecastRequest, Model
+from nextact.models.registry import is_listed
 from nextact.timeline import Past, Segments, Stream
 from nextact.utils.arrays import Array
 
 
 def guarded_forecasts(model: Model, requests: Iterable[ForecastRequest]) -> Iterator[Forecast]:
     """A forecast for each request, as it is needed. An episode's requests come in order of time."""
-    if model.is_listed:
+    if is_listed(model):
         return model.iter_forecasts(requests)
     guard = LeakGuard()
     return (
-        model.forecast_many([guard.copy(past)], goals=[goal], ends_at=[ends_at])[0]
+        # A user's `forecast_many` need not take goals unless one is known.
+        model.forecast_many(
+            [guard.copy(past)], ends_at=[ends_at], **({"goals": [goal]} if goal else {})
+        )[0]
         for past, goal, ends_at in requests
     )
 
@@ -38,12 +42,12 @@ class LeakGuard:
         self._others: dict[str, LeakGuard] = defaultdict(LeakGuard)
 
     def copy(self, past: Past) -> Past:
-        """A copy of `past`, and of the others in it. Its context holds only the latest values."""
+        """A copy of `past`. Each of its others is copied when it is read."""
         segments = past.segments
         if segments is not None:
             columns = segments.actions.copy(), segments.starts.copy(), segments.ends
             segments = Segments.from_columns(*columns)
-        others = {name: self._others[name].copy(other) for name, other in past.others.items()}
+        others = past.each_other(lambda subject, other: self._others[subject].copy(other))
         streams = {name: self._copy_rows(name, stream) for name, stream in past.streams.items()}
         return past.replace(segments=segments, streams=streams, others=others)
 

@@ -130,3 +130,8 @@ def listed_name(cls: type) -> str | None:
     """The name of a class in the registry. A subclass of a listed model has none."""
     location = f"{cls.__module__.removeprefix('nextact.models.')}:{cls.__name__}"
     return next((name for name, row in MODELS.items() if row.location == location), None)
+
+
+def is_listed(model: object) -> bool:
+    """Whether a model's very class is in the registry, and so passes the contract tests."""
+    return listed_name(type(model)) is not None

@@ -141,7 +141,8 @@ class ModelFile:
 
 def saved_formats(cls: type) -> list[SavedFormat]:
     """The `saved_format` of a model's class and of each of its bases that has one, bases first."""
-    return [own for base in cls.__mro__[::-1] if (own := vars(base).get("saved_format"))]
+    declared = (vars(base).get("saved_format") for base in cls.__mro__[::-1])
+    return [each for each in declared if isinstance(each, SavedFormat)]
 
 
 def damaged(path: PathLike) -> InputError:

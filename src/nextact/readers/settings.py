@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from nextact.errors import InputError, option, unknown
+from nextact.errors import InputError, option, option_name, unknown
 
 Unit = Literal["ms", "s", "min", "h", "days"]
 DateOrder = Literal["dmy", "mdy"]
@@ -31,7 +31,7 @@ class ReadSettings:
         # A column's number may come as an int.
         vars(self)["columns"] = {r: "" if c is None else str(c) for r, c in self.columns.items()}
         if self.fps is not None:
-            check_rate(self.fps, option("fps"))
+            check_rate(self.fps, option_name("fps"))
         for name, kind in (("unit", Unit), ("decimal", Decimal), ("date_order", DateOrder)):
             if getattr(self, name) not in (None, *get_args(kind)):
                 raise unknown(name, getattr(self, name), get_args(kind))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nextact import limits, metrics
-from nextact.errors import InputError
+from nextact.errors import InputError, option_name
 from nextact.forecasts.forecast import check_count
 from nextact.metrics.statistics import Pooled, RowStatistics, mean_of
 from nextact.tasks import targets
@@ -52,7 +52,7 @@ class Planning(Protocol):
     form = "plan"
 
     def __post_init__(self) -> None:
-        if check_count(self.steps, "steps", limits.PLAN_LENGTH) < 2:
+        if check_count(self.steps, option_name("steps"), limits.PLAN_LENGTH) < 2:
             raise InputError("A plan includes both of its ends. Ask for 2 steps or more.")
 
     def task(self) -> Task:

@@ -217,10 +217,11 @@ class Protocol(ABC):
         if query.now < 0:
             streams = {name: stream[:0] for name, stream in past.streams.items()}
             past = past.replace(streams=streams, context=None, others=None)
-        elif query.seen is not None and past.others:
-            others = {
-                name: other.replace(segments=other.segments and other.segments.until(query.seen))
-                for name, other in past.others.items()
-            }
+        elif (seen := query.seen) is not None:
+            others = past.each_other(
+                lambda _, other: other.replace(
+                    segments=other.segments and other.segments.until(seen)
+                )
+            )
             past = past.replace(others=others)
         return past.replace(segments=segments)

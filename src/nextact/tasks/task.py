@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nextact.errors import InputError, unknown
+from nextact.errors import InputError, option_name, unknown
 from nextact.forecasts.forecast import check_count, check_seconds
 from nextact.utils.storable import storable
 
@@ -62,7 +62,7 @@ class Task:
         if self.horizon is not None and not check_seconds(self.horizon):
             raise InputError("A horizon of 0 s holds nothing to learn. Give a longer one.")
         if self.steps is not None:
-            check_count(self.steps, "steps")
+            check_count(self.steps, option_name("steps"))
         shares = [*self.observed, *([] if self.predicted is None else [self.predicted])]
         if not all(0 <= share <= 1 for share in shares):
             raise InputError(f"Shares of an episode are from 0 to 1, unlike some of {shares}.")

@@ -39,6 +39,11 @@ class ContextSeries:
         known = int(self.times.searchsorted(now, side="right"))
         return self.values[known - 1] if known else None
 
+    def until(self, now: float) -> "ContextSeries":
+        """The values known by `now`."""
+        known = int(self.times.searchsorted(now, side="right"))
+        return ContextSeries(self.times[:known], self.values[:known])
+
     def __repr__(self) -> str:
         return f"<ContextSeries of {len(self.values):,} values>"
 

@@ -25,8 +25,8 @@ class Dataset(Mapping[str, Episode]):
     """A read-only mapping of episode id to `Episode`.
 
     Args:
-        episodes: The episodes, each with an id of its own. Those of one `recording` are shown one
-            another, in `past.others`.
+        episodes: The episodes, each with an id of its own. Those with one `recording` and `origin`
+            are shown one another in `past.others`, unless a `subject` is among them twice.
         actions: A published list of classes, in its order. Without it the actions are those that
             occur, sorted.
         parts: Each action's verb, noun or parent: `{"verb": {"cut onion": "cut"}}`.
@@ -109,21 +109,17 @@ class Dataset(Mapping[str, Episode]):
 
     def _join_recordings(self) -> None:
         """Let each subject see those of its recording that are in this dataset, and no others."""
-        recordings: dict[str, dict[str, Episode]] = {}
-        members = []
+        recordings: dict[object, list[Episode]] = {}
         for episode in self._episodes.values():
             if episode.participants:
                 self._episodes[episode.id] = episode = _among(episode, {})
             if episode.recording is not None and episode.subject is not None:
-                subjects = recordings.setdefault(episode.recording, {})
-                if subjects.setdefault(episode.subject, episode) is not episode:
-                    raise InputError(
-                        f"{episode.subject!r} has two episodes in the recording "
-                        f"{episode.recording!r}. Join them, or give each its own recording."
-                    )
-                members.append((episode, subjects))
-        for episode, subjects in members:
-            if len(subjects) > 1:
+                # Episodes with different origins are on different clocks, whatever their names.
+                recordings.setdefault((episode.recording, episode.origin), []).append(episode)
+        for members in recordings.values():
+            subjects = {str(episode.subject): episode for episode in members}
+            # Copies or windows repeat a subject, and then nothing says which belong together.
+            for episode in members if len(members) == len(subjects) > 1 else ():
                 self._episodes[episode.id] = _among(episode, subjects)
 
     def __getitem__(self, episode_id: str) -> Episode:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 from nextact.errors import InputError
 from nextact.timeline.context import Context, ContextValue, context_at
-from nextact.timeline.segments import Segment, Segments
+from nextact.timeline.segments import Segments
 from nextact.timeline.stream import Stream
 from nextact.utils.arrays import Array
 
+SegmentLike = tuple[str, float, float | None]
 _UNIX_ZERO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -35,7 +36,7 @@ class Past:
         others: The other subjects of the recording, each as a `Past`.
 
     Examples:
-        >>> past = Past(50.0, [Segment("wash", 0, 40), Segment("cut", 40, 90)])
+        >>> past = Past(50.0, [("wash", 0, 40), ("cut", 40, 90)])
         >>> past.segments[-1]
         Segment(action='cut', start=40.0, end=None)
     """
@@ -51,7 +52,7 @@ class Past:
     def __init__(
         self,
         now: float,
-        segments: Iterable[Segment] | None = (),
+        segments: Iterable[SegmentLike] | None = (),
         streams: Mapping[str, Stream] | None = None,
         label_accuracy: float = 1.0,
         *,
@@ -70,7 +71,7 @@ class Past:
             label_accuracy=label_accuracy,
             context=context_at(context, now) if context else {},
             clock=clock,
-            others=_OtherPasts(others, now) if others else {},
+            others=OtherPasts(others, now) if others else {},
         )
 
     @property
@@ -81,6 +82,10 @@ class Past:
     def replace(self, **changes: Any) -> Past:
         """A copy with these `changes` to its fields, and all the others kept."""
         return replace(self, **changes)
+
+    def each_other(self, change: Callable[[str, Past], Past]) -> Mapping[str, Past]:
+        """`others` after `change`, which is given a subject and their past when that is read."""
+        return OtherPasts(self.others, self.now, change=change)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +145,7 @@ class Episode:
     def __init__(
         self,
         id: str,
-        segments: Iterable[Segment] | None,
+        segments: Iterable[SegmentLike] | None,
         duration: float | None = None,
         goal: str | None = None,
         group: str | None = None,
@@ -191,7 +196,7 @@ class Episode:
             label_accuracy=self.label_accuracy,
             context=self.context,
             clock=self.clock_at(now),
-            others=_OtherPasts(self.participants, now, self.subject) if self.participants else None,
+            others=OtherPasts(self.participants, now, self.subject) if self.participants else None,
         )
 
     def clock_at(self, seconds: float) -> datetime | None:
@@ -224,21 +229,38 @@ class Episode:
         return replace(self, **changes)
 
 
-class _OtherPasts(Mapping[str, Past]):
-    """Everyone but `subject`, each cut at `now` only when asked for: a recording may hold many."""
+class OtherPasts(Mapping[str, Past]):
+    """The other subjects' pasts, each made only when it is asked for: a recording may hold many.
+
+    Args:
+        everyone: Episodes or pasts, by subject.
+        now: Where they are cut.
+        subject: Who is left out.
+        change: Applied to each subject and their past, after the cut.
+    """
 
     def __init__(
-        self, everyone: Mapping[str, Episode | Past], now: float, subject: str | None = None
+        self,
+        everyone: Mapping[str, Episode | Past],
+        now: float,
+        subject: str | None = None,
+        change: Callable[[str, Past], Past] | None = None,
     ) -> None:
-        self._everyone, self._now, self._subject = everyone, now, subject
+        self._everyone, self._now, self._subject, self._change = everyone, now, subject, change
 
     def __getitem__(self, subject: str) -> Past:
         if subject == self._subject:
             raise KeyError(subject)
         other = self._everyone[subject]
         if isinstance(other, Episode):
-            return other.until(self._now)
-        return other.replace(now=self._now) if other.now > self._now else other
+            other = other.until(self._now)
+        elif other.now > self._now:
+            other = other.replace(now=self._now)
+        return self._change(subject, other) if self._change else other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Only the pasts travel, and not the whole episodes behind them.
+        return dict, (dict(self),)
 
     def __iter__(self) -> Iterator[str]:
         return (subject for subject in self._everyone if subject != self._subject)
@@ -250,5 +272,5 @@ class _OtherPasts(Mapping[str, Past]):
         return f"<The pasts of {len(self):,} others>"
 
 
-def _as_segments(segments: Iterable[Segment]) -> Segments:
+def _as_segments(segments: Iterable[SegmentLike]) -> Segments:
     return segments if isinstance(segments, Segments) else Segments(segments)

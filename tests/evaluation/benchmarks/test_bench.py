@@ -228,7 +228,7 @@ def test_only_an_unpublished_protocol_is_sampled_unless_asked(kitchen, monkeypat
         assert setup.run("prior", **options).rows[0].queries == count
         assert setup.write_queries(tmp_path / "queries.jsonl", **options) == count
     assert nextact.bench("breakfast", "prior", data=kitchen).rows[0].queries == 32
-    with pytest.raises(InputError, match="cannot be 'all'"):
+    with pytest.raises(InputError, match="sample is 'all'"):
         setup.run("prior", sample="all")
 
 
@@ -246,7 +246,7 @@ def test_no_model_is_the_benchmarks_default(kitchen):
     ("options", "message"),
     [
         ({"fold": [1]}, "Did you mean 'folds'"),
-        ({"give_goal": True}, "give_goal= is for planning"),
+        ({"give_goal": True}, "give_goal is for planning"),
         ({"features": "absent", "streams": ["i3d", "i3d"]}, "give their folder with features="),
     ],
 )

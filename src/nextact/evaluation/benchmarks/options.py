@@ -7,7 +7,7 @@ from typing import get_args
 from nextact import limits
 from nextact.datasets import DATASETS, Source, Split
 from nextact.datasets.benchmark import Benchmark, BenchmarkOptions, Length
-from nextact.errors import InputError, option, unknown
+from nextact.errors import InputError, option, option_name, unknown
 from nextact.evaluation.folds import only_numbered
 from nextact.forecasts.forecast import check_count
 from nextact.tasks.inputs import INPUTS
@@ -68,7 +68,7 @@ def _check_for_task(options: BenchmarkOptions, task: str) -> None:
     if options.length not in get_args(Length):
         raise unknown("choice of length", options.length, get_args(Length))
     if options.futures:
-        check_count(options.futures, "futures", limits.SAMPLES)
+        check_count(options.futures, option_name("futures"), limits.SAMPLES)
     for name, given, tasks in (
         ("steps", options.steps is not None, ("planning", "long-term")),
         ("futures", options.futures, ("segments", "planning")),
@@ -76,4 +76,6 @@ def _check_for_task(options: BenchmarkOptions, task: str) -> None:
         ("give_goal", options.give_goal, ("planning",)),
     ):
         if given and task not in tasks:
-            raise InputError(f"{option(name)} is for {' and '.join(tasks)}. Leave it out here.")
+            raise InputError(
+                f"{option_name(name)} is for {' and '.join(tasks)}. Leave it out here."
+            )

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from nextact import limits
-from nextact.errors import InputError
+from nextact.errors import InputError, option_name
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
 from nextact.models.base import Forecaster, ForecastRequest, Plan, PlanEnd, Planner
@@ -55,7 +55,7 @@ class SemiMarkovBase(Forecaster, Planner):
         if samples is not None:
             check_count(samples, "samples", limits.SAMPLES)
         if not isinstance(seed, int | np.integer) or seed < 0:
-            raise InputError(f"The seed is {seed!r}. Give a whole number from 0 on.")
+            raise InputError(f"{option_name('seed')} is {seed!r}. Give a whole number from 0 on.")
         self.seed: int = int(seed)
         self.samples: int | None = samples
 

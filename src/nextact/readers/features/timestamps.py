@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from nextact.errors import InputError, option, unknown
+from nextact.errors import InputError, option, option_name, unknown
 from nextact.readers.features.arrays import RawFeatures
 from nextact.readers.settings import check_rate
 from nextact.timeline import Stream, StreamSpec
@@ -40,12 +40,12 @@ class StreamBuilder:
 
     def __post_init__(self) -> None:
         if self.rate is not None:
-            check_rate(self.rate, option("rate"))
+            check_rate(self.rate, option_name("rate"))
         if self.layout not in (None, *LAYOUTS):
             raise unknown("layout", self.layout, LAYOUTS)
         if self.lookahead is not None and not 0 <= self.lookahead < 10**9:
             raise InputError(
-                f"{option('lookahead')} is {self.lookahead}. Give a number of rows from 0 on."
+                f"{option_name('lookahead')} is {self.lookahead}. Give a number of rows from 0 on."
             )
         if self.spec:
             self.rate = self.rate or self.spec.rate

@@ -190,7 +190,7 @@ class WindowForecaster(NeuralForecaster):
         first = Stage(name, partial(self.losses, pretraining=True), share, stops_early=False)
         return [first] * bool(share) + [Stage("anticipation", self.losses)]
 
-    def _reads(self) -> tuple[bool, Collection[str]]:
+    def _forecasts_from(self) -> tuple[bool, Collection[str]]:
         return len(self.modalities) > len(self.scales), self.scales
 
     def forecast_batch(
