@@ -12,7 +12,7 @@ import nextact
 from nextact import InputError, NextactWarning
 from nextact.live import Alert, Session, follow_video, sources
 from nextact.live.render import describe
-from nextact.utils.devices import find_device
+from nextact.utils.torch_runtime import find_device
 from nextact.video.decoding import read_frames
 from nextact.video.encoder import VideoEncoder
 

@@ -13,7 +13,7 @@ from nextact.models.adapter import Adapted, accepted
 from nextact.models.factory import ModelLike
 from nextact.tasks import Task
 from nextact.testing.checks import Answers, CheckResults, Checks, ModelUnderTest, chosen, require
-from nextact.testing.questions import FORMS, HORIZON, QUESTIONS, ask
+from nextact.testing.valid_answers import FORMS, HORIZON, QUESTIONS, ask
 from nextact.timeline import Dataset, Episode, Past, Segment, Vocabulary
 
 

@@ -145,7 +145,7 @@ def _loading(folder: Path) -> Iterator[None]:
     import torch
     import transformers
 
-    from nextact.utils.torch_state import FLAGS_LOCK, seeded
+    from nextact.utils.torch_runtime import FLAGS_LOCK, seeded
 
     logging: Any = transformers.logging
     with _opening(folder), seeded(torch.device("cpu"), 0), FLAGS_LOCK:

@@ -18,8 +18,8 @@ with needs_extra("video", "Encoding video"):
     import transformers
     from torch.nn.functional import interpolate
 
-    from nextact.utils.devices import find_device, is_quick_in_bfloat16
     from nextact.utils.pretrained import load_network
+    from nextact.utils.torch_runtime import find_device, is_quick_in_bfloat16
 
 # For clip models that take any number of frames. Cost grows faster than the number does.
 CLIP_LENGTH = 16

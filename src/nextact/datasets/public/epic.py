@@ -6,9 +6,16 @@ from typing import ClassVar
 
 from nextact.datasets.base import PublishedStore
 from nextact.datasets.benchmark import NO_GOALS, Benchmark, BenchmarkOptions
-from nextact.datasets.clips import VERB_AND_NOUN, Clip, VerbNounSource, Video, by_video
+from nextact.datasets.clips import (
+    QUARTER_SECONDS,
+    VERB_AND_NOUN,
+    Clip,
+    ListedActions,
+    VerbNounSource,
+    Video,
+    by_video,
+)
 from nextact.datasets.parsing import in_order, parse_lines, parse_table
-from nextact.datasets.protocols import QUARTER_SECONDS, ListedActions
 from nextact.datasets.public.ego4d import NEXT_ACTIONS, next_actions
 from nextact.datasets.public.egotopo import EGO_TOPO, FUTURE_VERBS, EgoTopoSource
 from nextact.tasks import Protocol, Subset

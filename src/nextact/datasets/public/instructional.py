@@ -11,9 +11,8 @@ from typing import Any, ClassVar, NamedTuple
 
 from nextact.datasets.base import PublishedStore, Split
 from nextact.datasets.benchmark import Benchmark, BenchmarkOptions
-from nextact.datasets.clips import Clip, ClipSource, Video, by_video, clip_of
+from nextact.datasets.clips import Clip, ClipSource, ListedPlans, Video, by_video, clip_of
 from nextact.datasets.parsing import distinct, in_order, parse_json, parse_lines, parse_table
-from nextact.datasets.protocols import ListedPlans
 from nextact.errors import InputError, option
 from nextact.tasks import Protocol
 

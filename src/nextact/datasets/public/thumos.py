@@ -7,9 +7,8 @@ from typing import Any, ClassVar
 
 from nextact.datasets.base import PublishedStore, Split
 from nextact.datasets.benchmark import NO_PROCEDURE, Benchmark, BenchmarkOptions
-from nextact.datasets.clips import Clip, ClipSource, Video, by_video, clip_of
+from nextact.datasets.clips import QUARTER_SECONDS, Clip, ClipSource, Video, by_video, clip_of
 from nextact.datasets.parsing import parse_json, parse_lines
-from nextact.datasets.protocols import QUARTER_SECONDS
 from nextact.tasks import PerFrame, Protocol
 
 POSITION = 60

@@ -26,8 +26,8 @@ from nextact.models.neural.training import Batch, Losses
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Past, Schema
 from nextact.utils.arrays import Floats
-from nextact.utils.devices import find_device, is_quick_in_bfloat16
 from nextact.utils.pretrained import lasting_name
+from nextact.utils.torch_runtime import find_device, is_quick_in_bfloat16
 
 # The future is forecast under this many of the likeliest goals.
 GOALS_FOLLOWED = 3

@@ -16,7 +16,7 @@ from nextact.errors import InputError
 from nextact.models.language.constrained_decoding import Branch, Scorer, Tokens
 from nextact.utils import pretrained
 from nextact.utils.arrays import Floats
-from nextact.utils.torch_state import exact_inference
+from nextact.utils.torch_runtime import exact_inference
 
 # These bound the memory that one forward pass takes, with a key/value cache and without.
 BRANCHES_A_PASS = 256

@@ -19,7 +19,7 @@ with needs_extra("language", "Embedding names"):
     import transformers
 
     from nextact.utils import pretrained
-    from nextact.utils.torch_state import exact_inference
+    from nextact.utils.torch_runtime import exact_inference
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 BATCH = 64

@@ -22,8 +22,7 @@ from nextact.tasks import Task
 from nextact.timeline import Dataset, Past
 from nextact.timeline.digest import episode_digest
 from nextact.utils.arrays import Array
-from nextact.utils.devices import find_device
-from nextact.utils.torch_state import exact_inference, seeded
+from nextact.utils.torch_runtime import exact_inference, find_device, seeded
 from nextact.version import __version__
 
 # These describe one machine, so they are not saved and do not tell one run from another.

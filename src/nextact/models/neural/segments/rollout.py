@@ -19,7 +19,7 @@ from nextact.models.neural.segments.forecaster import CutTime, SegmentForecaster
 from nextact.models.neural.training import Batch
 from nextact.timeline import Schema
 from nextact.utils.arrays import Floats, Ints
-from nextact.utils.torch_state import exact_inference
+from nextact.utils.torch_runtime import exact_inference
 
 # For each of S futures, a piece's label and its length in units: first what is left of the
 # current piece, then each that follows.

@@ -19,10 +19,9 @@ from nextact.models.neural.settings import TrainingSettings
 from nextact.models.neural.training.interface import Batch, Examples, Losses, Stage, to_tensors
 from nextact.models.neural.training.optimiser import StageOptimiser
 from nextact.utils.arrays import Ints
-from nextact.utils.devices import find_device, is_quick_in_bfloat16
 from nextact.utils.files import check_writable, replacing
 from nextact.utils.progress import progress
-from nextact.utils.torch_state import seeded
+from nextact.utils.torch_runtime import find_device, is_quick_in_bfloat16, seeded
 
 # Below this many weights, converting them at each step costs more than bfloat16 saves.
 FEWEST_WEIGHTS_TO_MIX = {"cpu": 1_500_000, "cuda": 16_000_000}
