@@ -35,7 +35,7 @@ def test_the_default_agrees_with_transformers_own_processor_and_float32_model(re
     clips = ("iphone4s_rot90_h264_aac.mov", "webcam_vfr_audio_first.mov")  # The second is dark.
     pictures = [next(read_frames(real_data / "camera-clips" / c)).picture().copy() for c in clips]
     folder = weights_folder(encoder_spec())
-    processor = transformers.AutoImageProcessor.from_pretrained(
+    processor = transformers.BitImageProcessorPil.from_pretrained(
         folder, do_center_crop=False, size={"height": 224, "width": 224}
     )
     with torch.inference_mode():
