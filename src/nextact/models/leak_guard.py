@@ -2,7 +2,8 @@
 
 A `Past` is a cheap view of its episode, so code that reaches behind the view, or reads a later cut
 in its batch, would find the future. The listed models are tested not to. Any other gets one request
-at a time, and a copy of each past.
+at a time, and a copy of each past. This guards against accidents: the other subjects are copied
+only when they are read, so their episodes stay behind the private attributes of `past.others`.
 """
 
 from collections import defaultdict

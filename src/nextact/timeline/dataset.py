@@ -119,8 +119,8 @@ class Dataset(Mapping[str, Episode]):
         for members in recordings.values():
             subjects = {str(episode.subject): episode for episode in members}
             # Copies or windows repeat a subject, and then nothing says which belong together.
-            for episode in members if len(members) == len(subjects) > 1 else ():
-                self._episodes[episode.id] = _among(episode, subjects)
+            if len(members) == len(subjects) > 1:
+                self._episodes |= {episode.id: _among(episode, subjects) for episode in members}
 
     def __getitem__(self, episode_id: str) -> Episode:
         if episode_id not in self._episodes:

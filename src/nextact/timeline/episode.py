@@ -10,11 +10,10 @@ from typing import Any
 
 from nextact.errors import InputError
 from nextact.timeline.context import Context, ContextValue, context_at
-from nextact.timeline.segments import Segments
+from nextact.timeline.segments import SegmentLike, Segments
 from nextact.timeline.stream import Stream
 from nextact.utils.arrays import Array
 
-SegmentLike = tuple[str, float, float | None]
 _UNIX_ZERO = datetime(1970, 1, 1, tzinfo=UTC)
 
 

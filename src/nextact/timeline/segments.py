@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from nextact.errors import InputError
 from nextact.utils.arrays import Array, Floats, Ints, read_only
 
+SegmentLike = tuple[str, float, float | None]
 _LATEST = sys.float_info.max
 
 
@@ -42,7 +43,7 @@ class Segments(Sequence[Segment]):
     actions: Array
     starts: Floats
 
-    def __init__(self, segments: Iterable[tuple[str, float, float | None]] = ()) -> None:
+    def __init__(self, segments: Iterable[SegmentLike] = ()) -> None:
         columns = tuple(zip(*segments, strict=True)) or ((), (), ())
         if len(columns) != 3:
             raise InputError("A segment has three parts. Give Segment(action, start, end).")
