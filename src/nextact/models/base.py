@@ -19,6 +19,7 @@ from nextact.models.registry import MODELS, listed_name
 from nextact.models.serialization import ModelFile, saved_formats
 from nextact.models.tracker import Tracker
 from nextact.tasks import TASKS, Task
+from nextact.tasks.task import check_plan_length
 from nextact.timeline import Dataset, Observation, Past, Schema
 from nextact.utils.arrays import Floats
 from nextact.utils.files import PathLike
@@ -274,11 +275,7 @@ class Model(ABC):
         """Refuse `steps`, a `goal` or a `k` that makes no sense. `plan` starts with this."""
         self.check_fitted()
         check_count(k, option_name("k", flag="--top"), limits.SAMPLES)
-        if check_count(steps, option_name("steps"), limits.PLAN_LENGTH) < 2:
-            raise InputError(
-                f"A plan includes both of its ends. "
-                f"Ask for 2 steps or more, as in {option('steps', 3)}."
-            )
+        check_plan_length(steps)
         if goal is not None:
             self.schema.goals.number(goal, "goal")
 

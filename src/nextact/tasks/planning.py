@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from nextact import limits, metrics
-from nextact.errors import InputError, option_name
-from nextact.forecasts.forecast import check_count
+from nextact import metrics
+from nextact.errors import InputError
 from nextact.metrics.statistics import Pooled, RowStatistics, mean_of
 from nextact.tasks import targets
 from nextact.tasks.classes import Classes
 from nextact.tasks.prediction_fields import Record, check_actions, read_field
 from nextact.tasks.protocol import Protocol, Query
-from nextact.tasks.task import Task
+from nextact.tasks.task import Task, check_plan_length
 from nextact.timeline import Episode, Observation, Segment, Segments
 from nextact.utils.arrays import Floats, Ints
 
@@ -52,8 +51,7 @@ class Planning(Protocol):
     form = "plan"
 
     def __post_init__(self) -> None:
-        if check_count(self.steps, option_name("steps"), limits.PLAN_LENGTH) < 2:
-            raise InputError("A plan includes both of its ends. Ask for 2 steps or more.")
+        check_plan_length(self.steps)
 
     def task(self) -> Task:
         return Task("planning", steps=self.steps)

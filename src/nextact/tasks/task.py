@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from nextact.errors import InputError, option_name, unknown
+from nextact import limits
+from nextact.errors import InputError, option, option_name, unknown
 from nextact.forecasts.forecast import check_count, check_seconds
 from nextact.utils.storable import storable
 
@@ -66,3 +67,12 @@ class Task:
         shares = [*self.observed, *([] if self.predicted is None else [self.predicted])]
         if not all(0 <= share <= 1 for share in shares):
             raise InputError(f"Shares of an episode are from 0 to 1, unlike some of {shares}.")
+
+
+def check_plan_length(steps: int) -> None:
+    """Refuse a number of `steps` that cannot be a plan."""
+    if check_count(steps, option_name("steps"), limits.PLAN_LENGTH) < 2:
+        example = option("steps", 3)
+        raise InputError(
+            f"A plan includes both of its ends. Ask for 2 steps or more, as in {example}."
+        )
