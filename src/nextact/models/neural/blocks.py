@@ -189,13 +189,8 @@ class Encoder(_Transformer):
 class Decoder(_Transformer):
     """A transformer decoder, whose queries attend to one another and to a memory.
 
-    Args:
-        width: W, the width of a token.
-        layers: The number of layers.
-        heads: The number of attention heads, which must divide the width.
-        dropout: The dropout probability on each residual branch.
-        causal: A query sees only itself and earlier ones.
-        post_norm: Normalise after each residual sum, and not before each branch.
+    `width`, `layers`, `heads`, `dropout` and `post_norm` are as for `Encoder`. With `causal`, a
+    query sees only itself and earlier ones.
     """
 
     cross_attends = True
