@@ -19,7 +19,7 @@ PROCESSOR_FILES = ("video_preprocessor_config.json", "preprocessor_config.json")
 
 def encoder_spec(encoder: PathLike | None = None, rate: float | None = None) -> EncoderSpec:
     """The spec for new features, from a Hugging Face name or a folder. It may download that."""
-    rate = check_rate(DEFAULT_RATE if rate is None else rate)
+    rate = check_sampling_rate(DEFAULT_RATE if rate is None else rate)
     name, _, weights = _locate(DEFAULT_ENCODER if encoder is None else encoder)
     return EncoderSpec(name, weights, PREPROCESSING, rate)
 
@@ -35,7 +35,7 @@ def weights_folder(spec: EncoderSpec, moved_to: PathLike | None = None) -> Path:
     return folder
 
 
-def check_rate(rate: float) -> float:
+def check_sampling_rate(rate: float) -> float:
     """`rate`, if so many rows a second can be taken from video."""
     if not 0 < rate <= HIGHEST_RATE:
         remedy = f"Give a {option('rate')} above 0, up to {HIGHEST_RATE:g}."

@@ -19,7 +19,7 @@ from nextact.utils.files import PathLike, cache_folder
 from nextact.utils.progress import progress
 from nextact.video.cache import Journal, cache_key, digest
 from nextact.video.discovery import frame_files, frame_rate, video_id
-from nextact.video.encoder_spec import PREPROCESSING, check_rate, weights_folder
+from nextact.video.encoder_spec import PREPROCESSING, check_sampling_rate, weights_folder
 from nextact.video.sampling import samples
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Extractor:
     ) -> None:
         if spec.preprocessing != PREPROCESSING:
             raise InputError(f"Features of {spec} need a newer nextact. Upgrade it.")
-        check_rate(spec.rate)
+        check_sampling_rate(spec.rate)
         self.spec, self._weights, self._device = spec, weights, device
         self.description = StreamDescription("video", encoder=spec)
         self.cache = cache_folder() / "features" / cache_key(spec)
