@@ -73,7 +73,9 @@ def run(
         past = recording.until(recording.duration if at is None else at)
         (forecast,) = forecaster.forecast_many([past], goals=[goal], ends_at=[ends_at])
         summary = forecast.full_summary(top, horizon)
-        reasons = forecaster.explain(past, goal=goal, ends_at=ends_at) if explain else None
+        reasons = None
+        if explain:
+            reasons = forecaster.explain(past, goal=goal, ends_at=ends_at, forecast=forecast)
         if output and summary["segments"] is None:
             raise UnanswerableError(f"{forecaster.name} forecasts no segments to write. Drop -o.")
         futures[recording.id] = [Segment(**segment) for segment in summary["segments"] or ()]
