@@ -91,11 +91,8 @@ class Session:
         # An alert remembers that it has fired, so each session has its own copies.
         self.alerts = [replace(alert) for alert in alerts]
         self.confidence, self.stale_after = confidence, stale_after
-        self.last_action, self.goal, self.top = (
-            last_action,
-            goal,
-            check_count(top, option_name("top")),
-        )
+        self.last_action, self.goal = last_action, goal
+        self.top = check_count(top, option_name("top"))
         self.cycle, self.cycle_start, self.now = 1, 0.0, 0.0
         self._running: dict[str, float] = {}
         self._rows: dict[str | None, ArrayLike] = {}
