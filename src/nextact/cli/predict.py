@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterable
 from pathlib import Path
 
-from nextact import limits, models
+from nextact import limits, models, readers, video
 from nextact.cli.options import InputOptions, ReadOptions, is_video_or_features
 from nextact.cli.output import OutputPath, print_json
 from nextact.errors import InputError, UnanswerableError
 from nextact.forecasts.display import forecast_text
 from nextact.forecasts.forecast import check_count
-from nextact.readers import parse_history
 from nextact.tasks.inputs import with_only
 from nextact.timeline import Episode, Schema, Segment
 from nextact.utils.files import check_writable
@@ -64,7 +63,7 @@ def run(
     if not isinstance(forecaster, models.Forecaster):
         raise UnanswerableError(f"{forecaster.name} only plans. Use nextact plan.")
     if data is None:
-        episodes: Iterable[Episode] = [Episode("history", parse_history(history or ""))]
+        episodes: Iterable[Episode] = [Episode("history", readers.parse_history(history or ""))]
     else:
         episodes = _episodes(data, episode, at, forecaster.schema, reading, inputs)
 
@@ -83,9 +82,8 @@ def run(
     # The file comes first, since a closed pipe ends the command.
     if output:
         from nextact.readers.writers import write_segments
-        from nextact.video import is_video
 
-        write_segments(output, futures, media=data if data and is_video(data) else None)
+        write_segments(output, futures, media=data if data and video.is_video(data) else None)
     for position, (name, summary, reasons) in enumerate(printed):
         if json:
             record = {"episode": name, **summary}
