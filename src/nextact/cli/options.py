@@ -39,6 +39,7 @@ class ReadOptions:
         subject: Read only this person. Repeat it for several.
         sheet: Read only this sheet of a workbook.
         encoding: For text that is neither Unicode nor Western European, as in cp1250.
+        day_starts: Cut a dated log into days that start at this hour, as in 4 or 04:30.
     """
 
     columns: tuple[str, ...] = ()
@@ -51,6 +52,7 @@ class ReadOptions:
     subject: tuple[str, ...] = ()
     sheet: str | None = None
     encoding: str | None = None
+    day_starts: str | None = None
 
     def settings(self) -> ReadSettings:
         """These options as the readers take them."""

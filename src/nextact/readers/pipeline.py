@@ -37,6 +37,7 @@ def read(
     subject: str | Sequence[str] = (),
     sheet: str | None = None,
     encoding: str | None = None,
+    day_starts: str | float | None = None,
 ) -> Dataset:
     r"""Read labels from a file, several files, a folder, or a pandas or polars frame.
 
@@ -63,6 +64,8 @@ def read(
         subject: The people to read; all by default.
         sheet: The sheet of a workbook; by default, each one that holds labels.
         encoding: For text that is neither Unicode nor Western European, as in "cp1250".
+        day_starts: Cut a dated log into an episode for each day, which starts at this hour of
+            local time: 4, or "04:30".
 
     Returns:
         An episode for each subject of each recording, with times in seconds. The dataset's `notes`
@@ -90,6 +93,16 @@ def read(
         ('2024-03-01 09:00:30+01:00', ['A'])
     """
     settings = ReadSettings(
-        columns or {}, fps, unit, decimal, date_order, until_next, tier, subject, sheet, encoding
+        columns or {},
+        fps,
+        unit,
+        decimal,
+        date_order,
+        until_next,
+        tier,
+        subject,
+        sheet,
+        encoding,
+        day_starts,
     )
     return read_episodes(source, settings).dataset()

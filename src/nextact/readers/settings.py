@@ -26,6 +26,7 @@ class ReadSettings:
     subject: str | Sequence[str] = ()
     sheet: str | None = None
     encoding: str | None = None
+    day_starts: str | float | None = None
 
     def __post_init__(self) -> None:
         # A column's number may come as an int.
