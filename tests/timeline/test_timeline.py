@@ -66,6 +66,8 @@ def test_a_past_has_no_goal_length_or_id():
         "context",
         "clock",
         "others",
+        "subject",
+        "context_history",
     }
     assert not past.recognised
 

@@ -50,7 +50,8 @@ class LeakGuard:
             segments = Segments.from_columns(*columns)
         others = past.each_other(lambda subject, other: self._others[subject].copy(other))
         streams = {name: self._copy_rows(name, stream) for name, stream in past.streams.items()}
-        return past.replace(segments=segments, streams=streams, others=others)
+        context = {name: series.copy() for name, series in past.context_history.items()}
+        return past.replace(segments=segments, streams=streams, context=context, others=others)
 
     def _copy_rows(self, name: str, stream: Stream) -> Stream:
         source, times, values = self._copies.get(name, (None, np.empty(0), np.empty(0)))

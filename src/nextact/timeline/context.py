@@ -1,6 +1,9 @@
 """What else is known of an episode, such as who the surgeon is or where the ball lies."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,20 +35,39 @@ class ContextSeries:
         if not np.isfinite(moments).all() or (np.diff(moments) < 0).any():
             raise InputError("The times of context must be finite and in order. Sort them.")
         self.times: Floats = read_only(moments[[value is not None for value in listed]])
-        self.values = tuple(value for value in listed if value is not None)
+        # Cuts share this tuple, so it may be longer than `times`.
+        self._values = tuple(value for value in listed if value is not None)
+
+    @property
+    def values(self) -> tuple[ContextValue, ...]:
+        """The value that is known from each of `times`."""
+        return self._values[: len(self.times)]
 
     def at(self, now: float) -> ContextValue | None:
         """The latest value known by `now`, or None if there is none yet."""
         known = int(self.times.searchsorted(now, side="right"))
-        return self.values[known - 1] if known else None
+        return self._values[known - 1] if known else None
 
-    def until(self, now: float) -> "ContextSeries":
-        """The values known by `now`."""
-        known = int(self.times.searchsorted(now, side="right"))
-        return ContextSeries(self.times[:known], self.values[:known])
+    def until(self, now: float) -> ContextSeries:
+        """The values known by `now`, as a cheap view."""
+        return _unchecked(self.times[: self.times.searchsorted(now, side="right")], self._values)
+
+    def shifted(self, zero: float) -> ContextSeries:
+        """The same values, on a clock that starts at `zero`."""
+        return _unchecked(read_only(self.times - zero), self._values)
+
+    def copy(self) -> ContextSeries:
+        """A series with no later value in the memory behind it."""
+        return _unchecked(read_only(self.times.copy()), self.values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ContextSeries, (self.times, self.values)
+
+    def __len__(self) -> int:
+        return len(self.times)
 
     def __repr__(self) -> str:
-        return f"<ContextSeries of {len(self.values):,} values>"
+        return f"<ContextSeries of {len(self):,} values>"
 
 
 Context = Mapping[str, ContextValue | ContextSeries | None]
@@ -55,3 +77,23 @@ def context_at(context: Context, now: float) -> dict[str, ContextValue]:
     """The latest value of each column that has one by `now`."""
     latest = {n: c.at(now) if isinstance(c, ContextSeries) else c for n, c in context.items()}
     return {name: value for name, value in latest.items() if value is not None}
+
+
+def context_until(context: Context, now: float) -> dict[str, ContextSeries]:
+    """Each column that has a value by `now`, cut there. A fixed value holds from time zero."""
+    cuts = {
+        name: column.until(now) if isinstance(column, ContextSeries) else _fixed(column)
+        for name, column in context.items()
+        if column is not None
+    }
+    return {name: series for name, series in cuts.items() if series}
+
+
+def _fixed(value: ContextValue) -> ContextSeries:
+    return _unchecked(read_only(np.zeros(1)), (value,))
+
+
+def _unchecked(times: Floats, values: tuple[ContextValue, ...]) -> ContextSeries:
+    series = ContextSeries.__new__(ContextSeries)
+    series.times, series._values = times, values
+    return series

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 from nextact.errors import InputError
-from nextact.timeline.context import Context, ContextValue, context_at
+from nextact.timeline.context import Context, ContextSeries, ContextValue, context_at, context_until
 from nextact.timeline.segments import SegmentLike, Segments
 from nextact.timeline.stream import Stream
 from nextact.utils.arrays import Array
@@ -30,9 +30,15 @@ class Past:
         streams: The feature rows available by now, by the name of their stream.
         label_accuracy: 1 for true labels, and for recognised ones the share of time that the
             recogniser gets right.
-        context: The latest known value of each column of context.
+        context: Further columns, by name: a category or number, or a `ContextSeries`. The
+            attribute holds the latest known value of each.
         clock: The local date and time of now, if it is known.
         others: The other subjects of the recording, each as a `Past`.
+        subject: Who acts, if that is known.
+
+    Attributes:
+        context_history: Each column of `context` as a `ContextSeries` up to now. A fixed value is
+            a series of one, from time zero.
 
     Examples:
         >>> past = Past(50.0, [("wash", 0, 40), ("cut", 40, 90)])
@@ -47,6 +53,8 @@ class Past:
     context: Mapping[str, ContextValue]
     clock: datetime | None
     others: Mapping[str, Past]
+    subject: str | None
+    context_history: Mapping[str, ContextSeries] = field(init=False, repr=False)
 
     def __init__(
         self,
@@ -58,6 +66,7 @@ class Past:
         context: Context | None = None,
         clock: datetime | None = None,
         others: Mapping[str, Past] | None = None,
+        subject: str | None = None,
     ) -> None:
         if not (math.isfinite(now) and now >= 0):
             raise InputError(f"Cannot cut at {now} s. Give a finite time from zero on.")
@@ -71,6 +80,8 @@ class Past:
             context=context_at(context, now) if context else {},
             clock=clock,
             others=OtherPasts(others, now) if others else {},
+            subject=subject,
+            context_history=context_until(context, now) if context else {},
         )
 
     @property
@@ -80,7 +91,8 @@ class Past:
 
     def replace(self, **changes: Any) -> Past:
         """A copy with these `changes` to its fields, and all the others kept."""
-        return replace(self, **changes)
+        context = self.context if "now" in changes else self.context_history
+        return replace(self, **{"context": context, **changes})
 
     def each_other(self, change: Callable[[str, Past], Past]) -> Mapping[str, Past]:
         """`others` after `change`, which is given a subject and their past when that is read."""
@@ -196,6 +208,7 @@ class Episode:
             context=self.context,
             clock=self.clock_at(now),
             others=OtherPasts(self.participants, now, self.subject) if self.participants else None,
+            subject=self.subject,
         )
 
     def clock_at(self, seconds: float) -> datetime | None:
