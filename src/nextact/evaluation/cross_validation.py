@@ -148,7 +148,7 @@ def _alerts(data: Dataset, action: str | None, lead: float | None) -> Iterable[A
     if action is None or lead is None or not 0 < lead < float("inf"):
         both = by_interface(python="alert=ACTION, lead=5", command="--alert ACTION --lead 5")
         raise InputError(f"An alert needs an action and a lead above zero: {both}.")
-    data.vocabulary.number(action)
+    action = data.vocabulary.known(action)
     step = round_number(lead / TICKS_IN_A_LEAD)
     if (ticks := sum(episode.duration for episode in data.values()) / step) > MAX_TICKS:
         raise InputError(

@@ -135,3 +135,8 @@ def listed_name(cls: type) -> str | None:
 def is_listed(model: object) -> bool:
     """Whether a model's very class is in the registry, and so passes the contract tests."""
     return listed_name(type(model)) is not None
+
+
+def reads_words(name: str) -> bool:
+    """Whether the model of this `name` reads the words of labels, and so can use a new action."""
+    return name in MODELS and MODELS[name].location.startswith("language.")

@@ -19,6 +19,8 @@ from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
 
 PHASES = 20
+# So many unseen actions are remembered, since a live source may go on sending new ones.
+MOST_WARNED = 1000
 
 
 def _parse_encoder_line(fields: dict[str, Any]) -> None:
@@ -145,7 +147,9 @@ class Schema:
         numbers = self.actions.encode(listed)
         unseen = {listed[row] for row in np.flatnonzero(numbers < 0)}
         if new := unseen and unseen - _WARNED.setdefault(self, set()):
-            _WARNED[self] |= new
+            if len(warned := _WARNED[self] | new) > MOST_WARNED:
+                warned = set(sorted(new)[:MOST_WARNED])
+            _WARNED[self] = warned
             warnings.warn(
                 f"Never seen in training: {', '.join(map(repr, sorted(new)))}. "
                 "The forecast rests on the other actions.",
