@@ -101,7 +101,10 @@ def _on_clock(
 def _address(source: str) -> dict[str, Any]:
     """What PyAV needs to open this camera or stream."""
     if is_stream(source):
-        return {"file": source, "options": {"rtsp_transport": "tcp", "analyzeduration": "1000000"}}
+        return {
+            "file": source,
+            "options": {"rtsp_flags": "prefer_tcp", "analyzeduration": "1000000"},
+        }
     if sys.platform == "darwin":
         return {"file": f"{source}:none", "format": "avfoundation", "options": {"framerate": "30"}}
     if sys.platform == "win32":

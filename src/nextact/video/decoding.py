@@ -1,10 +1,13 @@
 """Frames in order, upright and in RGB, on a clock that starts at zero and never steps back."""
 
+import re
 import warnings
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import partial
 from pathlib import Path
+from time import monotonic, sleep
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +30,12 @@ RESTART_SECONDS = 0.5
 # Packets come in the order of decoding, up to this many frames from their place.
 PACKET_REORDERING = 16
 USUAL_FRAME_SECONDS = 1 / 25
+# A timestamp that leaps ahead by more than this is a clock that was set, not a pause.
+LEAP_SECONDS = 24 * 3600
+# The picture may start this long after the last sound before it, and still share its clock.
+LEAD_SECONDS = 1.0
+# How often a camera with no frame ready is asked again, and for how long.
+POLL_SECONDS, PATIENCE_SECONDS = 0.002, 5.0
 
 
 class Frame(NamedTuple):
@@ -49,58 +58,74 @@ def read_frames(path: PathLike, fps: float | None = None) -> Generator[Frame, No
         stream = video_track(container, path)
         stream.thread_type = "AUTO"
         last = None
-        for last in decode(container, path):
+        for last in decode(container, path, _clock_zero(container, path)):
             yield last
         if last is None:
             raise InputError(f"{path} has no frame that can be decoded. Copy or export it again.")
-        declared = _declared_seconds(container, stream)
-        if last.end < 0.9 * declared - 1:
+        declared = _declared_seconds(stream)
+        if last.end < 0.9 * declared - 1 < last.end + LEAP_SECONDS:
             _warn(f"{path} stops at {last.end:.1f} s of {declared:.1f} s. Was it copied whole?")
 
 
-def decode(container: InputContainer, name: object) -> Iterator[Frame]:
-    """The frames of an open file, camera or stream. Damaged ones are left out, with a warning."""
-    stream = video_track(container, name)
-    clock, reformatter, matrix, damaged = _Clock(container), VideoReformatter(), None, False
-    for packet in container.demux(stream):
+def decode(container: InputContainer, name: object, zero: float | None = None) -> Iterator[Frame]:
+    """The frames of an open file, camera or stream. Damaged ones are left out, with a warning.
+
+    Times count from the timestamp `zero`, in seconds, or else from the first frame.
+    """
+    clock, reformatter, matrix, warned = _Clock(zero), VideoReformatter(), None, False
+    for packet in _packets(container, video_track(container, name)):
         try:
             frames = packet.decode()
+            damaged = any(frame.is_corrupt for frame in frames)
         except av.InvalidDataError:
-            if not damaged:
-                _warn(f"{name} is damaged near {clock.time:.1f} s. Some frames are left out.")
-            damaged = True
-            continue
+            frames, damaged = [], True
+        if damaged and not warned:
+            _warn(f"{name} is damaged near {clock.time:.1f} s. Some frames are left out.")
+            warned = True
         for frame in frames:
             matrix = matrix or _display_matrix(frame)
             time, end = clock.stamp(frame)
-            yield Frame(time, end, partial(_upright, reformatter, frame, matrix))
+            if not frame.is_corrupt:
+                yield Frame(time, end, partial(_upright, reformatter, frame, matrix))
 
 
 def video_track(container: InputContainer, name: object) -> av.VideoStream:
-    """The first video track that is not cover art. Messages call the container `name`."""
-    for stream in container.streams.video:
-        if Disposition.attached_pic not in Disposition(stream.disposition):
-            return stream
-    raise InputError(f"{name} has no video track. Give a video, not a sound recording.")
+    """The moving track that is marked default, or else the first. Cover art is no track.
+
+    Messages call the container `name`.
+    """
+    art = Disposition.attached_pic | Disposition.timed_thumbnails
+    tracks = [track for track in container.streams.video if not art & track.disposition]
+    if not tracks:
+        raise InputError(f"{name} has no video track. Give a video, not a sound recording.")
+    return min(tracks, key=lambda t: (_is_still(t), not Disposition.default & t.disposition))
 
 
 def packet_length(path: Path) -> float:
     """A video file's seconds, from its packets' timestamps. Nothing is decoded."""
     with _opened(path) as container:
-        clock, end = _Clock(container, PACKET_REORDERING), 0.0
+        clock, end = _Clock(_clock_zero(container, path), PACKET_REORDERING), 0.0
         for packet in container.demux(video_track(container, path)):
             if packet.size and not packet.is_discard:
                 end = max(end, clock.stamp(packet)[1])
         return end
 
 
+def creation_time(path: Path) -> datetime | None:
+    """When a video file says that it began, in local time if it has that, and else in UTC."""
+    with _opened(path) as container:
+        tags = {name.lower(): text for name, text in container.metadata.items()}
+    for name in ("com.apple.quicktime.creationdate", "creation_time"):
+        with suppress(KeyError, ValueError):
+            return datetime.fromisoformat(tags[name])
+    return None
+
+
 class _Clock:
     """Turns timestamps into seconds as a player shows them, using none that comes later."""
 
-    def __init__(self, container: InputContainer, reordering: int = 2) -> None:
-        self.reordering = reordering
-        start = container.start_time
-        self.zero = None if start is None else start / av.time_base
+    def __init__(self, zero: float | None, reordering: int = 2) -> None:
+        self.zero, self.reordering = zero, reordering
         self.time = self.end = 0.0
         self.step = USUAL_FRAME_SECONDS
 
@@ -112,7 +137,8 @@ class _Clock:
         if item.pts is None:
             seconds = self.end
         else:
-            if self.zero is None or item.pts * unit - self.zero < earliest:
+            latest = self.time + LEAP_SECONDS
+            if self.zero is None or not earliest <= item.pts * unit - self.zero <= latest:
                 self.zero = item.pts * unit - self.end
             seconds = item.pts * unit - self.zero
         if 0 < round(seconds - self.time, 6) <= 1:
@@ -140,12 +166,68 @@ def _opened(path: Path) -> Iterator[InputContainer]:
         ) from error
 
 
-def _declared_seconds(container: InputContainer, stream: av.VideoStream) -> float:
-    """The least that the header says there is. Some count it from timestamp zero."""
-    if container.start_time is None:
+def _packets(
+    container: InputContainer, track: av.VideoStream
+) -> Iterator["av.Packet[av.VideoStream]"]:
+    """A track's packets, waiting for a camera that answers that it has none yet."""
+    last = monotonic()
+    while True:
+        try:
+            for packet in container.demux(track):
+                yield packet
+                last = monotonic()
+        except BlockingIOError:
+            if monotonic() - last > PATIENCE_SECONDS:
+                raise
+            sleep(POLL_SECONDS)
+        else:
+            return
+
+
+def _clock_zero(container: InputContainer, path: Path) -> float | None:
+    """The timestamp, in seconds, at which a player starts.
+
+    That is the earliest of any track, if the tracks play on from there until the picture begins.
+    If they do not, the picture has a clock of its own.
+    """
+    track = video_track(container, path)
+    if container.start_time is None or track.start_time is None:
+        return None
+    earliest, own = container.start_time / av.time_base, _seconds(track, track.start_time)
+    reached = earliest
+    if own - earliest > LEAD_SECONDS:
+        with _opened(path) as again:
+            for packet in again.demux():
+                if packet.stream.index != track.index and packet.pts is not None:
+                    start = _seconds(packet.stream, packet.pts)
+                    if start < own:
+                        reached = max(reached, start + _seconds(packet.stream, packet.duration))
+                if own - reached <= LEAD_SECONDS:
+                    break
+    return earliest if own - reached <= LEAD_SECONDS else own
+
+
+def _declared_seconds(track: av.VideoStream) -> float:
+    """The least that the header says that a track lasts. Some count it from timestamp zero."""
+    if track.start_time is None:
         return 0.0
-    own = float((stream.duration or 0) * (stream.time_base or 0))
-    return (own or (container.duration or 0) / av.time_base) - container.start_time / av.time_base
+    if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", track.metadata.get("DURATION", "")):
+        end = 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])
+    elif track.duration or len(track.container.streams) > 1:
+        end = _seconds(track, track.duration)
+    else:
+        end = (track.container.duration or 0) / av.time_base
+    return end - _seconds(track, track.start_time)
+
+
+def _is_still(track: av.VideoStream) -> bool:
+    """Whether it is one picture, as cover art is that was added without its mark."""
+    marked = Disposition.still_image & track.disposition
+    return bool(marked) or track.frames == 1 or 0 < _declared_seconds(track) < 0.1
+
+
+def _seconds(track: av.stream.Stream, ticks: int | None) -> float:
+    return float((ticks or 0) * (track.time_base or 0))
 
 
 def _display_matrix(frame: av.VideoFrame) -> tuple[int, ...]:
@@ -167,7 +249,10 @@ def _upright(reformatter: VideoReformatter, frame: av.VideoFrame, matrix: tuple[
 def _read_picture(path: Path) -> Array:
     try:
         with Image.open(path) as image:
-            return np.array(ImageOps.exif_transpose(image).convert("RGB"))
+            upright = ImageOps.exif_transpose(image)
+            if upright.mode.startswith("I;16"):  # Pillow would clip it to white.
+                upright = Image.fromarray((np.array(upright) >> 8).astype(np.uint8))
+            return np.array(upright.convert("RGB"))
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read {path} as a picture. Replace it.") from error
 

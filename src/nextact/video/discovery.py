@@ -8,13 +8,7 @@ from pathlib import Path
 
 from nextact.errors import InputError, option
 from nextact.utils.files import PathLike
-
-VIDEO_SUFFIXES = frozenset({
-    ".3gp", ".asf", ".avi", ".dv", ".flv", ".gif", ".h264", ".h265", ".hevc", ".m2ts", ".m4v",
-    ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob",
-    ".webm", ".wmv", ".y4m",
-})  # fmt: skip
-PICTURE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+from nextact.utils.media import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 
 
 def is_video(path: PathLike) -> bool:

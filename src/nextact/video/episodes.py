@@ -7,8 +7,10 @@ from pathlib import Path
 from nextact.errors import InputError, by_interface
 from nextact.readers.matching import match_files
 from nextact.timeline import Dataset, EncoderSpec, Episode, Schema
+from nextact.timeline.coverage import UnlabelledEpisode
 from nextact.utils.files import PathLike
 from nextact.utils.progress import progress
+from nextact.video.alignment import VideoStart, on_video_clock
 from nextact.video.discovery import find_videos, video_id
 from nextact.video.encoder_spec import encoder_spec, weights_folder
 from nextact.video.extraction import Extractor
@@ -25,6 +27,7 @@ def attach_videos(
     encoder: PathLike | None = None,
     rate: float | None = None,
     fps: float | None = None,
+    video_start: VideoStart | None = None,
     schema: Schema | None = None,
     device: str | None = None,
 ) -> Dataset:
@@ -41,6 +44,9 @@ def attach_videos(
             is facebook/dinov2-small. With `schema`, it says where the same weights have moved to.
         rate: Rows a second, by default 4.
         fps: Pictures a second, in folders of frames.
+        video_start: For labels with dates, when the videos began, in place of what their files
+            say: a date and time, "first-label", or a mapping of ids to either. An episode's zero
+            moves to the start of its video.
         schema: A saved model's, which supplies the stream's name, encoder and rate.
         device: "cpu", "cuda" or "mps". The default is a GPU if there is one.
 
@@ -48,18 +54,19 @@ def attach_videos(
         A new dataset.
 
     Raises:
-        InputError: A video is missing or unreadable, or its labels outlast it.
+        InputError: A video is missing or unreadable, or its labels do not lie within it.
 
     Examples:
         >>> model = nextact.fit(attach_videos(nextact.read("steps.csv"), "clips"))  # doctest: +SKIP
     """
     videos = _match(data, Path(folder))
+    aligned = [on_video_clock(e, videos[e.id], video_start, fps) for e in data.values()]
     if schema is None:
         name, extractor = STREAM_NAME, Extractor(encoder_spec(encoder, rate), device=device)
     else:
         name, extractor = video_stream(schema, encoder=encoder, rate=rate, device=device)
     episodes, fit_as_seconds = [], []
-    for episode in progress(data.values(), "Videos"):
+    for episode in progress(aligned, "Videos"):
         video = videos[episode.id]
         stream, length, _ = extractor.features(video, fps=fps)
         labelled = episode.segments.last_time if episode.segments else 0.0
@@ -102,7 +109,8 @@ def video_episode(
         device: "cpu", "cuda" or "mps". The default is a GPU if there is one.
 
     Returns:
-        An episode named after the video. `episode.until(seconds)` is a past to forecast from.
+        An episode named after the video. `episode.until(seconds)` is a past to forecast from,
+        and is an error where there is no picture.
 
     Raises:
         InputError: The video is unreadable, the model was not fitted on video, or `encoder` has
@@ -118,7 +126,9 @@ def video_episode(
         raise InputError(f"Cannot cut at {until} s. Give a time from zero on.")
     stream, length, _ = extractor.features(path, fps=fps, until=until)
     streams = {name: stream.until(until)}
-    return Episode(video_id(Path(path)), None, min(length, until), streams=streams, complete=False)
+    return UnlabelledEpisode(
+        video_id(Path(path)), None, min(length, until), streams=streams, complete=False
+    )
 
 
 def video_stream(

@@ -12,6 +12,7 @@ from nextact.readers.log import grouped
 from nextact.readers.matching import match_files
 from nextact.utils.files import PathLike
 from nextact.utils.progress import progress
+from nextact.video.alignment import on_video_clock
 from nextact.video.discovery import find_videos
 from nextact.video.extraction import video_length
 
@@ -33,12 +34,15 @@ def video_findings(episodes: EpisodeRows, folder: PathLike, fps: float | None) -
 
 def _checks(rows: EpisodeRows, videos: Mapping[str, Path], fps: float | None) -> Iterator[Check]:
     last = np.fmax(rows.log.start, rows.ends)
+    dated = {} if np.isnan(rows.log.origin).all() else rows.dataset()
     for number, own in progress(grouped(rows.number).items(), "Measuring videos"):
         if not (video := videos.get(rows.ids[number])):
             yield "no video", f"{rows.ids[number]!r} has no video.", own
             continue
         try:
             length = video_length(video, fps)
+            if rows.ids[number] in dated:
+                on_video_clock(dated[rows.ids[number]], video, fps=fps)
         except InputError as error:
             yield "bad video", str(error), own
         else:
