@@ -101,7 +101,7 @@ def test_elan_exports_with_a_column_for_each_tier(segments):
         "left\tright\n00:00:01.500\t1500\t00:00:04.000\t4000\thold\tcut\n"
         "00:00:05.000\t5000\t00:00:06.000\t6000\t\tput\n"
     )
-    assert segments(export, "v.txt") == {"v": [("cut", 1.5, 4), ("hold", 1.5, 4), ("put", 5, 6)]}
+    assert segments(export, "v.txt") == {"v": [("hold", 1.5, 4), ("cut", 1.5, 4), ("put", 5, 6)]}
     assert segments(export, "v.txt", tier="left") == {"v": [("hold", 1.5, 4)]}
 
 
@@ -193,7 +193,7 @@ def test_via_choices_are_named(segments):
         "view": {"1": {"fid_list": [1]}},
         "metadata": {"m": {"vid": "1", "z": [2, 6.5], "av": {"1": "0,1"}}},
     }
-    assert segments(json.dumps(project), "a.json") == {"v": [("cut", 2, 6.5), ("wash", 2, 6.5)]}
+    assert segments(json.dumps(project), "a.json") == {"v": [("wash", 2, 6.5), ("cut", 2, 6.5)]}
 
 
 def test_real_via_files(tools):

@@ -11,7 +11,7 @@ def test_events_without_ends_are_instants(saved, segments):
     table = "case,time,activity\na,0,open\na,5,check\na,5,sign\na,9,close\n"
     assert all(s.start == s.end for s in segments(table)["a"])
     assert nextact.read(saved(table))["a"].complete
-    lasting = [("open", 0, 5), ("check", 5, 9), ("sign", 5, 9), ("close", 9, None)]
+    lasting = [("open", 0, 5), ("check", 5, 5), ("sign", 5, 9), ("close", 9, None)]
     assert segments(table, until_next=True) == {"a": lasting}
 
 
@@ -64,7 +64,7 @@ def test_events_among_segments(segments):
 
 def test_ties_and_nesting_survive(segments):
     table = "start,end,action\n0,9,tea\n0,2,boil\n3,4,pour\n3,4,pour\n"
-    assert segments(table)["steps"] == [("boil", 0, 2), ("tea", 0, 9), *[("pour", 3, 4)] * 2]
+    assert segments(table)["steps"] == [("tea", 0, 9), ("boil", 0, 2), *[("pour", 3, 4)] * 2]
 
 
 def test_starts_and_stops_in_separate_rows(segments):

@@ -68,11 +68,11 @@ def test_labels_stay_text(tmp_path):
     for suffix in ("csv", "vtt", "eaf"):
         write_segments(tmp_path / f"a.{suffix}", segments, media=tmp_path / "a b.mp4")
     with (tmp_path / "a.csv").open(encoding="utf-8-sig") as file:
-        assert list(csv.reader(file))[2] == ["'=id", "0", "1", "'=1+1"]
+        assert list(csv.reader(file))[1] == ["'=id", "0", "1", "'=1+1"]
     assert "&lt;i&gt;a --&gt; b" in (tmp_path / "a.vtt").read_text()
     document = ElementTree.parse(tmp_path / "a.eaf")
     tiers = [[v.text for v in tier.iter("ANNOTATION_VALUE")] for tier in document.iter("TIER")]
-    assert tiers == [["<i>a --> b\\x1b"], ["=1+1"]]
+    assert tiers == [["=1+1"], ["<i>a --> b\\x1b"]]
     assert document.find("HEADER/MEDIA_DESCRIPTOR").get("MEDIA_URL").endswith("/a%20b.mp4")
 
 

@@ -40,7 +40,7 @@ def test_until_shows_what_has_begun_and_hides_later_ends(segments, now):
 def test_the_future_leaves_no_mark_on_the_past(segments, now, delay):
     rewritten = [
         s if s.end is not None and s.end <= now else s._replace(end=now + delay + 1 + len(s.action))
-        for s in reversed(segments)
+        for s in sorted(segments, key=lambda s: -s.start)
         if s.start <= now
     ] + [Segment("later", now + 0.1, now + 5)]
     assert Episode("e", rewritten).until(now).segments == Episode("e", segments).until(now).segments

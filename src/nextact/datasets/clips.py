@@ -16,7 +16,7 @@ from nextact.datasets.parsing import Item
 from nextact.errors import InputError, by_interface
 from nextact.tasks import Anchored, Anchors, Planning
 from nextact.tasks.planning import End
-from nextact.timeline import Dataset, Episode, Segment, Stream
+from nextact.timeline import Dataset, Episode, Segment, Segments, Stream
 
 VERB_AND_NOUN = ("verb", "noun")
 _SLACK_SECONDS = 10
@@ -213,7 +213,8 @@ def episode_of(name: str, video: Video, oddities: Counter[str]) -> Episode:
                 oddities["Segments of no length, kept as instants"] += 1
             segments.append(Segment(action, max(start, 0.0), min(end, length)))
     oddities["Videos in which no action is labelled, kept"] += not segments
-    return Episode(name, segments, video.duration, video.goal, video.group)
+    # Some files list steps by their end, which would tell a model which one stops first.
+    return Episode(name, Segments(segments).ties_by_name(), video.duration, video.goal, video.group)
 
 
 def by_video(rows: Iterable[tuple[str, Item]]) -> dict[str, list[Item]]:

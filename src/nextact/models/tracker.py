@@ -141,8 +141,9 @@ class Tracker:
         Segments([segment])  # Refuses impossible times.
         begun = segment._replace(end=None)
         if begun in self._segments:
-            self._segments.remove(begun)
-        self._segments.append(segment)
+            self._segments[self._segments.index(begun)] = segment  # Ties keep their order.
+        else:
+            self._segments.append(segment)
         self.latest = max(self.latest, segment.start)
         memory = self.model.memory
         if memory is not None and len(self._segments) > memory + 32:

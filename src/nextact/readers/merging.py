@@ -54,7 +54,12 @@ def _with_implied_ends(log: Log, until_next: bool | None) -> Log:
     if not log.missing_end.any():
         return log
     action, blank = factorise(log.action), log.missing_end == MissingEnd.BLANK
-    following = next_starts(log.start, factorise(log.recording, log.subject, log.tier))
+    track = factorise(log.recording, log.subject, log.tier)
+    following = next_starts(log.start, track)
+    # Where rows list only starts, each gives way to the next row, even one of the same time.
+    order = np.lexsort((log.start, np.where(log.action == "", -1, track)))
+    tied = order[:-1][(np.diff(log.start[order]) == 0) & (np.diff(track[order]) == 0)]
+    following[tied] = np.where(blank[tied], following[tied], log.start[tied])
     last = np.isnan(following)
 
     def of_same_action(rows: Bools) -> Ints:

@@ -126,7 +126,9 @@ class FutureSegments(Protocol):
             raise InputError(f"{len(futures)} samples are given. Give {self.samples}.")
         for timeline in (*best, *futures):
             check_actions([action for action, _, _ in timeline], classes.actions)
-        return TimelinePrediction([Segments(t) for t in best], [Segments(t) for t in futures])
+        # No score may depend on the order in which a file lists its segments.
+        lines = [Segments(timeline).ties_by_name() for timeline in (*best, *futures)]
+        return TimelinePrediction(lines[: len(best)], lines[len(best) :])
 
     def score(
         self, queries: Sequence[Query], predictions: Sequence[TimelinePrediction], classes: Classes

@@ -18,6 +18,7 @@ def episode_digest(episode: Episode, *, every_row: bool = False) -> bytes:
     all that a model could learn from.
     """
     segments = episode.segments or Segments()
+    segments = segments if every_row else segments.ties_by_name()
     facts = episode.id, episode.duration, episode.goal, episode.group, segments.actions.tolist()
     digest = hashlib.sha256(ascii(facts).encode())
     digest.update(segments.starts.tobytes() + np.nan_to_num(segments.ends, nan=-1).tobytes())

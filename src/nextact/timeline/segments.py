@@ -34,8 +34,7 @@ class Segment(NamedTuple):
 class Segments(Sequence[Segment]):
     """A read-only sequence of segments in order of start, with its columns as arrays.
 
-    Ties are ordered by name, since an order by end would tell a model which of two running
-    actions stops first.
+    Segments that start together keep the order in which they are given.
     """
 
     __slots__ = ("_ends", "_now", "_reach", "actions", "starts")
@@ -75,7 +74,7 @@ class Segments(Sequence[Segment]):
         whole = cls.__new__(cls)
         whole.actions, whole.starts, whole._ends = read_only(actions), read_only(starts), ends
         whole._reach = np.where(np.isnan(ends), np.inf, ends)
-        early = np.setdiff1d(np.flatnonzero(np.diff(starts) <= 0) + 1, edges)
+        early = np.setdiff1d(np.flatnonzero(np.diff(starts) < 0) + 1, edges)
         unsorted = set(edges[edges.searchsorted(early) - 1].tolist())
         for first, last in pairwise(edges.tolist()):
             rows = slice(first, last)
@@ -112,6 +111,17 @@ class Segments(Sequence[Segment]):
         moved.starts = read_only(moved.starts - zero)
         moved._ends, moved._reach = moved._ends - zero, moved._reach - zero
         return moved
+
+    def ties_by_name(self) -> Segments:
+        """These segments, with those that start together in order of name.
+
+        For labels whose own order means nothing, or tells which of two actions will end first.
+        """
+        if (self.starts[1:] > self.starts[:-1]).all():
+            return self
+        ends, names = self.ends, np.unique(self.actions, return_inverse=True)[1]
+        order = np.lexsort((ends, names, self.starts))
+        return Segments.from_columns(self.actions[order], self.starts[order], ends[order])
 
     def running(self) -> Segments:
         """The segments that have no end yet."""
@@ -164,8 +174,8 @@ class Segments(Sequence[Segment]):
             raise InputError(f"A segment's start and end are seconds: {error}.") from error
         _check(names, first, last)
         order: slice | Ints = slice(None)
-        if not (first[1:] > first[:-1]).all():
-            order = np.lexsort((last, np.unique(names, return_inverse=True)[1], first))
+        if (first[1:] < first[:-1]).any():
+            order = np.argsort(first, kind="stable")
         self.actions, self.starts = read_only(names[order]), read_only(first[order])
         self._ends, self._now = last[order], math.inf
         self._reach = _reach_of(self._ends)

@@ -47,7 +47,7 @@ class Ego4DChallenge(Challenge):
         return older if older and last.isdisjoint(given) else queries
 
     def model_query(self, query: ChallengeQuery) -> Query:
-        seen = Segments((c.action, c.start, max(c.start, c.end)) for c in query.seen)
+        seen = Segments((c.action, c.start, max(c.start, c.end)) for c in query.seen).ties_by_name()
         last = query.seen[-1]
         return Query(query.id, query.video, max(last.start, last.end), None, labels=seen)
 
