@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from typing import Any
 
@@ -25,6 +25,24 @@ class MissingEnd(IntEnum):
     MOMENT = 3  # Its table lists only times.
 
 
+class BadRowsError(InputError):
+    """Rows that cannot be read, and without which the rest of their table can.
+
+    Args:
+        place: The file and row of the first.
+        fault: What is wrong, in words that follow the place.
+        remedy: How to put it right.
+        positions: Of all the rows with this fault, in their table.
+    """
+
+    def __init__(self, place: str, fault: str, remedy: str = "", positions: Any = ()) -> None:
+        super().__init__(place, fault, remedy)
+        self.fault, self.positions = fault, np.asarray(positions, dtype=int)
+
+    def __str__(self) -> str:
+        return "{}{}. {}".format(*self.args)
+
+
 @dataclass(frozen=True)
 class Log:
     """Columns of equal length. A name that is not given is empty, and a time NaN.
@@ -41,6 +59,10 @@ class Log:
         complete: False where the row says that its recording stopped early.
         missing_end: A `MissingEnd`, or zero.
         notes: The choices that were made in reading it.
+        context: The columns to forecast from, by name. A value is known from its row's start, and
+            None is missing.
+        attributes: The same, for those whose values hold throughout an episode.
+        unused: The headers of the columns that were not read.
     """
 
     source: Array
@@ -62,6 +84,9 @@ class Log:
     dated: Bools
     missing_end: Ints
     notes: tuple[str, ...] = ()
+    context: Mapping[str, Array] = field(default_factory=dict)
+    attributes: Mapping[str, Array] = field(default_factory=dict)
+    unused: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, notes: tuple[str, ...], **given: Any) -> Log:
@@ -80,11 +105,22 @@ class Log:
             return logs[0]
         limits.ROWS.check(sum(map(len, logs)), "The files together")
         columns = {n: np.concatenate([getattr(log, n) for log in logs]) for n in _COLUMNS}
-        return cls(**columns, notes=tuple(note for log in logs for note in log.notes))
+        return cls(
+            **columns,
+            notes=tuple(note for log in logs for note in log.notes),
+            context=_joined_columns(logs, [log.context for log in logs]),
+            attributes=_joined_columns(logs, [log.attributes for log in logs]),
+            unused=tuple(dict.fromkeys(name for log in logs for name in log.unused)),
+        )
 
     def where(self, kept: Array) -> Log:
         """The rows that a mask, or a list of positions, picks."""
-        return replace(self, **{name: getattr(self, name)[kept] for name in _COLUMNS})
+        return replace(
+            self,
+            **{name: getattr(self, name)[kept] for name in _COLUMNS},
+            context={name: column[kept] for name, column in self.context.items()},
+            attributes={name: column[kept] for name, column in self.attributes.items()},
+        )
 
     def episodes(self) -> Ints:
         """The number of each row's episode: there is one for each subject of each recording."""
@@ -124,17 +160,25 @@ class Log:
         ):
             if (positions := np.flatnonzero(wrong)).size:
                 place, action = self.places(positions), self.action[positions[0]]
-                raise InputError(f"{place}: {action!r} {fault}. Correct the times.")
+                raise BadRowsError(place, f": {action!r} {fault}", "Correct the times.", positions)
         return self
 
 
 _COLUMNS: dict[str, tuple[type, object]] = {
-    **{column.name: (object, "") for column in fields(Log) if column.name != "notes"},
+    **{column.name: (object, "") for column in fields(Log) if column.type == "Array"},
     **dict.fromkeys(("start", "end", "length", "origin", "utc_offset"), (float, math.nan)),
     **dict.fromkeys(("row", "missing_end"), (int, 0)),
     "complete": (bool, True),
     "dated": (bool, False),
 }
+
+
+def _joined_columns(logs: Sequence[Log], named: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    blanks = [np.broadcast_to(np.array(None), len(log)) for log in logs]
+    return {
+        name: np.concatenate([of.get(name, blank) for of, blank in zip(named, blanks, strict=True)])
+        for name in dict.fromkeys(name for of in named for name in of)
+    }
 
 
 def listed_rows(rows: Sequence[tuple[str, int]], most: int = 8) -> str:
