@@ -9,6 +9,7 @@ from pathlib import Path
 from nextact.errors import InputError, option
 from nextact.utils.files import PathLike
 from nextact.utils.media import PICTURE_SUFFIXES, VIDEO_SUFFIXES
+from nextact.utils.overwrite_guard import declare_inputs
 
 
 def is_video(path: PathLike) -> bool:
@@ -44,6 +45,7 @@ def find_videos(source: PathLike) -> dict[str, list[Path]]:
         raise InputError(f"There is no {source}. Give a video, or a folder of videos.")
     found: dict[str, list[Path]] = {}
     for video in [source] if source.is_file() else _videos_below(source, set()):
+        declare_inputs([video])
         found.setdefault(video_id(video), []).append(video)
     if not found:
         raise InputError(f"{source} holds no video and no folder of frames. Check the path.")
@@ -58,6 +60,7 @@ def video_id(path: Path) -> str:
 def frame_files(folder: Path) -> list[Path]:
     """A folder's pictures in the order of their numbers, so that 2 comes before 10."""
     pictures = [path for path in _visible(folder) if path.suffix.lower() in PICTURE_SUFFIXES]
+    declare_inputs(pictures)
     return sorted(pictures, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(24), p.name))
 
 

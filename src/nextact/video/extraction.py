@@ -15,7 +15,7 @@ from nextact.readers.features import feature_file
 from nextact.readers.features.feature_file import SUFFIX, VideoFeatures
 from nextact.readers.features.feature_file import read_features as read_features
 from nextact.timeline import EncoderSpec, StreamDescription
-from nextact.utils.files import PathLike, cache_folder
+from nextact.utils.files import PathLike, cache_folder, writable_or_temporary
 from nextact.utils.progress import progress
 from nextact.video.cache import Journal, cache_key, digest
 from nextact.video.discovery import frame_files, frame_rate, video_id
@@ -55,8 +55,9 @@ class Extractor:
         check_sampling_rate(spec.rate)
         self.spec, self._weights, self._device = spec, weights, device
         self.description = StreamDescription("video", encoder=spec)
+        self._by_name = folder is not None
         self.cache = cache_folder() / "features" / cache_key(spec)
-        self.folder = self.cache if folder is None else Path(folder)
+        self.folder = writable_or_temporary(self.cache) if folder is None else Path(folder)
 
     @cached_property
     def encoder(self) -> VideoEncoder:
@@ -75,7 +76,7 @@ class Extractor:
         video = Path(video)
         content = _content_digest(video, fps)
         cached = self.cache / f"{content}{SUFFIX}"
-        path = cached if self.folder == self.cache else self.folder / f"{video_id(video)}{SUFFIX}"
+        path = self.folder / f"{video_id(video) if self._by_name else content}{SUFFIX}"
         if found := self._stored(path, content):
             return found
         with needs_extra("video", "Encoding video"):
