@@ -66,13 +66,17 @@ def test_predict_writes_the_future(cli, model, tmp_path):
     assert (future.segments[0].start, future.segments[-1].end) == (12, 42)
 
 
-def test_an_empty_past_and_an_unseen_action_both_give_a_forecast(cli, model):
+def test_an_empty_past_gives_a_forecast_and_a_typed_unknown_action_an_error(cli, model):
     assert (
         "base"
         in json.loads(cli("predict", model, "--history", "", "--json").out)["next"][0]["action"]
     )
     ran = cli("predict", model, "--history", "sneeze\x1b[2J 0-")
-    assert (ran.status, ran.err.count("Never seen"), "\x1b" in ran.out + ran.err) == (0, 1, False)
+    assert (ran.status, ran.err.count("Unknown action"), "\x1b" in ran.out + ran.err) == (
+        2,
+        1,
+        False,
+    )
 
 
 def test_plan(cli, model):

@@ -8,8 +8,10 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from nextact.cli.output import note
+from nextact.cli.output import flush_or_discard, note, prepare_streams
+from nextact.cli.paths import guarding_paths
 from nextact.errors import NextactError, naming_flags
+from nextact.utils.files import STDOUT, descriptor_of, naming_errors
 from nextact.version import __version__
 
 COMMANDS = {
@@ -35,7 +37,6 @@ app = App(
     help_format="markdown",
     version=__version__,
     default_parameter=Parameter(negative=()),
-    result_action="return_value",
 )
 for position, (command, summary) in enumerate(COMMANDS.items()):
     app.command(f"nextact.cli.{command}:run", name=command, help=summary, sort_key=position)
@@ -45,21 +46,32 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. It may return an exit status; a user's mistake exits with 2."""
     # Read when NumPy loads. Its products here are small, and threads stall on them on a busy CPU.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    prepare_streams()
     try:
         with warnings.catch_warnings(), naming_flags():
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
-            status = app(arguments, exit_on_error=False, print_error=False)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # Python flushes stdout again as it exits, which would print the same error.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 0
+            command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+            with guarding_paths(bound.arguments):
+                status = command(*bound.args, **bound.kwargs)
+        with naming_errors("stdout"):
+            sys.stdout.flush()
     except (NextactError, CycloptsError) as error:
         note(f"error: {error}")
         status = 2
     except OSError as error:
-        note(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}")
-        status = 2
+        status = _status_after(error)
     except KeyboardInterrupt:
         status = 130
+    flush_or_discard(sys.stdout)
     sys.exit(status or 0)
+
+
+def _status_after(error: OSError) -> int:
+    file = error.filename
+    # Whoever closes stdout, as `head` does, has all that they want.
+    if isinstance(error, BrokenPipeError) and (
+        file in (None, "stdout") or descriptor_of(file) == STDOUT
+    ):
+        return 0
+    note(f"error: {file}: {error.strerror}." if file else f"error: {error}")
+    return 2

@@ -8,6 +8,7 @@ from nextact.datasets import simulate
 from nextact.forecasts.display import forecast_text
 from nextact.readers.writers import write_segments
 from nextact.report import write_report
+from nextact.utils.files import check_writable
 
 
 def run(*, output: OutputPath = Path("nextact-demo")) -> None:
@@ -19,6 +20,8 @@ def run(*, output: OutputPath = Path("nextact-demo")) -> None:
     output.mkdir(parents=True, exist_ok=True)
     log, saved = output / "simulated.csv", output / "simulated.nextact"
     page = output / "report.html"
+    for path in (log, saved, page):
+        check_writable(path)
     data = simulate(episodes=60)
     write_segments(log, data)
     model = models.fit(data)

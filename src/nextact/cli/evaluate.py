@@ -24,7 +24,7 @@ def run(
     """
     from nextact.evaluation.cross_validation import evaluate
 
-    out.check(sources=data)
+    out.check()
     arguments = scoring.arguments()
     dataset = inputs.attach(reading.read(data), fps=reading.fps)
     out.write(evaluate(dataset, task=task or None, **arguments))

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from nextact.cli.output import OutputPath, note, print_json
+from nextact.errors import InputError
+from nextact.utils.files import can_write_in
 from nextact.utils.text import span, table_text
 from nextact.video.discovery import find_videos
 from nextact.video.distributed import ProcessGroup
@@ -38,6 +40,8 @@ def run(
     found = find_videos(videos)
     group = ProcessGroup(device)
     extractor = Extractor(encoder_spec(encoder, rate), output, device=group.device)
+    if not can_write_in(folder := output or extractor.cache):
+        raise InputError(f"Cannot keep features in {folder}. Give -o a folder that is writable.")
     results = group.extract(extractor, list(found.values()), fps)
     done = [result for result in results if not result.error]
     if group.rank == 0:

@@ -46,7 +46,7 @@ def run(
         horizon: With such a model, the seconds of future to learn.
         steps: With such a model, the number of future actions or the length of a plan.
     """
-    check_writable(output, sources=data)
+    check_writable(output)
     made = models.create(model, seed=seed, **parse_settings(settings))
     question = _question(made, task, offset, horizon, steps)
     dataset = inputs.attach(reading.read(data), fps=reading.fps)

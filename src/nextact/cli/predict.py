@@ -6,13 +6,13 @@ from pathlib import Path
 
 from nextact import limits, models, readers, video
 from nextact.cli.options import InputOptions, ReadOptions, is_video_or_features
-from nextact.cli.output import OutputPath, print_json
+from nextact.cli.output import OutputPath, note, print_json
 from nextact.errors import InputError, UnanswerableError
 from nextact.forecasts.display import forecast_text
 from nextact.forecasts.forecast import check_count
+from nextact.models.registry import reads_words
 from nextact.tasks.inputs import with_only
 from nextact.timeline import Episode, Schema, Segment
-from nextact.utils.files import check_writable
 
 
 def run(
@@ -58,12 +58,19 @@ def run(
     if output:
         from nextact.readers.writers import check_output
 
-        check_output(check_writable(output, sources=[model, data]))
+        check_output(output)
+        if data and data.is_dir() and not video.is_video(data) and data.samefile(output.parent):
+            note(
+                f"warning: whatever reads {data} next will take {output.name} for labels. Move it."
+            )
     forecaster = models.load(model)
     if not isinstance(forecaster, models.Forecaster):
         raise UnanswerableError(f"{forecaster.name} only plans. Use nextact plan.")
     if data is None:
-        episodes: Iterable[Episode] = [Episode("history", readers.parse_history(history or ""))]
+        typed = readers.parse_history(
+            history or "", forecaster.schema.actions, allow_new=reads_words(forecaster.name)
+        )
+        episodes: Iterable[Episode] = [Episode("history", typed)]
     else:
         episodes = _episodes(data, episode, at, forecaster.schema, reading, inputs)
 

@@ -34,7 +34,7 @@ def run(
     """
     from nextact.report.page import check_page, write_report
 
-    check_page(output, sources=data)
+    check_page(output)
     arguments = scoring.arguments()
     report = write_report(
         inputs.attach(reading.read(data), fps=reading.fps),

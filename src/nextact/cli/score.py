@@ -49,7 +49,7 @@ def run(
     from nextact.evaluation.benchmarks import prepare
     from nextact.evaluation.query_files import score_predictions
 
-    output.check([predictions])
+    output.check()
     setup = prepare(dataset, read_features=False, **vars(options))
     result = score_predictions(
         predictions, setup.protocols[0], setup.folds, title=setup.title, inputs=options.inputs,

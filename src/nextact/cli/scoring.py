@@ -1,6 +1,5 @@
 """The options that the commands which score models share."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -9,6 +8,7 @@ from cyclopts import Parameter
 
 from nextact.cli.options import SetOption, parse_settings
 from nextact.cli.output import OutputPath
+from nextact.utils.files import is_special_file, replacing
 
 if TYPE_CHECKING:
     from nextact.evaluation import Result
@@ -65,15 +65,29 @@ class OutputOptions:
     json: bool = False
     output: OutputPath | None = None
 
-    def check(self, sources: Iterable[Path] = ()) -> None:
-        """Before long work, refuse a file that cannot be written or is one of the `sources`."""
-        from nextact.evaluation.result import format_of
-
+    def check(self) -> None:
+        """Before long work, refuse a file that cannot be written."""
         if self.output:
-            format_of(self.output, sources)
+            self._format_of(self.output)
 
     def write(self, result: "Result") -> None:
         """Print the result, and write it to the file if one is named."""
-        print(result.render("json" if self.json else self.format))
-        if self.output:
-            result.export(self.output)
+        # The file is written even if stdout is closed, and the result shown even if a disk is full.
+        try:
+            if self.output:
+                with replacing(self.output) as scratch:
+                    content = result.render(self._format_of(self.output))
+                    scratch.write_text(content + "\n", encoding="utf-8")
+        finally:
+            print(result.render(self._printed_format))
+
+    @property
+    def _printed_format(self) -> str:
+        return "json" if self.json else self.format
+
+    def _format_of(self, path: Path) -> str:
+        from nextact.evaluation.result import format_of
+
+        return (
+            self._printed_format if is_special_file(path) and not path.suffix else format_of(path)
+        )

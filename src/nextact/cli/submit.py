@@ -71,7 +71,7 @@ def run(
         if file and not (output or predictions or modelled):
             result = submissions.check_submission(dataset, file, data, split=split)
         elif output and not file and not (predictions and modelled):
-            check_writable(output, [predictions, model])
+            check_writable(output)
             rows = predictions or from_model(split or VALIDATION)
             result = submissions.write_submission(
                 dataset,

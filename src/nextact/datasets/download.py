@@ -17,7 +17,7 @@ from nextact.datasets.pins import PinnedFile, Release, checksum
 from nextact.datasets.registry import source
 from nextact.errors import InputError, NextactError, option
 from nextact.limits import Limit
-from nextact.utils.files import PathLike
+from nextact.utils.files import PathLike, naming_errors
 from nextact.utils.progress import progress
 
 HOST = "https://github.com"
@@ -116,7 +116,7 @@ def _unpack(archive: Path, folders: list[PinnedFile], scratch: Path) -> None:
             wanted = name.startswith(prefixes) and "/." not in name and "\\" not in name
             if wanted and member.isfile() and (content := members.extractfile(member)):
                 (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-                with (scratch / name).open("wb") as out:
+                with naming_errors(scratch / name), (scratch / name).open("wb") as out:
                     shutil.copyfileobj(content, out)
 
 
@@ -147,7 +147,8 @@ def _transfer(url: str, file: Path) -> None:
                 )
             blocks = iter(partial(response.read1, BLOCK), b"")
             total = response.length and response.length // BLOCK + 1
-            with file.open("ab" if response.status == HTTPStatus.PARTIAL_CONTENT else "wb") as out:
+            mode = "ab" if response.status == HTTPStatus.PARTIAL_CONTENT else "wb"
+            with naming_errors(file), file.open(mode) as out:
                 for block in progress(blocks, url.rpartition("/")[2], total):
                     out.write(block)
                     DOWNLOAD_BYTES.check(out.tell(), url)

@@ -16,6 +16,7 @@ from nextact import limits
 from nextact.errors import InputError
 from nextact.utils.arrays import Array
 from nextact.utils.files import PathLike, replacing
+from nextact.utils.overwrite_guard import declare_inputs
 from nextact.utils.storable import STORABLE, SavedFormat
 from nextact.version import __version__
 
@@ -42,9 +43,11 @@ class ModelFile:
         """Open and check a file. Call `contents` once the model's module has been imported."""
         if not Path(path).is_file():
             raise InputError(f"There is no model file {path}. Make one with nextact fit.")
+        declare_inputs([path])
         limits.MODEL_BYTES.check(Path(path).stat().st_size, path)
         try:
-            with safe_open(path, framework="numpy") as file:
+            # Opened here too, as the library calls a file that it may not read missing.
+            with Path(path).open("rb"), safe_open(path, framework="numpy") as file:
                 header = json.loads(file.metadata()["nextact"])
                 newer = header["format"] > FORMAT_VERSION
                 arrays = {} if newer else {key: file.get_tensor(key) for key in file.offset_keys()}

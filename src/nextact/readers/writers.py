@@ -4,14 +4,17 @@ import csv
 import html
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timezone
 from pathlib import Path
 
 from nextact.errors import InputError
+from nextact.readers.matching import SUBJECT_MARK
 from nextact.readers.tables.cells import escape_cell
 from nextact.readers.tools import elan, subtitles
 from nextact.timeline import Episode, Segment
-from nextact.utils.files import PathLike, check_writable, replacing
+from nextact.utils.files import PathLike, check_writable, is_special_file, replacing
 
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
@@ -22,9 +25,10 @@ def write_segments(path: PathLike, episodes: Labels, *, media: PathLike | None =
     """Write labels in the format that the suffix names, so that `nextact.read` reads them back.
 
     Args:
-        path: A table (.csv, .tsv), which holds any number of episodes with their goals, groups and
-            lengths; or WebVTT (.vtt) or ELAN (.eaf), which hold one episode's segments to the
-            millisecond. A file that is there is replaced only once the new one is whole.
+        path: A table (.csv, .tsv), which holds any number of episodes with their subjects,
+            recordings, goals, groups, lengths and dates; or WebVTT (.vtt) or ELAN (.eaf), which
+            hold one episode's segments to the millisecond. A file that is there is replaced only
+            once the new one is whole. A pipe or a device with no suffix is sent CSV.
         episodes: A dataset, or `{episode id: segments}`.
         media: The video that ELAN opens beside the segments.
 
@@ -38,9 +42,9 @@ def write_segments(path: PathLike, episodes: Labels, *, media: PathLike | None =
         take-1,0,40,wash
         take-1,40,running,cut
     """
-    path = check_output(path)
+    path = check_writable(check_output(path), sources=[media])
     listed = [e if isinstance(e, Episode) else Episode(name, e) for name, e in episodes.items()]
-    if (suffix := path.suffix.lower()) in (".csv", ".tsv"):
+    if (suffix := _suffix(path)) in (".csv", ".tsv"):
         content = _table(listed, "," if suffix == ".csv" else "\t")
     elif len(listed) == 1:
         content = _webvtt(listed[0]) if suffix == ".vtt" else _eaf(listed[0], media)
@@ -53,9 +57,13 @@ def write_segments(path: PathLike, episodes: Labels, *, media: PathLike | None =
 
 def check_output(path: PathLike) -> Path:
     """Refuse a path that `write_segments` cannot write, before the work that would fill it."""
-    if Path(path).suffix.lower() not in (".csv", ".tsv", ".vtt", ".eaf"):
+    if _suffix(path) not in (".csv", ".tsv", ".vtt", ".eaf"):
         raise InputError(f"Cannot tell how to write {path}. End it in .csv, .tsv, .vtt or .eaf.")
     return check_writable(path)
+
+
+def _suffix(path: PathLike) -> str:
+    return Path(path).suffix.lower() or (".csv" if is_special_file(path) else "")
 
 
 def _stated_duration(episode: Episode) -> str:
@@ -69,6 +77,7 @@ def _stated_completeness(episode: Episode) -> str:
 
 # Columns that are written only if some episode has something to say in them.
 _OPTIONAL: dict[str, Callable[[Episode], str]] = {
+    "subject": lambda episode: escape_cell(episode.subject or ""),
     "goal": lambda episode: escape_cell(episode.goal or ""),
     "group": lambda episode: escape_cell(episode.group or ""),
     "episode_duration": _stated_duration,
@@ -78,17 +87,37 @@ _OPTIONAL: dict[str, Callable[[Episode], str]] = {
 
 def _table(episodes: Sequence[Episode], delimiter: str) -> str:
     optional = {name: cell for name, cell in _OPTIONAL.items() if any(map(cell, episodes))}
+    dated = any(episode.origin is not None for episode in episodes)
     table = csv.writer(file := io.StringIO(), delimiter=delimiter)
-    table.writerow(["episode", "start", "end", "action", *optional])
-    for episode in episodes:
-        name, rest = escape_cell(episode.id), [cell(episode) for cell in optional.values()]
-        rows = [
-            (_seconds(start), "running" if end is None else _seconds(end), escape_cell(action))
-            for action, start, end in episode.segments or ()
-        ]
-        table.writerows([name, *row, *rest] for row in rows or [("", "", "")])
+    table.writerow(["episode", "start", "end", "action", *optional, *["episode_origin"] * dated])
+    for episode, name in zip(episodes, _names(episodes), strict=True):
+        rest = [cell(episode) for cell in optional.values()]
+        for action, start, end in episode.segments or [("", 0.0, 0.0)]:
+            times = _seconds(start), "running" if end is None else _seconds(end)
+            cells = [escape_cell(name), *(times if action else ("", "")), escape_cell(action)]
+            table.writerow([*cells, *rest, *([_origin(episode, start)] if dated else [])])
     # Excel takes a file for UTF-8 only by its mark, which plain ASCII is better without.
     return text if (text := file.getvalue()).isascii() else f"\ufeff{text}"
+
+
+def _names(episodes: Sequence[Episode]) -> list[str]:
+    """Each episode's recording, where reading makes its id of that and its subject, or its id."""
+    shared = [
+        e.recording if e.id == f"{e.recording}{SUBJECT_MARK}{e.subject}" else None for e in episodes
+    ]
+    people = Counter(name or e.id for name, e in zip(shared, episodes, strict=True))
+    return [
+        name if name and people[name] > 1 else e.id
+        for name, e in zip(shared, episodes, strict=True)
+    ]
+
+
+def _origin(episode: Episode, start: float) -> str:
+    """The date of the clock's zero, in the offset that holds at `start`: summer time may begin."""
+    if (zero := episode.clock_at(0)) is None:
+        return ""
+    offset = (episode.clock_at(start) or zero).utcoffset()
+    return (zero if offset is None else zero.astimezone(timezone(offset))).isoformat()
 
 
 def _seconds(time: float) -> str:
@@ -122,7 +151,6 @@ def _timestamp(milliseconds: int) -> str:
 def _eaf(episode: Episode, media: PathLike | None) -> str:
     """ELAN allows no overlap within a tier, so actions that overlap go to further tiers."""
     import mimetypes
-    from datetime import UTC, datetime
     from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
     about = {

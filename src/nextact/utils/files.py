@@ -115,7 +115,6 @@ def _renaming(path: Path) -> Iterator[Path]:
                     _copy_permissions(target, scratch)
                 else:
                     scratch.chmod(mode)  # A library may have put a private file in its place.
-            overwrite_guard.release(target)
             scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)

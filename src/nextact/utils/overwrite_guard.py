@@ -83,12 +83,6 @@ def check_not_input(path: PathLike) -> None:
             raise _refusal(path, files.inputs[found])
 
 
-def release(path: PathLike) -> None:
-    """Stop guarding an output that is about to be replaced, as its inode may be used again."""
-    if (files := _FILES.get()) and (found := _file_id(path)):
-        files.outputs.pop(found, None)
-
-
 @cache
 def _notice_opened_files() -> None:
     def notice(event: str, arguments: tuple[Any, ...]) -> None:
@@ -101,7 +95,8 @@ def _notice_opened_files() -> None:
 
 
 def _check_not_output(files: _Files, found: FileId, path: PathLike | int) -> None:
-    if found in files.outputs:
+    # Once an output has been replaced, another file may have its old inode.
+    if found in files.outputs and _file_id(files.outputs[found]) == found:
         files.refusal = _refusal(files.outputs[found], path)
         raise files.refusal
 

@@ -9,11 +9,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import constants, snapshot_download
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from safetensors import SafetensorError
 
 from nextact.errors import InputError
 from nextact.utils.files import PathLike
+from nextact.utils.overwrite_guard import declare_inputs
 
 WANTED_FILES = ["model*.safetensors", "*.json", "*.txt", "*.model"]
 TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model", "spiece.model")
@@ -41,6 +43,7 @@ def folder_of(name: PathLike, companions: Collection[str] = TOKENIZER_FILES) -> 
         if not folder.is_dir():
             folder = _downloaded(str(name), companions)
         whole = _is_whole(folder, companions)
+    declare_inputs(file for pattern in WANTED_FILES for file in folder.glob(pattern))
     if not whole:
         raise PretrainedError(
             f"{name} is not a whole model of the right kind: it needs config.json, one of "
@@ -107,7 +110,15 @@ def _downloaded(name: str, companions: Collection[str]) -> Path:
     with suppress(OSError, ValueError):
         if _is_whole(folder := snapshot(offline=True), companions):
             return folder
-    return snapshot(offline=False)
+    try:
+        return snapshot(offline=False)
+    except (HfHubHTTPError, LocalEntryNotFoundError, ValueError):
+        raise
+    except Exception as error:  # Each of the hub's transports has errors of its own.
+        raise PretrainedError(
+            f"The download of {name} to {constants.HF_HUB_CACHE} stopped: {_reason(error)}. "
+            "Check the connection and that folder, and run it again."
+        ) from error
 
 
 def _is_whole(folder: Path, companions: Collection[str]) -> bool:
@@ -124,14 +135,19 @@ def _is_whole(folder: Path, companions: Collection[str]) -> bool:
     return all(name.endswith(".safetensors") and (folder / name).is_file() for name in set(weights))
 
 
+def _reason(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
 @contextmanager
 def _opening(name: object) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except (ImportError, KeyError, OSError, RuntimeError, SafetensorError, ValueError) as error:
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise PretrainedError(
-            f"Cannot open the model {name}: {reason}. "
+            f"Cannot open the model {name}: {_reason(error)}. "
             "Give a name on Hugging Face, or a folder made by save_pretrained()."
         ) from error
 

@@ -8,13 +8,16 @@ import hashlib
 import math
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from nextact.errors import InputError
 from nextact.timeline import EncoderSpec, Stream, StreamDescription
 from nextact.utils.arrays import Array
-from nextact.utils.files import cache_folder, replacing
+from nextact.utils.files import cache_folder, naming_errors, replacing
+from nextact.utils.overwrite_guard import declare_inputs
 
 # A larger file is read once; its digest is then kept until the file is touched.
 MEMO_BYTES = 32 * 2**20
@@ -30,6 +33,7 @@ def cache_key(spec: EncoderSpec) -> str:
 
 def digest(files: Iterable[Path], *details: object) -> str:
     """One SHA-256 of these files' contents, in order, and of any details."""
+    declare_inputs(files := list(files))
     return _text_digest(*map(_file_digest, files), *details)
 
 
@@ -57,10 +61,10 @@ class Journal:
 
     def append(self, times: Sequence[float], rows: Array) -> None:
         """Add `rows`, (rows, width), with their times."""
-        with self.values.open("ab") as values:
+        with naming_errors(self.values), self.values.open("ab") as values:
             ends = values.tell() // VALUE.itemsize + rows.shape[1] * np.arange(1, len(rows) + 1)
             values.write(rows.astype(VALUE).tobytes())
-        with self.index.open("ab") as index:
+        with naming_errors(self.index), self.index.open("ab") as index:
             index.write(np.array(list(zip(times, ends, strict=True)), ENTRY).tobytes())
 
     def stream(self, description: StreamDescription) -> Stream:
@@ -87,11 +91,14 @@ def _file_digest(path: Path) -> str:
         return _read_digest(path)
     state = _text_digest(path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
     memo = cache_folder() / "digests" / state
-    if not memo.exists():
+    with suppress(OSError):
+        return memo.read_text()
+    found = _read_digest(path)
+    with suppress(OSError, InputError):  # A cache that is read-only or full only costs time.
         memo.parent.mkdir(parents=True, exist_ok=True)
         with replacing(memo) as scratch:
-            scratch.write_text(_read_digest(path))
-    return memo.read_text()
+            scratch.write_text(found)
+    return found
 
 
 def _read_digest(path: Path) -> str:

@@ -23,6 +23,7 @@ from nextact.evaluation.submissions.challenge import (
 from nextact.evaluation.submissions.challenges import CHALLENGES
 from nextact.limits import Limit
 from nextact.utils.files import PathLike, check_writable, replacing
+from nextact.utils.overwrite_guard import guarding
 from nextact.utils.text import table_text
 
 SUBMISSION_BYTES = Limit(2 * 2**30, "bytes in a challenge file")
@@ -168,19 +169,20 @@ def write_submission(
         >>> rows = predict_submission("ek100", "markov")  # doctest: +SKIP
         >>> write_submission("ek100", "val.json", rows).scores["action_recall5"]  # doctest: +SKIP
     """
-    challenge, path = challenge_of(dataset, folder), check_writable(path)
-    if isinstance(predictions, Mapping) or Path(predictions).suffix.lower() == ".npz":
-        if favour_rare:
-            remedy = f"Leave out {option('favour_rare')}"
-            raise InputError(f"Arrays are written as they are ranked. {remedy}.")
-        rows = _as_arrays(predictions)
-    else:
-        classes = challenge.classes(favour_rare=favour_rare)
-        answers = read_predictions(predictions, challenge.protocol, classes)
-        rows = challenge.gathered(answers, classes)
-    split, _ = _matched(challenge, rows["ids"].tolist(), "The predictions' list of ids", split)
-    content = msgspec.json.encode(challenge.document(rows, challenge.header(split, sls)))
-    submission = _checked(challenge, content, path, split)
+    with guarding([path]):
+        challenge, path = challenge_of(dataset, folder), check_writable(path)
+        if isinstance(predictions, Mapping) or Path(predictions).suffix.lower() == ".npz":
+            if favour_rare:
+                remedy = f"Leave out {option('favour_rare')}"
+                raise InputError(f"Arrays are written as they are ranked. {remedy}.")
+            rows = _as_arrays(predictions)
+        else:
+            classes = challenge.classes(favour_rare=favour_rare)
+            answers = read_predictions(predictions, challenge.protocol, classes)
+            rows = challenge.gathered(answers, classes)
+        split, _ = _matched(challenge, rows["ids"].tolist(), "The predictions' list of ids", split)
+        content = msgspec.json.encode(challenge.document(rows, challenge.header(split, sls)))
+        submission = _checked(challenge, content, path, split)
     with replacing(path) as scratch:
         scratch.write_bytes(content)
     return submission

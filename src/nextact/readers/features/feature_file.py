@@ -5,7 +5,9 @@ Version 1 holds `times` (rows,) in float64 and `values` (rows, width) in float16
 `duration` in seconds.
 """
 
+import errno
 import json
+from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,7 +56,10 @@ def write_features(path: Path, features: VideoFeatures) -> None:
         "duration": repr(duration),
     }
     with replacing(path) as scratch:
-        save_file({"times": stream.times, "values": stream.values}, scratch, metadata)
+        try:
+            save_file({"times": stream.times, "values": stream.values}, scratch, metadata)
+        except SafetensorError as error:
+            raise OSError(errno.EIO, str(error)) from error
 
 
 def read_features(path: PathLike) -> VideoFeatures:
@@ -78,21 +83,20 @@ def read_features(path: PathLike) -> VideoFeatures:
     """
     path = Path(path)
     try:
-        with safe_open(path, "numpy") as file:
+        with path.open("rb") as raw, safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
             if metadata.get("format") != FORMAT:
                 raise InputError(f"{path} was not written by nextact extract. Move it away.")
             if metadata.get("version") != str(VERSION):
                 raise InputError(f"{path} was written by a newer nextact. Upgrade it.")
-            values = _mapped(path) if path.stat().st_size > MAP_BYTES else file.get_tensor("values")
+            values = _mapped(raw) if path.stat().st_size > MAP_BYTES else file.get_tensor("values")
             stream = Stream(file.get_tensor("times"), values, metadata["encoder"])
             return VideoFeatures(stream, float(metadata["duration"]), metadata["video"])
     except (KeyError, SafetensorError) as error:
         raise DamagedFeaturesError(f"{path} is damaged. Run nextact extract again.") from error
 
 
-def _mapped(path: Path) -> Array:
-    with path.open("rb") as file:
-        size = int.from_bytes(file.read(8), "little")
-        entry = json.loads(file.read(size))["values"]
-    return np.memmap(path, "<f2", "r", 8 + size + entry["data_offsets"][0], tuple(entry["shape"]))
+def _mapped(file: BufferedReader) -> Array:
+    size = int.from_bytes(file.read(8), "little")
+    entry = json.loads(file.read(size))["values"]
+    return np.memmap(file, "<f2", "r", 8 + size + entry["data_offsets"][0], tuple(entry["shape"]))
