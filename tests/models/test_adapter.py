@@ -144,8 +144,8 @@ def test_what_is_no_probability_is_refused(chance):
 
 def test_a_misspelt_action_warns_even_while_it_is_scored():
     data = Dataset(Episode(name, [("a", 0, 1), ("b", 1, 2)]) for name in "xy")
-    with pytest.warns(NextactWarning, match="answered 'B'"):
-        result = nextact.evaluate(data, lambda past: {"a": 0.1, "B": 0.9}, task="next-action")
+    with pytest.warns(NextactWarning, match="answered 'bb'"):
+        result = nextact.evaluate(data, lambda past: {"a": 0.1, "bb": 0.9}, task="next-action")
     assert result.headline == 0
 
 

@@ -5,6 +5,7 @@ import inspect
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
 from functools import partial
 from types import FunctionType, ModuleType
 
@@ -126,6 +127,18 @@ def test_asking_a_model_changes_nothing_within_it(listed, tmp_path):
                 everything(forecast)
         assert changed_since(before) == []
         assert pickle.dumps(fresh) == pickled
+
+
+@pytest.mark.slow
+def test_every_forecast_has_the_clock_of_its_past(fitted):
+    model, pasts = fitted
+    if isinstance(model, Forecaster):
+        dated = [past.replace(clock=datetime(2024, 3, day)) for day, past in enumerate(pasts, 1)]
+        ends = [past.clock + timedelta(minutes=5) for past in dated]
+        forecasts = [*model.forecast_many(dated, ends_at=ends), model.forecast(dated[0])]
+        for copies in (forecasts, pickle.loads(pickle.dumps(forecasts))):
+            assert [f.clock for f in copies] == [past.clock for past in (*dated, dated[0])]
+        assert forecasts[0].ends_at in (None, dated[0].now + 300)
 
 
 @pytest.mark.slow

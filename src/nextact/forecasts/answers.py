@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from nextact.errors import InputError
 from nextact.timeline import Vocabulary
+from nextact.timeline.clock import Duration, as_seconds, clock_after
 from nextact.utils.arrays import Floats, read_only
-from nextact.utils.text import span
+from nextact.utils.text import date_text, span
 
 # Given a part's name, the probability of each of its values, where that is not a plain sum.
 Regroup = Callable[[str], Floats]
@@ -104,6 +106,7 @@ class Time:
     Args:
         samples: Seconds, in which infinity means never.
         weights: How much each sample counts. The default is all alike.
+        clock: The local date and time that the seconds count from, if it is known.
 
     Examples:
         >>> wait = Time([2.0, 3.0, 4.0, math.inf])
@@ -111,7 +114,10 @@ class Time:
         (3.0, 0.25, 0.5)
     """
 
-    def __init__(self, samples: ArrayLike, weights: ArrayLike | None = None) -> None:
+    def __init__(
+        self, samples: ArrayLike, weights: ArrayLike | None = None, *, clock: datetime | None = None
+    ) -> None:
+        self.clock = clock
         self.samples: Floats = np.atleast_1d(np.asarray(samples, dtype=float))
         mass = np.ones(len(self.samples)) if weights is None else np.asarray(weights, dtype=float)
         self.weights: Floats = mass / mass.sum()
@@ -148,10 +154,14 @@ class Time:
             raise InputError(f"An interval's coverage is a share from 0 to 1, not {coverage}.")
         return self.quantile((1 - coverage) / 2), self.quantile((1 + coverage) / 2)
 
-    def within(self, seconds: float) -> float:
+    def date(self, q: float = 0.5) -> datetime | None:
+        """The quantile `q` as a local date and time. None if the past has no clock, or if never."""
+        return clock_after(self.clock, self.quantile(q))
+
+    def within(self, seconds: Duration) -> float:
         """The probability that it happens, and within so many `seconds`."""
         times, mass = self._finite
-        return min(float(mass[times <= seconds].sum()), 1.0)
+        return min(float(mass[times <= as_seconds(seconds)].sum()), 1.0)
 
     @cached_property
     def _finite(self) -> tuple[Floats, Floats]:
@@ -161,9 +171,8 @@ class Time:
 
     def __repr__(self) -> str:
         low, high = self.interval(0.8)
-        return (
-            f"Time({span(self.median)}, 80%: {span(low)} to {span(high)}, never={self.never:.3f})"
-        )
+        median = span(self.median) + (f" ({date_text(date)})" if (date := self.date()) else "")
+        return f"Time({median}, 80%: {span(low)} to {span(high)}, never={self.never:.3f})"
 
 
 class NextActionForecast(NamedTuple):

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -12,23 +13,35 @@ from nextact import limits
 from nextact.errors import InputError, UnanswerableError
 from nextact.forecasts.answers import NextActionForecast, Probabilities, Time
 from nextact.forecasts.decoding import decode_segments, time_shares
-from nextact.forecasts.display import forecast_html
-from nextact.forecasts.summary import FullSummary, Summary, ranked, time_summary
+from nextact.forecasts.display import forecast_html, moment_text
+from nextact.forecasts.summary import (
+    FullSummary,
+    Summary,
+    dated_segments,
+    dates_summary,
+    iso_date,
+    ranked,
+    time_summary,
+)
 from nextact.timeline import Schema, Segment
+from nextact.timeline.clock import Duration, as_seconds, clock_after
 from nextact.utils.arrays import Floats
 
 
 class Forecast:
     """What may happen after `now`. Each answer is computed when it is asked for.
 
-    Horizons count in seconds from now. A model returns a `SampledForecast`, which answers every
-    question, or a `ScoredForecast`, which answers those that it was given scores for. Any other
-    question raises `UnanswerableError`, which says what can be asked.
+    Horizons count from now, in seconds or as a `timedelta`. A model returns a `SampledForecast`,
+    which answers every question, or a `ScoredForecast`, which answers those that it was given
+    scores for. Any other question raises `UnanswerableError`, which says what can be asked.
 
     Args:
         schema: The model's actions and goals.
         now: The present, in seconds on the episode's clock.
         ends_at: When the episode ends, if the model was told.
+
+    Attributes:
+        clock: The local date and time of now, if the past has one. `Forecaster` sets it.
 
     Examples:
         >>> import nextact
@@ -40,10 +53,16 @@ class Forecast:
         >>> soonest, latest = forecast.time_until("wire switch").interval(0.8)
     """
 
+    clock: datetime | None = None
+
     def __init__(self, schema: Schema, now: float, ends_at: float | None = None) -> None:
         self.schema = schema
         self.now = now
         self.ends_at = ends_at
+
+    def clock_at(self, seconds: float) -> datetime | None:
+        """The local date and time so many `seconds` into the episode, if the past has a clock."""
+        return clock_after(self.clock, seconds - self.now)
 
     def next_action(self) -> NextActionForecast:
         """The earliest action to start strictly after now: which, how soon and for how long."""
@@ -65,19 +84,20 @@ class Forecast:
         """How long until the episode ends."""
         raise self._cannot("remaining()")
 
-    def at(self, seconds: float) -> Probabilities:
+    def at(self, seconds: Duration) -> Probabilities:
         """Each action's own probability of being under way in so many `seconds`; several may be."""
-        return self.at_each([seconds])[0]
+        return self.at_each([as_seconds(seconds)])[0]
 
-    def at_each(self, offsets: Sequence[float] | Floats) -> list[Probabilities]:
+    def at_each(self, offsets: Sequence[Duration] | Floats) -> list[Probabilities]:
         """`at` for each of `offsets`, in one pass."""
         raise self._cannot("at()")
 
-    def every(self, interval: float, steps: int) -> list[Probabilities]:
+    def every(self, interval: Duration, steps: int) -> list[Probabilities]:
         """`at` for `interval` seconds, twice that, and so on, `steps` times."""
-        return self.at_each(interval * np.arange(1, check_count(steps, "steps") + 1))
+        multiples = np.arange(1, check_count(steps, "steps") + 1)
+        return self.at_each(as_seconds(interval) * multiples)
 
-    def starting_at(self, seconds: float) -> Probabilities:
+    def starting_at(self, seconds: Duration) -> Probabilities:
         """Which action it is, given that one starts in exactly so many `seconds`."""
         raise self._cannot("starting_at()")
 
@@ -88,17 +108,18 @@ class Forecast:
         """
         raise self._cannot("sequences()")
 
-    def occurs(self, within: float = math.inf) -> Probabilities:
+    def occurs(self, within: Duration = math.inf) -> Probabilities:
         """Each action's own probability of starting `within` so many seconds, or before the end."""
         raise self._cannot("occurs()")
 
-    def segments(self, horizon: float, *, balanced: bool = False) -> list[Segment]:
+    def segments(self, horizon: Duration, *, balanced: bool = False) -> list[Segment]:
         """One timeline of the next `horizon` seconds, on the episode's clock.
 
         It holds what is likeliest at each moment. `balanced` favours rare actions, which suits
         scores that average over classes.
         """
-        edges, probabilities, idle, over = self._grid(check_seconds(horizon))
+        horizon = check_seconds(horizon)
+        edges, probabilities, idle, over = self._grid(horizon)
         shares = None
         if balanced:
             shares = time_shares(self.schema, self.now, self.now + horizon, self.ends_at)
@@ -106,7 +127,7 @@ class Forecast:
             self.schema.actions, self.now + edges, probabilities, idle, over, shares
         )
 
-    def sampled_segments(self, horizon: float, k: int) -> list[list[Segment]]:
+    def sampled_segments(self, horizon: Duration, k: int) -> list[list[Segment]]:
         """`k` separate futures for the next `horizon` seconds, drawn by their probability."""
         raise self._cannot("sampled_segments()")
 
@@ -137,7 +158,7 @@ class Forecast:
             "ahead": {f"{s:g}": ranked(at, k) for s, at in self.fixed_offsets().items()} or None,
         }
 
-    def full_summary(self, k: int = 3, horizon: float | None = None) -> FullSummary:
+    def full_summary(self, k: int = 3, horizon: Duration | None = None) -> FullSummary:
         """All that `nextact predict --json` prints.
 
         Args:
@@ -148,31 +169,42 @@ class Forecast:
             horizon = self.natural_horizon()
             segments = if_answerable(partial(self.segments, horizon))
         else:
-            segments = self.segments(horizon)
+            segments = self.segments(horizon := check_seconds(horizon))
+        upcoming, remaining = if_answerable(self.next_action), if_answerable(self.remaining)
         lists = if_answerable(lambda: self.sequences(5, k))
         return {
             **self.summary(k),
+            "clock": iso_date(self.clock),
+            "start_date": dates_summary(upcoming and upcoming.starts_in, self.clock),
             "final_action": ranked(if_answerable(self.final_action), k),
-            "remaining": time_summary(if_answerable(self.remaining)),
+            "nothing_more": upcoming and round(upcoming.action.over, 6),
+            "remaining": time_summary(remaining),
+            "end_date": dates_summary(remaining, self.clock),
             "occurs": ranked(if_answerable(self.occurs), k),
             "sequences": lists,
             "sentences": if_answerable(lambda: self.sentences(k)),
             "horizon": horizon,
             "segments": None if segments is None else [segment._asdict() for segment in segments],
+            "dated_segments": dated_segments(segments, self.now, self.clock),
             "simulated": self.schema.simulated,
         }
 
-    def plot(self, horizon: float | None = None) -> Any:
+    def plot(self, horizon: Duration | None = None) -> Any:
         """A Plotly figure of each action's probability over the next `horizon` seconds."""
         from nextact.plotting.figures import forecast_figure
 
-        return forecast_figure(self, horizon)
+        return forecast_figure(self, None if horizon is None else as_seconds(horizon))
 
     def _repr_html_(self) -> str:
         return forecast_html(self.full_summary(), otherwise=repr(self))
 
     def __repr__(self) -> str:
-        return f"<Forecast at {self.now:g} s: answers {self._answers()}>"
+        return f"<Forecast at {moment_text(self.now, self.clock)}: answers {self._answers()}>"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        # A subclass that is rebuilt from its constructor's arguments would lose the clock.
+        recipe = super().__reduce_ex__(protocol)
+        return (*recipe, {"clock": self.clock}) if len(recipe) == 2 else recipe
 
     def _grid(self, horizon: float) -> tuple[Floats, Floats, Floats, Floats]:
         """Cell edges, then each cell's probabilities of actions, of idling and of being over."""
@@ -195,12 +227,18 @@ def if_answerable(question: Callable[[], Any]) -> Any:
         return None
 
 
-def check_seconds(seconds: float) -> float:
-    """A horizon as a float. One below zero or past the limit is refused."""
+def check_seconds(horizon: Duration) -> float:
+    """A horizon in seconds. One below zero or past the limit is refused."""
+    seconds = as_seconds(horizon)
     if not seconds >= 0:
         raise InputError(f"Cannot look {seconds} s ahead. Give a time from zero on.")
     limits.HORIZON.check(seconds)
     return float(seconds)
+
+
+def check_within(within: Duration) -> float:
+    """`check_seconds`, but infinity is allowed, and stands for the episode's end."""
+    return math.inf if within == math.inf else check_seconds(within)
 
 
 def check_count(count: int, name: str, limit: limits.Limit = limits.STEPS) -> int:

@@ -11,9 +11,10 @@ from nextact import limits
 from nextact.errors import UnanswerableError
 from nextact.forecasts.answers import NextActionForecast, Probabilities, Time
 from nextact.forecasts.decoding import representative_sequences
-from nextact.forecasts.forecast import Forecast, check_count, check_seconds
+from nextact.forecasts.forecast import Forecast, check_count, check_seconds, check_within
 from nextact.forecasts.futures import Futures
 from nextact.timeline import Schema, Segment
+from nextact.timeline.clock import Duration, as_seconds
 from nextact.utils.arrays import Bools, Floats, Ints
 
 SEGMENT_CELLS = 400
@@ -44,8 +45,9 @@ class SampledForecast(Forecast):
         self._fixed = futures
         self._goal = goal
 
-    def futures(self, seconds: float = math.inf, steps: int = 0) -> Futures:
+    def futures(self, seconds: Duration = math.inf, steps: int = 0) -> Futures:
         """The sampled futures themselves, as far as `seconds` and `steps`, or to their end."""
+        seconds = as_seconds(seconds)
         futures = self.sample(seconds, steps)
         if futures.reach < seconds * (1 - 1e-9) < math.inf:
             raise UnanswerableError(
@@ -59,7 +61,7 @@ class SampledForecast(Forecast):
         starts = futures.first(futures.ahead, futures.starts, math.inf)
         durations = futures.first(futures.ahead, futures.ends, math.inf)
         np.subtract(durations, starts, out=durations, where=np.isfinite(starts))
-        starts_in = Time(starts, futures.weights)
+        starts_in = Time(starts, futures.weights, clock=self.clock)
         actions = futures.first(futures.ahead, futures.actions, -1)
         action = self._distribution(actions, futures.weights, over=starts_in.never)
         return NextActionForecast(action, starts_in, Time(durations, futures.weights))
@@ -68,7 +70,9 @@ class SampledForecast(Forecast):
         number = self.schema.actions.number(action)
         futures = self.futures()
         hits = futures.ahead & (futures.actions == number)
-        return Time(futures.first(hits, futures.starts, math.inf), futures.weights)
+        return Time(
+            futures.first(hits, futures.starts, math.inf), futures.weights, clock=self.clock
+        )
 
     def goal(self) -> Probabilities:
         probabilities = self._goal_probabilities() if self.schema.goals else None
@@ -86,12 +90,14 @@ class SampledForecast(Forecast):
 
     def remaining(self) -> Time:
         futures = self.futures()
-        return Time(futures.over, futures.weights)
+        return Time(futures.over, futures.weights, clock=self.clock)
 
-    def at_each(self, offsets: Sequence[float] | Floats) -> list[Probabilities]:
+    def at_each(self, offsets: Sequence[Duration] | Floats) -> list[Probabilities]:
         if not len(offsets):
             return []
-        moments, rows = np.unique(np.asarray(offsets, dtype=float), return_inverse=True)
+        moments, rows = np.unique(
+            [float(as_seconds(offset)) for offset in offsets], return_inverse=True
+        )
         check_seconds(moments[0])
         probabilities, idle, over = self._occupancy(moments)
         return [
@@ -105,8 +111,8 @@ class SampledForecast(Forecast):
             for row in rows.tolist()
         ]
 
-    def starting_at(self, seconds: float) -> Probabilities:
-        futures = self.futures(check_seconds(seconds), 1)
+    def starting_at(self, seconds: Duration) -> Probabilities:
+        futures = self.futures(seconds := check_seconds(seconds), 1)
         # Only starts that were sure to be sampled, so that earlier questions change nothing.
         earlier = np.pad(futures.starts[:, :-1], ((0, 0), (1, 0)))
         rows, columns = (futures.ahead & (earlier <= seconds)).nonzero()
@@ -122,8 +128,8 @@ class SampledForecast(Forecast):
             check_count(k, "k", limits.SAMPLES),
         )
 
-    def occurs(self, within: float = math.inf) -> Probabilities:
-        futures = self.futures(within if within == math.inf else check_seconds(within))
+    def occurs(self, within: Duration = math.inf) -> Probabilities:
+        futures = self.futures(within := check_within(within))
         cells = futures.ahead & (futures.starts <= within)
         actions = self.schema.actions
         return Probabilities(
@@ -133,8 +139,8 @@ class SampledForecast(Forecast):
             regroup=partial(self._any_by_part, futures, cells),
         )
 
-    def sampled_segments(self, horizon: float, k: int) -> list[list[Segment]]:
-        futures = self.futures(check_seconds(horizon))
+    def sampled_segments(self, horizon: Duration, k: int) -> list[list[Segment]]:
+        futures = self.futures(horizon := check_seconds(horizon))
         picks = (np.arange(check_count(k, "k", limits.SAMPLES)) + 0.5) / k
         names, now = self.schema.actions.names, self.now
         return [

@@ -12,8 +12,9 @@ from nextact import limits
 from nextact.errors import InputError
 from nextact.forecasts.answers import NextActionForecast, Probabilities, Time
 from nextact.forecasts.decoding import representative_sequences
-from nextact.forecasts.forecast import Forecast, check_count, check_seconds
+from nextact.forecasts.forecast import Forecast, check_count, check_seconds, check_within
 from nextact.timeline import Schema, Vocabulary
+from nextact.timeline.clock import Duration
 from nextact.utils.arrays import Floats
 
 # Probabilities in the order of the vocabulary, or by name, where a name left out has none.
@@ -92,9 +93,9 @@ class ScoredForecast(Forecast):
         self._given: dict[str, Any] = {key: v for key, v in given.items() if v is not None}
 
     def next_action(self) -> NextActionForecast:
-        return NextActionForecast(
-            _summing_to_one(self.schema.actions, self._get("next_action")), *self._times
-        )
+        action = _summing_to_one(self.schema.actions, self._get("next_action"))
+        starts_in, duration = self._times
+        return NextActionForecast(action, starts_in and self._dated(starts_in), duration)
 
     def goal(self) -> Probabilities:
         return _summing_to_one(self.schema.goals, self._get("goal"))
@@ -103,20 +104,19 @@ class ScoredForecast(Forecast):
         return _summing_to_one(self.schema.actions, self._get("final_action"))
 
     def remaining(self) -> Time:
-        remaining: Time = self._get("remaining")
-        return remaining
+        return self._dated(self._get("remaining"))
 
-    def at_each(self, offsets: Sequence[float] | Floats) -> list[Probabilities]:
+    def at_each(self, offsets: Sequence[Duration] | Floats) -> list[Probabilities]:
         actions = self.schema.actions
         rows = (_as_array(actions, self._for("at", check_seconds(offset))) for offset in offsets)
         return [Probabilities(actions, row, idle=max(1 - row.sum(), 0)) for row in rows]
 
-    def starting_at(self, seconds: float) -> Probabilities:
+    def starting_at(self, seconds: Duration) -> Probabilities:
         scores = self._for("starting_at", check_seconds(seconds))
         return _summing_to_one(self.schema.actions, scores)
 
-    def occurs(self, within: float = math.inf) -> Probabilities:
-        scores = self._for("occurs", within if within == math.inf else check_seconds(within))
+    def occurs(self, within: Duration = math.inf) -> Probabilities:
+        scores = self._for("occurs", check_within(within))
         probabilities = _as_array(self.schema.actions, scores)
         regroup = partial(_any_of_part, self.schema.actions, probabilities)
         return Probabilities(self.schema.actions, probabilities, regroup=regroup)
@@ -154,6 +154,9 @@ class ScoredForecast(Forecast):
         probabilities = probabilities[:cells]
         idle = np.maximum(1 - probabilities.sum(axis=1), 0)
         return np.minimum(edges[: cells + 1], horizon), probabilities, idle, np.zeros(cells)
+
+    def _dated(self, time: Time) -> Time:
+        return Time(time.samples, time.weights, clock=self.clock) if self.clock else time
 
     def _from_timeline(self, offset: float) -> Scores:
         edges, probabilities = self._given["segments"]

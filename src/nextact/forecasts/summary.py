@@ -1,9 +1,13 @@
 """A forecast's main answers as plain values, ready for JSON."""
 
 import math
+from datetime import datetime
 from typing import Any, TypedDict
 
 from nextact.forecasts.answers import Probabilities, Time
+from nextact.timeline import Segment
+from nextact.timeline.clock import clock_after
+from nextact.utils.text import span
 
 
 class RankedAction(TypedDict):
@@ -21,11 +25,22 @@ class RankedGoal(TypedDict):
 
 
 class TimeSummary(TypedDict):
-    """Seconds: the median, the 80% interval and the probability of never. None is never."""
+    """Seconds: the median, the 80% interval and the probability of never. None is never.
+
+    `text` has the median and the interval in the units that people would use.
+    """
 
     median: float | None
     interval: list[float | None]
     never: float
+    text: str
+
+
+class DatesSummary(TypedDict):
+    """The median and the 80% interval as local dates and times, in ISO 8601."""
+
+    median: str | None
+    interval: list[str | None]
 
 
 class SegmentRecord(TypedDict):
@@ -34,6 +49,14 @@ class SegmentRecord(TypedDict):
     action: str
     start: float
     end: float
+
+
+class DatedSegmentRecord(TypedDict):
+    """A forecast segment, between local dates and times in ISO 8601."""
+
+    action: str
+    start: str | None
+    end: str | None
 
 
 class Summary(TypedDict):
@@ -54,15 +77,24 @@ class Summary(TypedDict):
 
 
 class FullSummary(Summary):
-    """A `Summary` with how the episode ends, and a timeline of the next `horizon` seconds."""
+    """A `Summary` with how the episode ends, and a timeline of the next `horizon` seconds.
 
+    `nothing_more` is the probability that no action follows. Where the past has a clock, `clock`
+    is the date of now, `start_date` that of the next start and `end_date` that of the end.
+    """
+
+    clock: str | None
+    start_date: DatesSummary | None
     final_action: list[RankedAction] | None
+    nothing_more: float | None
     remaining: TimeSummary | None
+    end_date: DatesSummary | None
     occurs: list[RankedAction] | None
     sequences: list[list[str]] | None
     sentences: list[str] | None
     horizon: float
     segments: list[SegmentRecord] | None
+    dated_segments: list[DatedSegmentRecord] | None
     simulated: bool
 
 
@@ -79,4 +111,33 @@ def time_summary(time: Time | None) -> TimeSummary | None:
         return None
     seconds = [time.median, *time.interval(0.8)]
     median, low, high = (round(s, 6) if math.isfinite(s) else None for s in seconds)
-    return {"median": median, "interval": [low, high], "never": round(time.never, 6)}
+    middle, soonest, latest = map(span, seconds)
+    text = middle + ("" if soonest == latest else f" (80%: {soonest} to {latest})")
+    return {"median": median, "interval": [low, high], "never": round(time.never, 6), "text": text}
+
+
+def dates_summary(time: Time | None, clock: datetime | None) -> DatesSummary | None:
+    """A distribution of the time from `clock`, in three dates."""
+    if time is None or clock is None:
+        return None
+    seconds = [time.median, *time.interval(0.8)]
+    median, low, high = (iso_date(clock_after(clock, s)) for s in seconds)
+    return {"median": median, "interval": [low, high]}
+
+
+def dated_segments(
+    segments: list[Segment] | None, now: float, clock: datetime | None
+) -> list[DatedSegmentRecord] | None:
+    """A timeline in dates, given that `clock` is the date of `now`."""
+    if segments is None or clock is None:
+        return None
+
+    def date(seconds: float | None) -> str | None:
+        return None if seconds is None else iso_date(clock_after(clock, seconds - now))
+
+    return [{"action": s.action, "start": date(s.start), "end": date(s.end)} for s in segments]
+
+
+def iso_date(date: datetime | None) -> str | None:
+    """A date and time in ISO 8601, to the millisecond."""
+    return date.isoformat(timespec="milliseconds") if date else None

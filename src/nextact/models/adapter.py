@@ -102,6 +102,7 @@ class AdaptedForecaster(Adapted, Forecaster):
         self, past: Past, *, goal: str | None = None, ends_at: float | None = None
     ) -> Forecast:
         self.check(past, goal, ends_at)
+        goal = goal and self.schema.goals.known(goal, "goal")
         answer = _call(getattr(self.own, "forecast", self.own), past, goal=goal, ends_at=ends_at)
         if isinstance(answer, Forecast):
             return answer
@@ -151,6 +152,7 @@ class AdaptedPlanner(Adapted, Planner):
         self, first: PlanEnd, last: PlanEnd, steps: int, *, goal: str | None = None, k: int = 5
     ) -> list[Plan]:
         self.check_plan(steps, goal, k)
+        goal = goal and self.schema.goals.known(goal, "goal")
         answer = list(
             _call(getattr(self.own, "plan", self.own), first, last, steps, goal=goal, k=k)
         )

@@ -14,13 +14,16 @@ import numpy as np
 from nextact import limits
 from nextact.errors import InputError, UnanswerableError, by_interface, option, option_name
 from nextact.forecasts import Forecast
+from nextact.forecasts.display import moment_text
 from nextact.forecasts.forecast import check_count
+from nextact.models.dates import dated_forecast, dated_forecasts
 from nextact.models.registry import MODELS, listed_name
 from nextact.models.serialization import ModelFile, saved_formats
 from nextact.models.tracker import Tracker
 from nextact.tasks import TASKS, Task
 from nextact.tasks.task import check_plan_length
 from nextact.timeline import Dataset, Observation, Past, Schema
+from nextact.timeline.clock import Moment, clock_after
 from nextact.utils.arrays import Floats
 from nextact.utils.files import PathLike
 from nextact.utils.storable import SavedFormat
@@ -30,6 +33,8 @@ if TYPE_CHECKING:
 
 # A label, a distribution over labels, or what that moment looks like.
 PlanEnd = str | Mapping[str, float] | Observation
+# A caller gives a `Moment` or None, but a subclass is handed seconds or None, and may say so.
+EndTime = Any
 
 
 class Plan(NamedTuple):
@@ -44,7 +49,7 @@ class ForecastRequest(NamedTuple):
 
     past: Past
     goal: str | None = None
-    ends_at: float | None = None
+    ends_at: EndTime = None
 
 
 class Model(ABC):
@@ -109,15 +114,14 @@ class Model(ABC):
             raise InputError(f"{self.name} needs features. {how_to_give_features()}")
         return self
 
-    def forecast(
-        self, past: Past, *, goal: str | None = None, ends_at: float | None = None
-    ) -> Forecast:
+    def forecast(self, past: Past, *, goal: str | None = None, ends_at: EndTime = None) -> Forecast:
         """What may follow `past`.
 
         Args:
             past: All that is known, usually from `episode.until(seconds)`.
             goal: What the episode is for, if that is known.
-            ends_at: When it ends, in seconds on its own clock, if that is known.
+            ends_at: When it ends, if that is known: a `datetime`, or the seconds or `timedelta`
+                since its start. A subclass is always handed seconds.
 
         Returns:
             A `Forecast`, which computes each answer when it is asked for.
@@ -136,7 +140,7 @@ class Model(ABC):
         pasts: Sequence[Past],
         *,
         goals: Sequence[str | None] | None = None,
-        ends_at: Sequence[float | None] | None = None,
+        ends_at: Sequence[Moment | None] | None = None,
     ) -> list[Forecast]:
         """`forecast` for each past. Cuts of one episode go quickest in order of time.
 
@@ -265,8 +269,9 @@ class Model(ABC):
             )
         if ends_at is not None:
             if not past.now <= ends_at < math.inf:
+                end = moment_text(ends_at, clock_after(past.clock, ends_at - past.now))
                 raise InputError(
-                    f"The episode cannot end at {ends_at:g} s: now is {past.now:g} s. "
+                    f"The episode cannot end at {end}: now is {moment_text(past.now, past.clock)}. "
                     f"Give a later {option_name('ends_at')}."
                 )
             limits.HORIZON.check(ends_at - past.now)
@@ -300,9 +305,15 @@ class Model(ABC):
 class Forecaster(Model):
     """The base of a model that turns a past into a forecast. It writes `fit` and `forecast`."""
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        for name, wrap in (("forecast", dated_forecast), ("iter_forecasts", dated_forecasts)):
+            if inspect.isfunction(method := vars(cls).get(name)):
+                setattr(cls, name, wrap(method))
+
     @abstractmethod
     def forecast(
-        self, past: Past, *, goal: str | None = None, ends_at: float | None = None
+        self, past: Past, *, goal: str | None = None, ends_at: EndTime = None
     ) -> Forecast: ...
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextact import metrics
+from nextact.errors import unknown
 from nextact.forecasts import Forecast
 from nextact.forecasts.decoding import favour_rare
 from nextact.metrics.statistics import Ratios, RowStatistics, Statistics, mean_of
@@ -16,7 +17,10 @@ from nextact.tasks.prediction_fields import Record, read_distribution
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
 from nextact.timeline import Episode
+from nextact.timeline.clock import store_as_seconds
 from nextact.utils.arrays import Array, Floats, Ints
+
+HEADLINES = ("recall5", "recall1", "top5", "top1")
 
 
 class Anchors(NamedTuple):
@@ -64,7 +68,10 @@ class Anchored(Protocol):
     setting_unit = " s"
 
     def __post_init__(self) -> None:
+        store_as_seconds(self, "offsets")
         targets.check_positive("An offset", *self.offsets)
+        if self.headline not in HEADLINES:
+            raise unknown("headline", self.headline, HEADLINES)
 
     def task(self) -> Task:
         return Task(self.name, offsets=self.offsets, anchored=True)

@@ -18,6 +18,7 @@ from nextact.tasks.prediction_fields import Record, Scores, as_vector, check_act
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
 from nextact.timeline import Episode, Segments
+from nextact.timeline.clock import store_as_seconds
 from nextact.utils.arrays import Floats, Ints
 
 
@@ -50,6 +51,7 @@ class Sequences(Protocol):
     form = "sequences"
 
     def __post_init__(self) -> None:
+        store_as_seconds(self, "every")
         check_count(self.steps, "steps")
         targets.check_positive("k, history or every", self.k, self.history, self.every)
 
@@ -151,6 +153,7 @@ class Occurs(Protocol):
     form = "occurs"
 
     def __post_init__(self) -> None:
+        store_as_seconds(self, "horizon")
         targets.check_positive("A fraction of an episode", *self.observed, most=1)
         targets.check_positive("A frame rate or horizon", self.fps, self.horizon)
 

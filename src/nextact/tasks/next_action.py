@@ -22,6 +22,7 @@ from nextact.tasks.prediction_fields import Record, read_distribution, read_fiel
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
 from nextact.timeline import Episode
+from nextact.timeline.clock import store_as_seconds
 from nextact.utils.arrays import Floats, Ints
 
 # The lower end of the 80% interval, the median and the upper end.
@@ -71,6 +72,7 @@ class NextAction(Protocol):
     form = "next"
 
     def __post_init__(self) -> None:
+        store_as_seconds(self, "every")
         targets.check_positive("every", self.every)
 
     def task(self) -> Task:

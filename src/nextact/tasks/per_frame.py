@@ -15,6 +15,7 @@ from nextact.tasks.prediction_fields import Record, Scores, as_vector, read_fiel
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
 from nextact.timeline import Episode
+from nextact.timeline.clock import store_as_seconds
 from nextact.utils.arrays import Floats, Ints
 
 # Average precision needs every score of a fold at once, at five bytes each.
@@ -65,6 +66,7 @@ class PerFrame(Protocol):
     needs_durations = True
 
     def __post_init__(self) -> None:
+        store_as_seconds(self, "offsets", "step", "lag")
         targets.check_positive("An offset", *self.offsets)
         targets.check_positive("The step", self.step)
         if self.headline not in HEADLINES:

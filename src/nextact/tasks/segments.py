@@ -18,6 +18,7 @@ from nextact.tasks.prediction_fields import Record, check_actions, read_field
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
 from nextact.timeline import Episode, Segment, Segments, Vocabulary
+from nextact.timeline.clock import store_as_seconds
 from nextact.utils.arrays import Floats, Ints
 
 # Without a frame rate, a window is scored at this many evenly spaced moments.
@@ -67,6 +68,7 @@ class FutureSegments(Protocol):
     needs_durations = True
 
     def __post_init__(self) -> None:
+        store_as_seconds(self, "horizon")
         targets.check_positive("A fraction of an episode", *self.observed, *self.predicted, most=1)
         targets.check_positive("A frame rate or horizon", self.fps, self.horizon)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from nextact import limits
 from nextact.errors import InputError, option, option_name, unknown
 from nextact.forecasts.forecast import check_count, check_seconds
+from nextact.timeline.clock import store_as_seconds
 from nextact.utils.storable import storable
 
 TASKS = (
@@ -56,6 +57,7 @@ class Task:
     steps: int | None = None
 
     def __post_init__(self) -> None:
+        store_as_seconds(self, "offsets", "horizon")
         if self.name not in TASKS:
             raise unknown("task", self.name, TASKS)
         for offset in self.offsets:

@@ -9,10 +9,12 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 from nextact.errors import InputError
+from nextact.timeline.clock import Moment, as_seconds, on_episode_clock
 from nextact.timeline.context import Context, ContextSeries, ContextValue, context_at, context_until
 from nextact.timeline.segments import SegmentLike, Segments
 from nextact.timeline.stream import Stream
 from nextact.utils.arrays import Array
+from nextact.utils.text import date_text
 
 _UNIX_ZERO = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -198,8 +200,20 @@ class Episode:
             participants=participants or {},
         )
 
-    def until(self, now: float) -> Past:
-        """All that is known `now` seconds into the episode, as a cheap view."""
+    def until(self, now: Moment) -> Past:
+        """All that is known at `now`, as a cheap view.
+
+        Args:
+            now: The seconds or `timedelta` since the start, or a `datetime` within the episode.
+                One with no time zone is in the episode's local time.
+        """
+        if isinstance(now, datetime) and not self.includes(now):
+            first, last = (date_text(self.clock_at(t)) for t in (0, self.duration))
+            raise InputError(
+                f"Episode {self.id!r} runs from {first} to {last}, and {now} is outside that. "
+                "Give a date within it, or the time since its start."
+            )
+        now = self.seconds_at(now)
         return Past(
             now=now,
             segments=self.segments,
@@ -210,6 +224,18 @@ class Episode:
             others=OtherPasts(self.participants, now, self.subject) if self.participants else None,
             subject=self.subject,
         )
+
+    def includes(self, moment: Moment) -> bool:
+        """Whether a `moment` is within the episode. One that is not complete has no end yet."""
+        # A date holds whole microseconds, so the last one may lie a little past the end.
+        return 0 <= self.seconds_at(moment) <= (self.duration + 1e-5 if self.complete else math.inf)
+
+    def seconds_at(self, moment: Moment) -> float:
+        """The seconds from the episode's start to a `moment`. It is the reverse of `clock_at`."""
+        if not isinstance(moment, datetime):
+            return as_seconds(moment)
+        local = moment.replace(tzinfo=moment.tzinfo or self.timezone)
+        return on_episode_clock(local, 0, self.clock_at(0))
 
     def clock_at(self, seconds: float) -> datetime | None:
         """The local date and time so many `seconds` into the episode, if it has a date then."""
@@ -223,15 +249,15 @@ class Episode:
         except (OverflowError, ValueError):
             return None
 
-    def around(self, time: float) -> Observation:
+    def around(self, time: Moment) -> Observation:
         """The row that covers `time` and its two neighbours, repeated at an edge.
 
         Planning is given both ends of a plan, so this looks either side of `time`.
         """
-        rows = {}
+        rows, seconds = {}, self.seconds_at(time)
         for name, stream in self.streams.items():
             if len(stream):
-                middle = int(stream.times.searchsorted(time, side="right"))
+                middle = int(stream.times.searchsorted(seconds, side="right"))
                 near = [min(max(middle + step, 0), len(stream) - 1) for step in (-1, 0, 1)]
                 rows[name] = stream.values[near]
         return Observation(rows)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -20,6 +21,14 @@ def span(seconds: float) -> str:
         if seconds >= start:
             return f"{seconds / size:.1f} {unit}"
     return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.2g} s"
+
+
+def date_text(date: datetime | None, today: datetime | None = None, *, seconds: bool = True) -> str:
+    """A local date and time, perhaps with `seconds`. On the day of `today`, the time alone."""
+    if date is None:
+        return "a date beyond the calendar"
+    day = "" if today and today.date() == date.date() else f"{date:%a} {date.date()} "
+    return day + date.time().isoformat("seconds" if seconds else "minutes")
 
 
 def table_text(

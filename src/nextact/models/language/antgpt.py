@@ -115,6 +115,7 @@ class AntGPT(Neural, Forecaster):
         self, past: Past, *, goal: str | None = None, ends_at: float | None = None
     ) -> "AntGPTForecast":
         self.check(past, goal, ends_at)
+        goal = goal and self.schema.goals.known(goal, "goal")
         return AntGPTForecast(self, past.now, recent_actions(past, self.memory), goal)
 
     def _load_base(self, schema: Schema, transcripts: Transcripts) -> None:

@@ -186,6 +186,7 @@ class Recipe(Neural, Forecaster):
         self, past: Past, *, goal: str | None = None, ends_at: float | None = None
     ) -> "RecipeForecast":
         self.check(past, goal, ends_at)
+        goal = goal and self.schema.goals.known(goal, "goal")
         return RecipeForecast(self, past, goal)
 
     def generate(self, history: Sequence[str], goal: str | None, k: int) -> tuple[list[str], float]:

@@ -52,6 +52,7 @@ class Retrieval(Forecaster):
         self, past: Past, *, goal: str | None = None, ends_at: float | None = None
     ) -> Forecast:
         self.check(past, goal, ends_at)
+        goal = goal and self.schema.goals.known(goal, "goal")
         history = recent_actions(past, self.memory)
         positions, similarity = self._index.nearest(history, self.neighbours, goal)
         weights = np.exp((similarity - similarity[0]) / SPREAD)
