@@ -57,6 +57,7 @@ class Log:
         origin: The Unix time of the recording's zero.
         utc_offset: In seconds, where the start was written with one.
         complete: False where the row says that its recording stopped early.
+        complete_stated: Whether its table has a column for that, so that nothing need be inferred.
         missing_end: A `MissingEnd`, or zero.
         notes: The choices that were made in reading it.
         context: The columns to forecast from, by name. A value is known from its row's start, and
@@ -81,6 +82,7 @@ class Log:
     origin: Floats
     utc_offset: Floats
     complete: Bools
+    complete_stated: Bools
     dated: Bools
     missing_end: Ints
     notes: tuple[str, ...] = ()
@@ -169,7 +171,7 @@ _COLUMNS: dict[str, tuple[type, object]] = {
     **dict.fromkeys(("start", "end", "length", "origin", "utc_offset"), (float, math.nan)),
     **dict.fromkeys(("row", "missing_end"), (int, 0)),
     "complete": (bool, True),
-    "dated": (bool, False),
+    **dict.fromkeys(("complete_stated", "dated"), (bool, False)),
 }
 
 
