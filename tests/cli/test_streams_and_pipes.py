@@ -72,9 +72,10 @@ def test_files_are_written_though_nobody_listens(closed_pipe):
     assert run("fit steps.csv -o new", preexec_fn=lambda: os.close(1)).returncode == 0
 
 
-def test_a_full_stdout_is_named_once():
+@pytest.mark.parametrize("command", ["predict model steps.csv --json", "inspect steps.csv"])
+def test_a_full_stdout_is_named_once(command):
     with Path("/dev/full").open("w") as full:
-        ran = run("predict model steps.csv --json", stdout=full)
+        ran = run(command, stdout=full)
     assert (ran.returncode, ran.stderr) == (2, b"error: stdout: No space left on device.\n")
 
 

@@ -11,7 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 from nextact.cli.output import flush_or_discard, note, prepare_streams
 from nextact.cli.paths import guarding_paths
 from nextact.errors import NextactError, naming_flags
-from nextact.utils.files import STDOUT, descriptor_of, naming_errors
+from nextact.utils.files import STDOUT, descriptor_of
 from nextact.version import __version__
 
 COMMANDS = {
@@ -53,8 +53,6 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
             with guarding_paths(bound.arguments):
                 status = command(*bound.args, **bound.kwargs)
-        with naming_errors("stdout"):
-            sys.stdout.flush()
     except (NextactError, CycloptsError) as error:
         note(f"error: {error}")
         status = 2

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nextact import models
-from nextact.cli.output import OutputPath
+from nextact.cli.output import OutputPath, print_text
 from nextact.datasets import simulate
 from nextact.forecasts.display import forecast_text
 from nextact.readers.writers import write_segments
@@ -26,15 +26,16 @@ def run(*, output: OutputPath = Path("nextact-demo")) -> None:
     write_segments(log, data)
     model = models.fit(data)
     model.save(saved)
-    print(f"Fitted on {len(data)} simulated episodes of an assembly station. For a new one:\n")
+    # The files come first, since a closed pipe ends the command.
+    report = write_report(data, page, title="Assembly station", folds=2, sample=300, episodes=3)
+    print_text(f"Fitted on {len(data)} simulated episodes of an assembly station. For a new one:\n")
 
     (episode,) = simulate(episodes=1, seed=1).values()
     past = episode.until(round(episode.duration * 0.3))
-    print(forecast_text("A simulated unit", model.forecast(past).full_summary()))
+    print_text(forecast_text("A simulated unit", model.forecast(past).full_summary()))
     later = [segment for segment in episode.segments or () if segment.start > past.now]
-    print(f"\nWhat the simulator did: {' > '.join(segment.action for segment in later)}")
-    report = write_report(data, page, title="Assembly station", folds=2, sample=300, episodes=3)
-    print(f"\nOn held-out simulated episodes:\n\n{report.verdict}")
-    print(f"\nWrote {log}, {saved} and {page}. Open the page, or try:\n")
-    print(f'  nextact predict {saved} --history "take metal base 0-5, fit motor 5-" --at 12')
-    print(f"  nextact evaluate {log}")
+    print_text(f"\nWhat the simulator did: {' > '.join(segment.action for segment in later)}")
+    print_text(f"\nOn held-out simulated episodes:\n\n{report.verdict}")
+    print_text(f"\nWrote {log}, {saved} and {page}. Open the page, or try:\n")
+    print_text(f'  nextact predict {saved} --history "take metal base 0-5, fit motor 5-" --at 12')
+    print_text(f"  nextact evaluate {log}")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nextact.cli.output import note
+from nextact.cli.output import note, print_text
 
 
 def run(dataset: str, *, data: Path | None = None, mirror: str | None = None) -> None:
@@ -21,4 +21,4 @@ def run(dataset: str, *, data: Path | None = None, mirror: str | None = None) ->
     note(f"{dataset}: {release.credit}.\nLicence: {release.licence}.")
     for origin in release.origins:
         note(f"From {origin.repository} at {origin.commit[:7]}")
-    print(download(dataset, data, mirror=mirror))
+    print_text(download(dataset, data, mirror=mirror))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nextact.cli.output import OutputPath, note, print_json
+from nextact.cli.output import OutputPath, note, print_json, print_text
 from nextact.errors import InputError
 from nextact.utils.files import can_write_in
 from nextact.utils.text import span, table_text
@@ -52,7 +52,7 @@ def run(
                 note(f"error: {result.error}")
         if done and not json:
             rows = [[r.id, span(r.seconds), f"{r.rows:,}"] for r in done]
-            print(table_text(["video", "length", "rows"], rows, numeric_from=1), flush=True)
+            print_text(table_text(["video", "length", "rows"], rows, numeric_from=1))
         note(f"{extractor.folder} has the features of {len(done)} of {len(results)} videos.")
     group.close()
     return 0 if len(done) == len(results) else 2

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from nextact import models
 from nextact.cli.options import InputOptions, ReadOptions, SetOption, parse_settings
-from nextact.cli.output import OutputPath
+from nextact.cli.output import OutputPath, print_text
 from nextact.errors import InputError
 from nextact.models import DEFAULT_MODEL
 from nextact.tasks import Task
@@ -56,8 +56,10 @@ def run(
     learned = [f"{schema.counts.sum():,} segments of {len(schema.actions):,} actions"]
     learned += [f"{len(schema.goals):,} goals"] * bool(schema.goals)
     learned += [f"the stream {name}" for name in schema.streams if "features" in fitted.inputs]
-    print(printable(f"Fitted {fitted.name} on {len(dataset):,} episodes: {', '.join(learned)}."))
-    print(printable(f"Saved {output}."))
+    print_text(
+        printable(f"Fitted {fitted.name} on {len(dataset):,} episodes: {', '.join(learned)}.")
+    )
+    print_text(printable(f"Saved {output}."))
 
 
 def _question(

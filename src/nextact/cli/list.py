@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from nextact.cli.output import note, print_json
+from nextact.cli.output import note, print_json, print_text
 from nextact.evaluation import survey
 from nextact.tasks import TASKS
 from nextact.utils.text import table_text
@@ -45,7 +45,7 @@ def run(
         return
     _print_table(*_TABLES[what], tables[what])
     if tables.get("methods"):
-        print()
+        print_text("")
         _print_table(*_TABLES["methods"], tables["methods"])
     if what == "datasets":
         note("Sizes are the survey's, for whole datasets. --json adds tasks and corrections.")
@@ -56,7 +56,7 @@ def _print_table(header: list[str], cells: Callable[[Any], list[Any]], rows: Seq
         return ", ".join(cell) if isinstance(cell, tuple) else cell
 
     if rows:
-        print(table_text(header, [list(map(text, cells(row))) for row in rows]))
+        print_text(table_text(header, [list(map(text, cells(row))) for row in rows]))
     else:
         note(f"No {header[0].lstrip('-')} matches.")
 

@@ -40,10 +40,15 @@ def note(message: str) -> None:
     flush_or_discard(sys.stderr)
 
 
+def print_text(result: object) -> None:
+    """Print a result at once, on stdout."""
+    with naming_errors("stdout"):
+        print(result, flush=True)
+
+
 def print_json(record: object) -> None:
     """One object on one line. NaN and infinity are not JSON, so pass None for them."""
-    with naming_errors("stdout"):
-        print(json.dumps(record, allow_nan=False), flush=True)
+    print_text(json.dumps(record, allow_nan=False))
 
 
 def print_result(result: Any, as_json: bool) -> None:
@@ -51,4 +56,4 @@ def print_result(result: Any, as_json: bool) -> None:
     if as_json:
         print_json(result.to_dict())
     else:
-        print(result)
+        print_text(result)

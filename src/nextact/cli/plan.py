@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nextact import models
-from nextact.cli.output import print_json
+from nextact.cli.output import print_json, print_text
 from nextact.errors import UnanswerableError
 from nextact.utils.text import table_text
 
@@ -39,6 +39,6 @@ def run(
         print_json({"plans": [plan._asdict() for plan in plans], "simulated": simulated})
         return
     if simulated:
-        print("This model was fitted on simulated data.")
+        print_text("This model was fitted on simulated data.")
     rows = [[f"{p.probability:6.1%}", " > ".join(p.actions)] for p in plans]
-    print(table_text(["Chance", "Plan"], rows))
+    print_text(table_text(["Chance", "Plan"], rows))

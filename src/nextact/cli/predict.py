@@ -6,13 +6,14 @@ from pathlib import Path
 
 from nextact import limits, models, readers, video
 from nextact.cli.options import InputOptions, ReadOptions, is_video_or_features
-from nextact.cli.output import OutputPath, note, print_json
+from nextact.cli.output import OutputPath, note, print_json, print_text
 from nextact.errors import InputError, UnanswerableError
 from nextact.forecasts.display import forecast_text
 from nextact.forecasts.forecast import check_count
 from nextact.models.registry import reads_words
 from nextact.tasks.inputs import with_only
 from nextact.timeline import Episode, Schema, Segment
+from nextact.timeline.coverage import check_covered
 
 
 def run(
@@ -77,6 +78,8 @@ def run(
     futures, printed = {}, []
     for recording in episodes:
         past = recording.until(recording.duration if at is None else at)
+        if recording.segments is None:
+            check_covered(recording, past.now)
         (forecast,) = forecaster.forecast_many([past], goals=[goal], ends_at=[ends_at])
         summary = forecast.full_summary(top, horizon)
         reasons = None
@@ -96,9 +99,9 @@ def run(
             record = {"episode": name, **summary}
             print_json(record if reasons is None else record | {"reasons": reasons.to_dict()})
         else:
-            print("\n" * bool(position) + forecast_text(name, summary))
+            print_text("\n" * bool(position) + forecast_text(name, summary))
             if reasons is not None:
-                print(f"\n{reasons}")
+                print_text(f"\n{reasons}")
 
 
 def _episodes(

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nextact.cli.options import InputOptions, ReadOptions
-from nextact.cli.output import OutputPath, note
+from nextact.cli.output import OutputPath, note, print_text
 from nextact.cli.scoring import ScoringOptions
 
 
@@ -46,7 +46,7 @@ def run(
         task=task,
         **arguments,
     )
-    print(report.result.render("json") if json else report.verdict)
+    print_text(report.result.render("json") if json else report.verdict)
     note(f"Wrote {output}.")
     if report.clips:
         note(f"It holds small copies of {report.clips} of your videos. --no-clips leaves them out.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from nextact.cli.options import SetOption, parse_settings
-from nextact.cli.output import OutputPath
+from nextact.cli.output import OutputPath, print_text
 from nextact.utils.files import is_special_file, replacing
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class OutputOptions:
                     content = result.render(self._format_of(self.output))
                     scratch.write_text(content + "\n", encoding="utf-8")
         finally:
-            print(result.render(self._printed_format))
+            print_text(result.render(self._printed_format))
 
     @property
     def _printed_format(self) -> str:
