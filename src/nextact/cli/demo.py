@@ -1,5 +1,6 @@
 """nextact demo"""
 
+from contextlib import suppress
 from pathlib import Path
 
 from nextact import models
@@ -26,15 +27,17 @@ def run(*, output: OutputPath = Path("nextact-demo")) -> None:
     write_segments(log, data)
     model = models.fit(data)
     model.save(saved)
-    # The files come first, since a closed pipe ends the command.
-    report = write_report(data, page, title="Assembly station", folds=2, sample=300, episodes=3)
-    print_text(f"Fitted on {len(data)} simulated episodes of an assembly station. For a new one:\n")
+    with suppress(BrokenPipeError):  # The report is written even if nobody reads on.
+        print_text(
+            f"Fitted on {len(data)} simulated episodes of an assembly station. For a new one:\n"
+        )
 
-    (episode,) = simulate(episodes=1, seed=1).values()
-    past = episode.until(round(episode.duration * 0.3))
-    print_text(forecast_text("A simulated unit", model.forecast(past).full_summary()))
-    later = [segment for segment in episode.segments or () if segment.start > past.now]
-    print_text(f"\nWhat the simulator did: {' > '.join(segment.action for segment in later)}")
+        (episode,) = simulate(episodes=1, seed=1).values()
+        past = episode.until(round(episode.duration * 0.3))
+        print_text(forecast_text("A simulated unit", model.forecast(past).full_summary()))
+        later = [segment for segment in episode.segments or () if segment.start > past.now]
+        print_text(f"\nWhat the simulator did: {' > '.join(segment.action for segment in later)}")
+    report = write_report(data, page, title="Assembly station", folds=2, sample=300, episodes=3)
     print_text(f"\nOn held-out simulated episodes:\n\n{report.verdict}")
     print_text(f"\nWrote {log}, {saved} and {page}. Open the page, or try:\n")
     print_text(f'  nextact predict {saved} --history "take metal base 0-5, fit motor 5-" --at 12')
