@@ -17,7 +17,7 @@ from nextact.errors import naming_flags, option
 from nextact.explain import surprises
 from nextact.forecasts.summary import ranked, time_summary
 from nextact.live import Alert, Session, Tick, follow_events
-from nextact.live.session import StepDetector
+from nextact.live.steps import StepDetector
 from nextact.live.tick import AlertRecord, SurpriseRecord
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -102,7 +102,8 @@ def test_steps_are_noticed_in_rows(model, unit):
 def test_a_recognised_step_that_skips_another_is_flagged_once(model):
     steps = [("take metal base", 0, 5), ("fit socket", 5, 17), ("fit shade", 17, 26)]
     episode, detector = nextact.Episode("skip", steps), StepDetector()
-    noticed = filter(None, (detector.update(model.forecast(episode.until(t))) for t in range(26)))
+    forecasts = (model.forecast(episode.until(t)) for t in range(26))
+    noticed = filter(None, (detector.update(forecast, forecast.at(0)) for forecast in forecasts))
     assert [(s.action, s.skipped) for s in noticed] == [
         ("fit socket", ()),
         ("fit shade", ("wire switch",)),

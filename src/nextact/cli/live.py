@@ -3,7 +3,7 @@
 import math
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +12,7 @@ from cyclopts import Parameter
 
 from nextact.cli.output import print_json
 from nextact.errors import InputError
-from nextact.live import Alert, Session, follow_events, follow_video
+from nextact.live import Alert, Session, Subjects, answer_lines, follow_video
 from nextact.models import load
 
 
@@ -76,8 +76,10 @@ def run(
         goal=goal,
         top=top,
     )
+    subjects = Subjects(session)
+    ticks: Generator[object, None, None]
     if source == "-":
-        ticks = follow_events(session, _stdin(), every=every)
+        ticks = answer_lines(subjects, _stdin(), every=every)
     else:
         ticks = follow_video(
             session,
@@ -92,7 +94,7 @@ def run(
     # SIGTERM ends the run as Ctrl-C does, so that a service's rendered video is finished too.
     handlers: dict[int, Callable[..., None]] = {signal.SIGTERM: signal.default_int_handler}
     if sys.platform != "win32":
-        handlers[signal.SIGUSR1] = lambda *_: session.ask_for_new_cycle()
+        handlers[signal.SIGUSR1] = lambda *_: subjects.ask_for_new_cycle()
     with ExitStack() as stack, closing(ticks):
         for number, handler in handlers.items():
             stack.callback(signal.signal, number, signal.signal(number, handler))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from nextact.errors import InputError, option_name
-from nextact.forecasts import Forecast
+from nextact.forecasts import Forecast, Probabilities
 from nextact.forecasts.forecast import if_answerable
 
 # An alert re-arms below this share of its threshold. The margin keeps it from chattering.
@@ -47,10 +47,14 @@ class Alert:
                 "Give a probability above 0, up to 1."
             )
 
-    def read(self, forecast: Forecast) -> tuple[float, bool]:
-        """A `forecast`'s probability of a start in the lead, and whether it is under way."""
+    def read(self, forecast: Forecast, current: Probabilities | None = None) -> tuple[float, bool]:
+        """A `forecast`'s probability of a start in the lead, and whether it is under way.
+
+        `current` is its answer to `at(0)`, if the caller has that already.
+        """
         number = forecast.schema.actions.number(self.action)
-        current = if_answerable(lambda: forecast.at(0))
+        if current is None:
+            current = if_answerable(lambda: forecast.at(0))
         under_way = current is not None and bool(current.array[number] >= UNDER_WAY)
         return float(forecast.occurs(self.lead).array[number]), under_way
 

@@ -100,8 +100,8 @@ def describe(tick: Tick) -> list[Line]:
     def line(prefix: str, name: str, probability: float) -> Line:
         return f"{prefix}{printable(name)[:40]}  {probability:.0%}", WHITE, probability
 
-    state = "STALE" if tick["stale"] else "confident" if tick["confident"] else "unsure"
-    lines = [(f"{tick['time']:.1f} s   {state}", ORANGE if tick["stale"] else GREY, 0.0)]
+    state = ", ".join(tick["problems"]).upper() or ("confident" if tick["confident"] else "unsure")
+    lines = [(f"{tick['time']:.1f} s   {state}", ORANGE if tick["problems"] else GREY, 0.0)]
     if tick["idle"] is not None:
         now = [line("Now: ", each["action"], each["probability"]) for each in tick["current"] or ()]
         lines.append(max([*now, line("Now: ", "(no action)", tick["idle"])], key=itemgetter(2)))

@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from nextact.forecasts.summary import Summary
+from nextact.readers.events import EventId
 
 
 class AlertRecord(TypedDict):
@@ -47,7 +48,7 @@ class Tick(Summary):
     Every key is always there. An answer that the model does not have is None.
 
     Attributes:
-        time: Seconds on the source's clock. Only a new cycle can set it back.
+        time: Seconds on the source's clock. Only a new cycle or a wrong time sets it back.
         current: The likeliest actions under way, each with its probability.
         idle: The probability that no action is under way.
         next: The likeliest next actions, each with its probability.
@@ -55,20 +56,45 @@ class Tick(Summary):
         duration: The seconds that it will last.
         goal: The likeliest goals, each with its probability.
         ahead: For a model trained on fixed offsets, the likeliest actions at each.
+        over: The probability that the episode is over.
+        id: That of the event which it answers, if that has one.
+        subject: Whose it is, if events name their subjects.
+        heartbeat: Whether it comes between events, and so answers none.
         cycle: The number of the cycle, from 1.
         age: Seconds since the newest input.
         stale: Whether `age` is over the session's `stale_after`.
+        problems: The reasons not to trust it: "no input", "stale input", "unknown action",
+            "overdue" and "time jump".
         confident: Whether the likeliest next action has at least the session's `confidence`, and
-            the tick is not stale.
+            there are no problems.
         alerts: One record for each of the session's alerts, in their order.
         surprise: On the tick where a step begins, how expected it was. Otherwise None.
         dropped: How many rows have been dropped so far, to keep up with a camera or stream.
     """
 
+    over: float | None
+    id: EventId
+    subject: str | None
+    heartbeat: bool
     cycle: int
     age: float
     stale: bool
+    problems: list[str]
     confident: bool
     alerts: list[AlertRecord]
     surprise: SurpriseRecord | None
     dropped: int
+
+
+class Refusal(TypedDict):
+    """The answer to an event that cannot be used. The event has changed nothing.
+
+    Attributes:
+        id: That of the event, if it has one and can be read so far.
+        subject: Likewise.
+        error: The cause and the remedy.
+    """
+
+    id: EventId
+    subject: str | None
+    error: str

@@ -1,0 +1,155 @@
+"""A file of the lines that `nextact live` takes, with an episode for each cycle and subject."""
+
+import io
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nextact import limits
+from nextact.errors import InputError
+from nextact.readers.cycles import Change, Cycle
+from nextact.readers.events import KEYS, UNIX_TIME, Event, event_fields, parse_event
+from nextact.readers.tables.cells import clean_name
+from nextact.readers.tables.table import Table
+from nextact.readers.text_files import InputFile
+
+Fields = Mapping[str, Any]
+
+
+def read_events(file: InputFile) -> list[Table]:
+    """The actions in lines of events; none if the lines are the rows of a plain table."""
+    given = file.settings
+    as_table = given.columns or given.unit or given.fps or given.until_next is not None
+    if as_table or not file.text.lstrip().startswith("{"):
+        return []
+    limits.ROWS.check(file.text.count("\n"), file.source)
+    numbered = enumerate(map(clean_name, io.StringIO(file.text, newline="")), start=1)
+    lines = {row: line for row, line in numbered if line}
+    shapes = set()
+    for line in lines.values():
+        with suppress(InputError):
+            shapes.add(frozenset(event_fields(line)))
+    keys = set().union(*shapes)
+    if "episode" in keys or "action" not in keys:
+        return []
+    ends_alone = any("end" in shape and not shape & {"start", "time"} for shape in shapes)
+    starts_alone = any(shape & {"start", "time"} and "end" not in shape for shape in shapes)
+    only_time = any("time" in shape and shape <= {"time", "subject", "id"} for shape in shapes)
+    if keys & {"reset", "overlap"} or only_time or (ends_alone and starts_alone):
+        return [_table(file, lines, keys)]
+    # Starts alone are a table too, whose rows may come in any order and give times in any way.
+    if starts_alone and keys <= KEYS:
+        with suppress(InputError):
+            return [_table(file, lines, keys)]
+    return []
+
+
+@dataclass
+class _Subject:
+    """One subject's cycle, and every change so far with its row."""
+
+    cycle: Cycle = field(default_factory=Cycle)
+    changes: list[tuple[int, Change]] = field(default_factory=list)
+    first_action: str | None = None
+    doubted_from: int = 0
+
+    def take(self, row: int, event: Event, following: Event | None) -> int | None:
+        """Take an event. If it shows that an earlier row had a wrong time, give that row."""
+        if not event.times() and event.action is not None:
+            raise InputError('It has no time. Give its "start" or "end".')
+        event.reset |= self._starts_afresh(event, following)
+        wrong = None
+        for change in self.cycle.changes(event, self.cycle.clock):
+            if change.kind == "undo":
+                wrong = self.changes[self.doubted_from][0]
+                del self.changes[self.doubted_from :]
+            else:
+                if change.kind == "doubt":
+                    self.doubted_from = len(self.changes)
+                elif change.kind == "begin" and self.cycle.latest_start == -math.inf:
+                    self.first_action = change.name
+                self.changes.append((row, change))
+            self.cycle.apply(change)
+        return wrong
+
+    def _starts_afresh(self, event: Event, following: Event | None) -> bool:
+        """Live, a last action says where a cycle ends. Here the next event shows it."""
+        if event.action != self.first_action or following is None:
+            return False
+        start, then = (min(each.times(), default=math.inf) for each in (event, following))
+        return start <= then < self.cycle.latest_start
+
+    def segments(self) -> Iterator[tuple[Cycle, int, str, float, float]]:
+        """Each action's cycle, row, name, start and end. The end of a cycle ends all in it."""
+        cycle, rows = Cycle(), {}
+        for row, change in self.changes:
+            kind, time, name = change
+            if kind == "begin":
+                rows[name] = row
+            elif kind == "end":
+                yield cycle, rows[name], name, cycle.running[name], time
+            elif kind == "cycle":
+                for name, start in cycle.running.items():
+                    yield cycle, rows[name], name, start, max(time, cycle.clock)
+                cycle = Cycle(cycle.number)
+            cycle.apply(change)
+        for name, start in cycle.running.items():
+            yield cycle, rows[name], name, start, math.inf
+
+
+def _table(file: InputFile, lines: Mapping[int, str], keys: set[str]) -> Table:
+    faults: dict[int, str] = {}
+    events: dict[str | None, list[tuple[int, Event]]] = {}
+    for row, line in lines.items():
+        try:
+            event = parse_event(event_fields(line))
+            events.setdefault(event.subject, []).append((row, event))
+        except InputError as error:
+            faults[row] = str(error)
+    subjects = {name: _follow(own, faults) for name, own in events.items()}
+    if faults:
+        raise InputError(f"{file.source}, row {min(faults)}: {faults[min(faults)]}")
+    notes = [f"{file.source} is read as live events, in which a state that is sent again goes on."]
+    if unused := sorted((keys - KEYS) | (keys & {"row"})):
+        notes.append(f"{file.source}: these keys are not used: {', '.join(map(repr, unused))}.")
+    entries = sorted(_entries(clean_name(file.path.stem), subjects), key=lambda entry: entry["row"])
+    if not entries:
+        raise InputError(f"{file.source} holds no labels. Give a file with at least one action.")
+    rows = np.array([entry.pop("row") for entry in entries])
+    columns = [[entry[name] for entry in entries] for name in entries[0]]
+    return Table(file.source, [*entries[0]], columns.__getitem__, rows, tuple(notes), parsed=True)
+
+
+def _follow(events: Sequence[tuple[int, Event]], faults: dict[int, str]) -> _Subject:
+    subject = _Subject()
+    for (row, event), (_, following) in zip(events, [*events[1:], (0, None)], strict=True):
+        try:
+            if wrong := subject.take(row, event, following):
+                faults[wrong] = f"Its time does not fit that of row {row}. Correct it."
+        except InputError as error:
+            faults[row] = str(error)
+    return subject
+
+
+def _entries(stem: str, subjects: Mapping[str | None, _Subject]) -> Iterator[dict[str, Any]]:
+    # Cycles have clocks of their own, so subjects share a recording only where there are none.
+    in_cycles = any(subject.cycle.number > 1 for subject in subjects.values())
+    for name, subject in subjects.items():
+        for cycle, row, action, start, end in list(subject.segments()):
+            dated = cycle.zero >= UNIX_TIME
+            zero = 0.0 if dated else cycle.zero
+            parts = [stem, name, str(cycle.number)] if in_cycles else [stem]
+            yield {
+                "row": row,
+                "recording": "-".join(filter(None, parts)),
+                "subject": name or "",
+                "action": action,
+                "start": round(start - zero, 9),
+                "end": round(end - zero, 9),
+                "dated": dated,
+                "length": cycle.clock - zero if end == math.inf and not dated else math.nan,
+            }

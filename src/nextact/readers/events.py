@@ -1,0 +1,111 @@
+"""One line of events, as `nextact live` takes it: what it says, without regard to any other."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+
+from nextact.errors import InputError
+from nextact.readers.tables.cells import clean_name, header_key
+from nextact.readers.text_files import HUGE
+
+# No episode's clock gets this far, so a time beyond it is a Unix time, of 2001 or later.
+UNIX_TIME = 1e9
+
+Seconds = Annotated[float, msgspec.Meta(ge=0)]
+EventId = str | int | float | None
+
+_EXAMPLE = 'Write it like {"action": "cut", "start": 40}.'
+# Other programs' words for keys whose loss would change what a line means.
+_OTHER_WORDS = {
+    "action": re.compile("action.*|label|activity|step|event|state|name|behaviou?r|task"),
+    "start": re.compile("(start|begin|onset)(ed)?(at|time|m?s)?"),
+    "end": re.compile("(end|stop|finish|duration)(p?ed)?(at|time|m?s)?"),
+    "subject": re.compile("(subject|person|participant|actor|user|worker|operator)(id|name)?"),
+    "overlap": re.compile("overlap.*"),
+    "reset": re.compile("reset"),
+    "row": re.compile("rows?|features"),
+}
+_NO_TIME = re.compile("score|conf(idence)?|p(rob(ability)?)?")
+
+
+class Event(msgspec.Struct):
+    """An action that starts or ends, a row of features, a reset, or only the time."""
+
+    time: Seconds | None = None
+    action: str | None = None
+    start: Seconds | None = None
+    end: Seconds | None = None
+    overlap: bool = False
+    row: list[float] | None = None
+    stream: str | None = None
+    reset: bool = False
+    subject: str | None = None
+    id: EventId = None
+
+    def times(self) -> list[float]:
+        """Those of its times that it gives."""
+        return [time for time in (self.time, self.start, self.end) if time is not None]
+
+
+KEYS = frozenset(Event.__struct_fields__)
+
+
+def event_fields(line: str) -> dict[str, Any]:
+    """The keys and values of a `line` that holds one JSON object."""
+    try:
+        return msgspec.json.decode(line, type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"{error}. {_EXAMPLE}") from None
+
+
+def parse_event(fields: Mapping[str, Any]) -> Event:
+    """The event that a line's `fields` describe, with clean names and its times in seconds."""
+    # Actions and people are often numbered.
+    names = {key: str(fields[key]) for key in ("action", "subject") if type(fields.get(key)) is int}
+    try:
+        event = msgspec.convert({**fields, **names}, Event, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{error}. {_EXAMPLE}") from None
+    for key in sorted(fields.keys() - KEYS):
+        _check_can_be_ignored(key, fields, event)
+    event.action = event.action and clean_name(event.action)
+    event.subject = clean_name(event.subject or "") or None
+    event.time, event.start, event.end = map(_seconds, (event.time, event.start, event.end))
+    if event.action == "" or (event.action is None and (event.start, event.end) != (None, None)):
+        raise InputError('It names no "action". Name one.')
+    if len({time >= UNIX_TIME for time in event.times()}) > 1:
+        raise InputError("Only one of its times is a Unix time. Give them all on one clock.")
+    if event.start is not None and event.end is not None and event.end < event.start:
+        raise InputError(f"{event.action!r} ends before it starts. Correct its times.")
+    if not all(abs(value) < HUGE for value in event.row or ()):
+        raise InputError('Its "row" is not all finite numbers. Leave out a row that is missing.')
+    return event
+
+
+def _seconds(time: float | None) -> float | None:
+    """A Unix time shows by its size whether it counts s, ms, µs or ns."""
+    if time is None or time < UNIX_TIME:
+        return time
+    for per_second in (1, 1e3, 1e6, 1e9):
+        if UNIX_TIME <= time / per_second < 10 * UNIX_TIME:
+            return time / per_second
+    fault = "neither seconds from the start nor a Unix time" if time < math.inf else "not finite"
+    raise InputError(f"Its time of {time:g} is {fault}. Give seconds.")
+
+
+def _check_can_be_ignored(key: str, fields: Mapping[str, Any], event: Event) -> None:
+    word, value = header_key(key), fields[key]
+    for own, words in _OTHER_WORDS.items():
+        # Beside a row, a name or a state tells of the sensor.
+        needless = own in fields or (own == "action" and event.row is not None)
+        if words.fullmatch(word) and value is not None and not needless:
+            raise InputError(f'The key {key!r} is not known. Use "{own}", or leave it out.')
+    numeric = type(value) in (int, float) or (isinstance(value, str) and value[:1].isdigit())
+    if numeric and not event.times() and not _NO_TIME.fullmatch(word):
+        raise InputError(
+            f'The key {key!r} is not known, and may hold the time. Give seconds as "start", '
+            '"end" or "time", or leave the key out.'
+        )
