@@ -50,6 +50,8 @@ FORMATS = (
     Format(delimited.refuse_empty_or_xml, (ANY,)),
     Format(subtitles.read_cues, (*subtitles.SUFFIXES, ANY)),
     Format(via.read_export, (ANY,)),
+    Format(label_studio.read_csv_export, (ANY,)),
+    Format(elan.read_tier_columns, (ANY,)),
     Format(elan.read_headerless, (ANY,), headerless=True),
     Format(boris.read_headerless, (ANY,), headerless=True),
     Format(audacity.read_labels, (ANY,), headerless=True),

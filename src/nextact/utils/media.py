@@ -5,5 +5,5 @@ VIDEO_SUFFIXES = frozenset({
     ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob",
     ".webm", ".wmv", ".y4m",
 })  # fmt: skip
-SOUND_SUFFIXES = frozenset({".wav"})
+SOUND_SUFFIXES = frozenset({".aac", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav"})
 PICTURE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})

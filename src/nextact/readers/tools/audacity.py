@@ -1,13 +1,15 @@
 """Audacity's label tracks: start, end and text between tabs."""
 
 import re
+from dataclasses import replace
+
+import numpy as np
 
 from nextact.errors import InputError
 from nextact.readers.tables.delimited import first_tabbed_row, tabbed_rows
-from nextact.readers.tables.table import Entry, Table, entries_table
+from nextact.readers.tables.table import Entry, Table, body_table, entries_table
 from nextact.readers.text_files import InputFile
-
-UNNAMED = "unnamed"
+from nextact.readers.tools.exports import UNNAMED
 
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
 
@@ -25,6 +27,12 @@ def read_labels(file: InputFile) -> list[Table]:
             raise InputError(f"{source}, row {row}: write start, end and label, between tabs.")
         start, end = (float(cell.replace(",", ".")) for cell in cells[:2])
         entries.append(Entry(row, recording, "".join(cells[2:]) or UNNAMED, start, end))
+    stated = file.settings.unit or file.settings.fps
+    if stated and not re.match(r"\s*\d+[.,]\d{6}\t", file.text):
+        # Audacity writes seconds with six decimals, so these numbers may count something else.
+        rows = ([entry.start, entry.end, entry.action] for entry in entries)
+        table = body_table(["start", "end", "action"], rows, source)
+        return [replace(table, rows=np.array([entry.row for entry in entries]))]
     return [entries_table(source, entries)]
 
 

@@ -1,114 +1,223 @@
 """Label Studio's timelines of video, and its regions of audio."""
 
+import base64
+import html
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from typing import Any
 from urllib.parse import unquote
 
 from nextact.errors import InputError
 from nextact.readers.matching import media_stem
-from nextact.readers.settings import check_rate
+from nextact.readers.tables.delimited import text_rows
 from nextact.readers.tables.table import Entry, Table, entries_table
-from nextact.readers.text_files import InputFile, expecting, finite, parse_xml
+from nextact.readers.text_files import InputFile, expecting, finite, parse_json, parse_xml
+from nextact.readers.tools.exports import with_columns
+from nextact.utils.media import SOUND_SUFFIXES, VIDEO_SUFFIXES
 
-_UPLOAD_PREFIX = re.compile(r"(?<=/upload/)(\d+/)[0-9a-f]{8}-")
+_UPLOAD_PREFIX = re.compile(r"(?<=upload/)(\d+/)[0-9a-f]{8}-")
+_SUFFIXES = "|".join(map(re.escape, sorted({*VIDEO_SUFFIXES, *SOUND_SUFFIXES})))
+_MEDIA = re.compile(rf"(?:{_SUFFIXES})\b", re.IGNORECASE)
+_PLAYER = re.compile(
+    r"""<(?:video|audio|source)\s[^<>]*?\bsrc=(?:"([^"]*)"|'([^']*)'|([^\s<>]+))""", re.IGNORECASE
+)
 _COUNTS_FRAMES = "counts frames, at its project's frameRate"
-# The keys of a task in a webhook's payload, a full export and a minimal one.
-_LAYOUTS = ({"annotation", "task"}, {"annotations", "data"}, {"annotation_id", "annotator"})
+_DEFAULT_FPS = 24.0
+# The keys of a task in a webhook's payload, a full export, an old one and a minimal one.
+_LAYOUTS = (
+    {"annotation", "task"},
+    {"annotations", "data"},
+    {"completions", "data"},
+    {"annotation_id", "annotator"},
+)
 
 Record = Mapping[str, Any]
 
 
+@dataclass
+class _Task:
+    """A task's data, its project's labelling config if that is known, and its annotations by id."""
+
+    data: Record
+    config: str = ""
+    annotations: dict[object, Record] = field(default_factory=dict)
+
+
 def read_export(file: InputFile) -> list[Table]:
-    """A full or minimal export, or a webhook's payload. Rows count the regions."""
-    source, tasks = file.source, file.json if isinstance(file.json, list) else [file.json]
-    if not (tasks and isinstance(tasks[0], dict) and any(k <= tasks[0].keys() for k in _LAYOUTS)):
+    """A full or minimal export, or a webhook's payloads. Rows count the regions."""
+    if file.is_json_lines:
+        lines = (line for line in file.text.split("\n") if line.strip())
+        mentioned = '"annotation' in file.text[:100_000] and '"result"' in file.text[:100_000]
+        records = [parse_json(line, file.source) for line in lines] if mentioned else []
+    else:
+        records = file.json if isinstance(file.json, list) else [file.json]
+    keys = (record.keys() for record in records[:1000] if isinstance(record, dict))
+    if not any(layout <= each for each in keys for layout in _LAYOUTS):
         return []
+    with expecting("a Label Studio export", file.source):
+        return [_table(records, file)]
+
+
+def read_csv_export(file: InputFile) -> list[Table]:
+    """A CSV or TSV export, which is the minimal one with JSON in its cells."""
+    first = re.split(r"[\r\n]", file.text[:10_000], maxsplit=1)[0]
+    if not {"annotation_id", "annotator", "lead_time"} <= set(re.findall(r"\w+", first)):
+        return []
+    header, *rows = text_rows(file.text, max(",;\t", key=first.count), file.source)
+    records = [
+        {
+            name: parse_json(cell, f"{file.source}, row {row}") if cell.startswith("[{") else cell
+            for name, cell in zip(header, cells, strict=False)
+        }
+        for row, cells in enumerate(rows, start=2)
+        if any(cells) and cells != header
+    ]
+    if not any(isinstance(cell, list) for record in records for cell in record.values()):
+        return []
+    with expecting("a Label Studio export", file.source):
+        return [_table(records, file)]
+
+
+def _table(records: Sequence[Record], file: InputFile) -> Table:
+    source, tasks = file.source, _tasks(records)
     entries: list[Entry] = []
-    with expecting("a Label Studio export", source):
-        fps = file.settings.fps or _configured_fps(tasks[0], source)
-        recordings = _annotations_by_recording(tasks, file.path.stem)
-        for recording, annotations in recordings:
-            if annotations:
-                chosen = max(reversed(annotations), key=_precedence)
-                regions = list(_regions(chosen["result"], fps, file))
-                for action, start, end, tier in regions or [("", math.nan, math.nan, "")]:
-                    entries.append(Entry(len(entries) + 1, recording, action, start, end, "", tier))
+    lengths, unread, several = [], 0, False
+    # What was skipped is no annotation, and a task that has none is no recording.
+    kept = {
+        key: [each for each in task.annotations.values() if not each.get("was_cancelled")]
+        for key, task in tasks.items()
+    }
+    names = {key: _recording(tasks[key].data, file.path.stem) for key in tasks if kept[key]}
+    counts = Counter(names.values())
+    for key, name in names.items():
+        several |= len(kept[key]) > 1
+        results = max(reversed(kept[key]), key=_precedence)["result"]
+        found = [list(_regions(result, tasks[key], file)) for result in results]
+        unread += found.count([])
+        regions = [region for each in found for region in each] or [("", math.nan, math.nan, "")]
+        recording = f"{name}-{key}" if counts[name] > 1 else name
+        for action, start, end, tier in regions:
+            entries.append(Entry(len(entries) + 1, recording, action, start, end, "", tier))
+        stated = (finite(r["original_length"]) for r in results if r.get("original_length"))
+        lengths += [max(stated, default=math.nan)] * len(regions)
     if not any(entry.action for entry in entries):
-        raise InputError(f"{source} has no timeline labels. Label with TimelineLabels, and export.")
-    counts, notes = [len(annotations) for _, annotations in recordings], []
-    if 0 in counts:
-        notes.append(f"{source}: {counts.count(0)} tasks without an annotation are left out.")
-    if max(counts) > 1:
-        notes.append(f"{source}: of a task's annotations, the ground truth or newest is read.")
-    return [entries_table(source, entries, *notes)]
+        raise InputError(
+            f"{source} has no timeline labels in a submitted annotation; predictions and drafts "
+            "are not read. Label with TimelineLabels, submit, and export."
+        )
+    notes = {
+        f"{len(tasks) - len(names)} tasks without an annotation are left out": len(tasks)
+        > len(names),
+        "of a task's annotations, the ground truth or newest is read": several,
+        f"{unread} results that are no labelled span of time are left out": unread,
+        "predictions and drafts are not read": any(
+            record.get("predictions") or record.get("drafts") for record in records
+        ),
+    }
+    table = entries_table(source, entries, *(f"{source}: {n}." for n, due in notes.items() if due))
+    return with_columns(table, length=lengths)
 
 
-def _annotations_by_recording(tasks: list[Record], stem: str) -> list[tuple[str, list[Record]]]:
-    """A recording is named by its media, or else `stem`, and by its task too if names recur."""
-    found: dict[tuple[Any, str], list[Record]] = {}
-    for task in tasks:
-        data, annotations = _contents(task)
-        kept = found.setdefault((task.get("id"), _recording(data, stem)), [])
-        kept += (annotation for annotation in annotations if not annotation.get("was_cancelled"))
-    recur = len({name for _, name in found}) < len(found)
-    return [(f"{name}-{key}" if recur else name, kept) for (key, name), kept in found.items()]
+def _tasks(records: Sequence[Record]) -> dict[object, _Task]:
+    """The tasks by id. A later record of an annotation replaces an earlier one."""
+    tasks: dict[object, _Task] = {}
+    for record in records:
+        if record.get("action") == "ANNOTATIONS_DELETED":
+            for task in tasks.values():
+                for deleted in record["annotations"]:
+                    task.annotations.pop(deleted["id"], None)
+            continue
+        if "action" in record and "project" in record and "annotation" not in record:
+            continue  # A webhook's news of tasks or projects.
+        key, data, annotations = _contents(record)
+        project = record.get("project")
+        config = project.get("label_config") or "" if isinstance(project, dict) else ""
+        task = tasks.setdefault(_recording(data, "") if key in (None, "") else key, _Task(data))
+        task.config = config or task.config
+        for annotation in annotations:
+            task.annotations[annotation.get("id") or object()] = annotation
+    return tasks
 
 
-def _contents(task: Record) -> tuple[Record, list[Record]]:
-    if "annotation" in task and "task" in task:
-        return task["task"]["data"], [task["annotation"]]
-    if "annotations" in task:
-        return task["data"], task["annotations"]
+def _contents(record: Record) -> tuple[object, Record, list[Record]]:
+    """The task's id, its data, and the annotations that a record holds."""
+    if "annotation" in record and "task" in record:
+        return record["task"].get("id"), record["task"]["data"], [record["annotation"]]
+    if isinstance(record.get("data"), dict):
+        annotations = record.get("annotations") or record.get("completions") or []
+        return record.get("id"), record["data"], annotations
     # The minimal export keeps each control's values under its name.
     result = [
         {"from_name": name, "value": value}
-        for name, values in task.items()
+        for name, values in record.items()
         if isinstance(values, list)
         for value in values
         if isinstance(value, dict)
     ]
-    return task, [{"result": result, "updated_at": task.get("updated_at")}] * bool(result)
+    annotation = {"result": result, "updated_at": record.get("updated_at")}
+    return record.get("id"), record, [annotation] * bool(result or record.get("annotation_id"))
 
 
 def _precedence(annotation: Record) -> tuple[bool, str]:
     return bool(annotation.get("ground_truth")), annotation.get("updated_at") or ""
 
 
-def _recording(data: Record, stem: str) -> str:
-    locations = (data.get(key) for key in ("video", "video_url", "audio", "url"))
-    by_suffix = (v for v in data.values() if isinstance(v, str) and re.search(r"\.mp4|\.webm", v))
-    location = next(filter(None, locations), None) or next(by_suffix, None)
-    if location is None:
-        return stem
-    location = _UPLOAD_PREFIX.sub(r"\1", unquote(location))
-    return media_stem(location.partition("?d=")[2] or location.partition("?")[0])
+def _recording(data: Record, default: str) -> str:
+    """The stem of a task's media, or else `default`."""
+    usual = (data.get(key) for key in ("video", "video_url", "audio", "url"))
+    others = (value for value in data.values() if isinstance(value, str) and _MEDIA.search(value))
+    locations = (_location(text) for text in (*usual, *others) if isinstance(text, str))
+    location = _UPLOAD_PREFIX.sub(r"\1", next(filter(None, locations), ""))
+    return media_stem(re.sub(rf"(?i)(?:{_SUFFIXES})$", "", location)) or default
 
 
-def _configured_fps(task: Record, source: str) -> float | None:
-    if not (isinstance(project := task.get("project"), dict) and "label_config" in project):
-        return None
-    for video in parse_xml(project["label_config"].strip(), source).iter("Video"):
-        rate = {key.lower(): value for key, value in video.items()}.get("framerate", "24")
-        fps = float(_contents(task)[0][rate[1:]] if rate.startswith("$") else rate)
-        check_rate(fps, f"{source}: the frame rate")
-        return fps
-    return None
+def _location(text: str) -> str:
+    """The path in a URL, in HTML that plays it, or in Label Studio's link to a stored file."""
+    if text.lstrip().startswith("<"):
+        player = _PLAYER.search(text)
+        text = html.unescape("".join(player.groups(""))) if player else ""
+    if stored := re.search(r"[?&]fileuri=([\w=%-]+)(?:&|$)", text):
+        return base64.urlsafe_b64decode(unquote(stored[1]) + "==").decode()
+    return unquote(text.partition("?d=")[2] or text.partition("?")[0])
+
+
+def _fps(result: Record, task: _Task, file: InputFile) -> float:
+    """The rate that the task's frames were numbered at, whatever the video's own is."""
+    videos = parse_xml(task.config.strip(), file.source).iter("Video") if task.config else ()
+    settings = [{key.lower(): value for key, value in video.items()} for video in videos]
+    if not settings:
+        fps = file.settings.needed_fps(file.source, _COUNTS_FRAMES)
+    else:
+        video = max(settings, key=lambda each: each.get("name") == result.get("to_name"))
+        try:
+            rate = video["framerate"]
+            fps = finite(reduce(getitem, rate[1:].split("."), task.data) if "$" in rate else rate)
+        except (LookupError, TypeError, ValueError):
+            fps = 0.0
+    # Label Studio takes its default for what is no rate, and one below 1 for seconds a frame.
+    return _DEFAULT_FPS if fps <= 0 else max(fps, 1 / fps)
 
 
 def _regions(
-    results: list[Record], fps: float | None, file: InputFile
+    result: Record, task: _Task, file: InputFile
 ) -> Iterator[tuple[str, float, float, str]]:
-    for result in results:
-        value, tier = result.get("value", {}), result.get("from_name", "")
-        for action in value.get("timelinelabels", ()):
-            rate = fps or file.settings.needed_fps(file.source, _COUNTS_FRAMES)
-            for frames in value["ranges"]:
-                # Frames count from 1, and the last is included.
-                first, last = finite(frames["start"]), frames.get("end")
-                end = math.inf if last is None else finite(last) / rate
-                yield action, (first - 1) / rate, end, tier
-        if "start" in value and "text" not in value:
-            for action in value.get("labels", ()):
-                yield action, float(value["start"]), finite(value["end"]), tier
+    value, tier = result.get("value", {}), result.get("from_name", "")
+    labels = value.get("timelinelabels") or value.get("labels") or []
+    if not (isinstance(labels, list) and all(isinstance(label, str) for label in labels)):
+        raise ValueError("its labels are no list of names")
+    if labels and "ranges" in value:
+        fps = _fps(result, task, file)
+        for frames in value["ranges"]:
+            # Frames count from 1, and the last is included. With no start, it is the only one.
+            first, last = frames.get("start"), frames.get("end")
+            start = max(finite(last if first is None else first) - 1, 0) / fps
+            end = math.inf if last is None else finite(last) / fps
+            yield from ((label, start, end, tier) for label in labels if label.strip())
+    elif "start" in value and value.keys().isdisjoint(("text", "startOffset")):
+        start, end = (finite(value[edge]) for edge in ("start", "end")) if labels else (0, 0)
+        yield from ((label, start, end, tier) for label in labels if label.strip())

@@ -1,6 +1,7 @@
 """The VGG Image Annotator, version 3. Each attribute is a tier."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,10 +10,11 @@ from nextact.readers.matching import media_stem
 from nextact.readers.tables.delimited import text_rows
 from nextact.readers.tables.table import Entry, Table, entries_table
 from nextact.readers.text_files import InputFile, expecting, finite, parse_json
+from nextact.readers.tools.exports import note_on
 
 _HEADER = re.compile(r"# CSV_HEADER = ([^\r\n]*)")
 _ATTRIBUTES = re.compile(r"# ATTRIBUTE = ([^\r\n]*)")
-_CHECKBOX = 2
+_TEXT, _CHECKBOX = 1, 2
 
 Record = Mapping[str, Any]
 
@@ -22,12 +24,14 @@ def read_project(file: InputFile) -> list[Table]:
     project = file.json
     if not (isinstance(project, dict) and {"attribute", "file", "metadata"} <= project.keys()):
         return []
-    entries: list[Entry] = []
+    marks: dict[int, list[Entry]] = {}
     with expecting("a VIA 3 project", file.source):
         for row, mark in enumerate(project["metadata"].values(), start=1):
             media = project["file"][str(project["view"][str(mark["vid"])]["fid_list"][0])]
-            entries += _entries(row, media["fname"], mark["z"], mark["av"], project["attribute"])
-    return [_table(file.source, entries)]
+            marks[row] = [
+                *_entries(row, media["fname"], mark["z"], mark["av"], project["attribute"])
+            ]
+        return [_table(file.source, marks)]
 
 
 def read_export(file: InputFile) -> list[Table]:
@@ -38,7 +42,7 @@ def read_export(file: InputFile) -> list[Table]:
     header = re.findall(r"\w+", line[1])
     attributes = parse_json(found[1], source) if (found := _ATTRIBUTES.search(text)) else {}
     uncommented = re.sub(r"(?<![^\r\n])\"?#[^\r\n]*", "", text)
-    entries: list[Entry] = []
+    marks: dict[int, list[Entry]] = {}
     for row, cells in enumerate(text_rows(uncommented, ",", source), start=1):
         if not any(cells):
             continue
@@ -49,8 +53,10 @@ def read_export(file: InputFile) -> list[Table]:
             else:
                 times = [t for edge in ("start", "end") if (t := mark[f"temporal_segment_{edge}"])]
             media = parse_json(mark["file_list"], place)[0]
-            entries += _entries(row, media, times, parse_json(mark["metadata"], place), attributes)
-    return [_table(source, entries)]
+            values = parse_json(mark["metadata"], place)
+            marks[row] = [*_entries(row, media, times, values, attributes)]
+    with expecting("a VIA 3 export", source):
+        return [_table(source, marks)]
 
 
 def _entries(
@@ -61,13 +67,23 @@ def _entries(
     start, end = finite(times[0]), finite(times[-1])
     for key, value in values.items():
         attribute = attributes.get(key, {})
-        options, tier = attribute.get("options") or {}, attribute.get("aname", key)
+        # An attribute that has become text may keep its old options.
+        options = (attribute.get("type") != _TEXT and attribute.get("options")) or {}
+        tier = attribute.get("aname", key)
         choices = str(value).split(",") if attribute.get("type") == _CHECKBOX else [str(value)]
-        for choice in filter(None, choices):
-            yield Entry(row, media_stem(media), options.get(choice, choice), start, end, tier=tier)
+        for choice in filter(str.strip, choices):
+            yield Entry(row, media, options.get(choice, choice), start, end, tier=tier)
 
 
-def _table(source: str, entries: list[Entry]) -> Table:
-    if not entries:
+def _table(source: str, marks: Mapping[int, list[Entry]]) -> Table:
+    """A recording is named by its video's stem, or by the whole path if stems recur."""
+    if not (entries := [entry for each in marks.values() for entry in each]):
         raise InputError(f"{source} has no labelled temporal segment. Mark some, and export again.")
-    return entries_table(source, entries)
+    stems = {entry.recording: media_stem(entry.recording) for entry in entries}
+    counts = Counter(stems.values())
+    names = {path: stem if counts[stem] == 1 else path for path, stem in stems.items()}
+    unread = [row for row, each in marks.items() if not each]
+    notes = note_on(source, unread, "no labelled segment of time, left out")
+    return entries_table(
+        source, [e._replace(recording=names[e.recording]) for e in entries], *notes
+    )

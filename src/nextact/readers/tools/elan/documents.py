@@ -1,9 +1,8 @@
-"""ELAN's documents, and its tab-delimited export."""
+"""ELAN's own files."""
 
 import math
-import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,11 +10,9 @@ import numpy as np
 
 from nextact import limits
 from nextact.errors import InputError
-from nextact.readers.settings import ReadSettings
-from nextact.readers.tables.cells import cell_text
-from nextact.readers.tables.delimited import first_tabbed_row, tabbed_rows
-from nextact.readers.tables.table import Entry, Table, body_table, entries_table
-from nextact.readers.text_files import InputFile, expecting, parse_xml, read_bytes
+from nextact.readers.tables.table import Entry, Table, entries_table
+from nextact.readers.text_files import InputFile, expecting, finite, parse_xml, read_bytes
+from nextact.readers.tools.elan.media import Media, main_media
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -24,9 +21,6 @@ if TYPE_CHECKING:
 RUNNING, INSTANTS = "nextact.running", "nextact.instants"
 
 _TICKS_A_SECOND = {"milliseconds": 1000, "PAL-frames": 25, "NTSC-frames": 30_000 / 1001}
-_TIME = re.compile(r"\d+(?::\d\d){0,2}(?:[.,]\d+)?")
-_TIME_HEADER = re.compile("(Begin Time|End Time|Duration) - ")
-_NO_TIERS = ("", "File", "File Path")
 
 Span = tuple[float, float]
 
@@ -36,30 +30,42 @@ def read_document(file: InputFile) -> list[Table]:
     document = parse_xml(read_bytes(file.path), file.path)
     if document.tag != "ANNOTATION_DOCUMENT":
         raise InputError(f"{file.path} is not an ELAN document. Save it from ELAN again.")
+    recording, notes = file.path.stem, []
     with expecting("an ELAN document", file.path):
-        entries = list(_entries(document, file.path))
-    return [entries_table(file.source, entries or [Entry(1, file.path.stem)])]
+        linked = [_media(descriptor) for descriptor in document.iter("MEDIA_DESCRIPTOR")]
+        media = main_media(linked, recording)
+        entries = list(_entries(document, recording, media.origin, file.path))
+    if len({each.origin for each in linked}) > 1:
+        notes.append(f"{file.source}: its media start apart. Times are those of {media.stem!r}.")
+    return [entries_table(file.source, entries or [Entry(1, recording)], *notes)]
 
 
-def _entries(document: "Element", path: Path) -> Iterator[Entry]:
+def _media(descriptor: "Element") -> Media:
+    origin = finite(descriptor.get("TIME_ORIGIN") or 0) / 1000
+    return Media(descriptor.get("MEDIA_URL", ""), origin, None, descriptor.get("MIME_TYPE", ""))
+
+
+def _entries(document: "Element", recording: str, origin: float, path: Path) -> Iterator[Entry]:
     header = document.findall("HEADER")[0]
     ticks = _TICKS_A_SECOND[header.get("TIME_UNITS", "milliseconds")]
-    # ELAN's zero lies this far into the media file, whose clock is the episode's.
-    origin = next((float(m.get("TIME_ORIGIN", 0)) for m in header.iter("MEDIA_DESCRIPTOR")), 0.0)
+    keys = Counter(each.attrib["ANNOTATION_ID"] for each in document.iterfind("TIER/ANNOTATION/*"))
+    if repeated := [key for key, count in keys.items() if count > 1]:
+        raise InputError(f"{path}: several annotations have the id {repeated[0]!r}. Rename one.")
     listed = {p.get("NAME"): set((p.text or "").split()) for p in header.iter("PROPERTY")}
     tiers = {tier.attrib["TIER_ID"]: tier for tier in document.iter("TIER")}
     lineages = {tier: _lineage(tier, tiers, path) for tier in document.iter("TIER")}
     parents_first = sorted(lineages, key=lambda tier: len(lineages[tier]))
     spans, row = _Spans(_aligned_spans(document, parents_first, path), document, path), 0
-    for name, tier in tiers.items():
-        subject = next(filter(None, (each.get("PARTICIPANT") for each in lineages[tier])), "")
+    for tier, lineage in lineages.items():
+        name = tier.attrib["TIER_ID"]
+        subject = next(filter(None, (each.get("PARTICIPANT") for each in lineage)), "")
         for annotation in tier.iterfind("ANNOTATION/*"):
             row, key = row + 1, annotation.attrib["ANNOTATION_ID"]
-            start, end = ((time + origin) / ticks for time in spans.of(key))
+            start, end = (round(time / ticks + origin, 9) for time in spans.of(key))
             end = start if key in listed.get(INSTANTS, ()) else end
             end = math.inf if key in listed.get(RUNNING, ()) else end
             action = annotation.findtext("ANNOTATION_VALUE", "").strip() or name
-            yield Entry(row, path.stem, action, start, end, subject, name)
+            yield Entry(row, recording, action, start, end, subject, name)
 
 
 def _lineage(tier: "Element", tiers: Mapping[str, "Element"], path: Path) -> list["Element"]:
@@ -107,7 +113,7 @@ def _in_order(children: list["Element"]) -> list[str]:
 def _aligned_spans(document: "Element", tiers: list["Element"], path: Path) -> dict[str, Span]:
     """Slots without a time are spread evenly between the timed ones of their chain."""
     slots = (slot.attrib for slot in document.iter("TIME_SLOT") if "TIME_VALUE" in slot.attrib)
-    times, spans = {slot["TIME_SLOT_ID"]: float(slot["TIME_VALUE"]) for slot in slots}, {}
+    times, spans = {slot["TIME_SLOT_ID"]: finite(slot["TIME_VALUE"]) for slot in slots}, {}
     for tier in tiers:
         aligned = (annotation.attrib for annotation in tier.iter("ALIGNABLE_ANNOTATION"))
         links = {a["ANNOTATION_ID"]: (a["TIME_SLOT_REF1"], a["TIME_SLOT_REF2"]) for a in aligned}
@@ -124,57 +130,3 @@ def _aligned_spans(document: "Element", tiers: list["Element"], path: Path) -> d
                 raise InputError(f"{path}: the annotation {key!r} has no time. Align it in ELAN.")
             spans[key] = times[first], times[last]
     return spans
-
-
-def read_headerless(file: InputFile) -> list[Table]:
-    """An export of tier, participant, begin, end, duration and text, with a header for them.
-
-    The participant and duration are optional, and each time may come in several formats.
-    """
-    first, settings = first_tabbed_row(file.text), file.settings
-    filled = max((i + 1 for i, cell in enumerate(first) if cell), default=0)
-    # An empty last cell is an empty annotation, or only a tab that ends the line.
-    header = _header(first[: filled + 1], settings) or _header(first[:filled], settings)
-    if header is None:
-        return []
-    rows, last = list(tabbed_rows(file.text, file.source)), len(header) - 1
-    for row in rows:
-        if len(row) >= last and not "".join(row[last:]).strip():
-            row[last:] = row[:1]
-    return [body_table(header, rows, file.source)]
-
-
-def _header(first: list[str], settings: ReadSettings) -> list[str] | None:
-    if len(first) < 4 or _TIME.fullmatch(first[0]):
-        return None
-    begin = 1 if _TIME.fullmatch(first[1]) and len(first) < 6 else 2
-    cells = first[begin:-1]
-    if not all(map(_TIME.fullmatch, cells)):
-        return None
-    formats = len({(":" in cell, cell.isdigit()) for cell in cells})
-    if (len(cells) < 3 * formats and begin == 1) or len(cells) not in (2 * formats, 3 * formats):
-        return None  # As likely a table of episode, start, end and action that lacks its header.
-    unit = " ms" if cells[0].isdigit() and not settings.unit else ""
-    header = [""] * len(first)
-    header[: begin + 1] = [*("tier", "subject")[:begin], f"start{unit}"]
-    header[begin + formats], header[-1] = f"end{unit}", "action"
-    return header
-
-
-def tidied(table: Table, settings: ReadSettings) -> Table:
-    """An export with a column for each tier as a row for each annotation; other tables as given."""
-    exported = table.header and table.header[0].startswith("Begin Time - ")
-    if not exported or settings.columns or "Annotation" in table.header:
-        return table
-    times = [i for i, name in enumerate(table.header) if _TIME_HEADER.match(name)]
-    tiers = [i for i, name in enumerate(table.header) if i not in times and name not in _NO_TIERS]
-    cells = [
-        (position, table.header[tier], cell)
-        for position in range(len(table.rows))
-        for tier in tiers
-        if (cell := cell_text(table.column(tier)[position]))
-    ]
-    table = table.take([position for position, _, _ in cells])
-    columns = [*map(table.column, times), [c[1] for c in cells], [c[2] for c in cells]]
-    header = [*(table.header[i] for i in times), "tier", "action"]
-    return replace(table, header=header, column=columns.__getitem__)

@@ -1,0 +1,120 @@
+"""An export with a column for each tier, in which one annotation may stand in several rows."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from nextact.errors import InputError, option
+from nextact.readers.settings import ReadSettings
+from nextact.readers.tables.table import Entry, Table
+from nextact.readers.tools.elan.rows import Document, Row, documents_table
+from nextact.readers.tools.elan.times import CLOCK, MILLISECONDS, NTSC, SECONDS, TIMECODE, Cells
+from nextact.readers.tools.exports import note_on
+
+# What a time is called depends on ELAN's language, and the name of its format does not.
+_TIME = r"([^\t,;\"]+) - (hh:mm:ss\.ms|ss\.msec|msec|PAL[^\t,;\"]*|NTSC[^\t,;\"]*)"
+HEADER_LINE = re.compile(rf'"?{_TIME} *"?(?P<delimiter>[\t,;])')
+
+_TIME_HEADER = re.compile(_TIME)
+_NO_TIERS = ("", "file", "file path", "cv description")
+_ID = re.compile(r"(.*?)\s*(\[a\d+\])", re.DOTALL)
+
+
+class _Cell(NamedTuple):
+    """An annotation as one row gives it, with its id if that was exported."""
+
+    row: Row
+    column: int
+    key: str
+    entry: Entry
+
+
+def read(rows: Sequence[Row], source: str, stem: str, settings: ReadSettings) -> Table | None:
+    """The annotations below the header; None for a table that is read as any other.
+
+    Naming one tier's column as the action reads its rows as they are written.
+    """
+    at = next(
+        (
+            i
+            for i, row in enumerate(rows)
+            if _TIME_HEADER.fullmatch(row.cells[0] if row.cells else "")
+        ),
+        None,
+    )
+    if at is None or "Annotation" in (header := rows[at].cells):
+        return None
+    only = settings.columns.get("action")
+    if settings.columns and (len(settings.columns) > 1 or not only or only not in header):
+        return None
+    body = [row for row in rows[at + 1 :] if row.cell(0) != header[0]]
+    tiers = [
+        column
+        for column, name in enumerate(header)
+        if not _TIME_HEADER.fullmatch(name) and name.lower() not in _NO_TIERS
+    ]
+    cells, empty = [], []
+    for row, (start, end) in zip(body, _spans(header, body, source), strict=True):
+        if any(row.cells[len(header) :]):
+            raise InputError(f"{source}, row {row.number} has more cells than the header.")
+        if not any(map(row.cell, tiers)):
+            empty.append(row.number)
+        for column in tiers:
+            if (text := row.cell(column)) and only in (None, header[column]):
+                text, key = marked.groups() if (marked := _ID.fullmatch(text)) else (text, "")
+                entry = Entry(
+                    row.number, "", text or header[column], start, end, "", header[column]
+                )
+                cells.append(_Cell(row, column, key, entry))
+    if only:
+        found = [(cell.row.document, cell.entry) for cell in cells]
+    else:
+        found = _joined(cells, tiers, source, settings)
+    notes = note_on(source, empty, "with no text to show their tier, left out")
+    return documents_table(source, stem, found, *notes)
+
+
+def _spans(header: Cells, body: Sequence[Row], source: str) -> Iterator[tuple[float, float]]:
+    """Any two of begin, end and duration, which come in that order, in their first format."""
+    times = {i: time for i, name in enumerate(header) if (time := _TIME_HEADER.fullmatch(name))}
+    written = times[0][2]
+    columns = [column for column, time in times.items() if time[2] == written][:2]
+    if len(columns) < 2:
+        raise InputError(f"{source} has only one time for each row. Export begin and end times.")
+    time_format = written if written in (CLOCK, SECONDS, MILLISECONDS) else TIMECODE
+    fps = NTSC if written.startswith("NTSC") else 50 if "50" in written else 25
+    names = [times[column][1] for column in columns]
+    for row in body:
+        first, second = (row.time(column, time_format, fps, source) for column in columns)
+        if names[1] != "Duration":
+            yield first, second
+        else:
+            yield (first - second, first) if names[0] == "End Time" else (first, first + second)
+
+
+def _joined(
+    cells: Sequence[_Cell], tiers: Sequence[int], source: str, settings: ReadSettings
+) -> list[tuple[Document, Entry]]:
+    """Each annotation once. Those of one tier never overlap, so what overlaps is a repeat."""
+    chosen = [settings.tier] if isinstance(settings.tier, str) else settings.tier
+    joined: dict[int, Entry] = {}
+    latest: dict[tuple[Document, int], tuple[int, _Cell]] = {}
+    for position, cell in sorted(enumerate(cells), key=lambda pair: pair[1].entry.start):
+        entry, track = cell.entry, (cell.row.document, cell.column)
+        first, last = latest.get(track, (position, cell))
+        if first != position and (last.key, last.entry.action) == (cell.key, entry.action):
+            end = joined[first].end
+            if cell.key or entry.start < end:
+                joined[first] = joined[first]._replace(end=max(end, entry.end))
+                latest[track] = first, cell
+                continue
+            others_change = any(last.row.cell(tier) != cell.row.cell(tier) for tier in tiers)
+            if entry.start == end and others_change and (not chosen or entry.tier in chosen):
+                raise InputError(
+                    f"{source}, rows {last.row.number} and {entry.row}: {entry.action!r} may be "
+                    "two annotations, or one that ELAN repeated beside those of another tier. "
+                    f"Read the .eaf file, choose other tiers with {option('tier')}, or read this "
+                    f"tier's rows as written with {option('columns', {'action': entry.tier})}."
+                )
+        joined[position], latest[track] = entry, (position, cell)
+    return [(cells[position].row.document, joined[position]) for position in sorted(joined)]
