@@ -8,13 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from nextact.readers.episodes import EpisodeRows
-from nextact.readers.log import Log, factorise, grouped, listed_rows
+from nextact.readers.log import Log, factorise, first_rows, grouped, listed_rows
 from nextact.utils.arrays import Floats, Ints
 from nextact.utils.text import span
 
 RARE_BELOW = 3  # With fewer, some fold of a cross-validation has at most one to learn from.
 OUTLIER_FACTOR = 20
 PAST_END_SECONDS = 0.1  # Labels are rounded, and frames are coarse.
+
+_SPACING = re.compile(r"(?<!\d)[\s_-]+(?=\w)|[\s_-]+(?=[^\W\d])")  # Not in "1-2" or "B-".
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 
 # The kind and message of a finding, and the positions in the log, if any, to which it applies.
 Check = tuple[str, str, Ints]
@@ -59,21 +62,53 @@ class LabelChecks:
 
     def findings(self) -> list[Finding]:
         """All that looks wrong."""
-        return findings_of([*self._names(), *self._times()], self._episodes.log)
+        checks = [*self._whole_episodes(), *self._names(), *self._times(), *self._copies()]
+        return findings_of(checks, self._episodes.log)
+
+    def _whole_episodes(self) -> Iterator[Check]:
+        """Episodes that hold too little, or whose beginning is missing."""
+        episodes, log, order = self._episodes, self._episodes.log, self._episodes.order
+        sizes = np.bincount(episodes.number[order], minlength=len(episodes.ids))
+        first = first_rows(episodes.number)
+        message = "An episode has no labels, which says that nothing happened in it."
+        yield "no labels", message if len(order) else "There are no labels.", first[sizes == 0]
+        if sizes.max() == 1:
+            message = "No episode has a second action, so nothing shows what follows what."
+            yield "one action", message, order
+        message = "A case seems to have begun before the log did, but counts as starting here."
+        yield "cut off", message, first[episodes.endings.begun_before()]
+        listed = np.flatnonzero(log.action != "")
+        listed = listed[np.argsort(episodes.number[listed], kind="stable")]
+        steps = np.where(np.diff(episodes.number[listed]) == 0, np.diff(log.start[listed]), np.nan)
+        if (steps < 0).any() and not (steps > 0).any():
+            message = "The newest rows come first, but those of one time are read from the top."
+            yield "order", message, listed[1:][steps == 0]
+
+    def _copies(self) -> Iterator[Check]:
+        """Undated files keep their ids apart, even where one repeats another."""
+        log, order = self._episodes.log, self._episodes.order
+        if (file := factorise(log.source)[order]).any():
+            ids = np.array([name.rpartition("/")[2] for name in self._episodes.ids], dtype=object)
+            number = self._episodes.number[order]
+            row = factorise(ids[number], log.action[order], log.start[order], log.end[order])
+            again = (file != file[first_rows(row)][row]) & ~log.dated[order]
+            whole = np.bincount(number, ~again)[number] == 0
+            yield "duplicate", "Another file has this episode too, and both count.", order[whole]
 
     def _names(self) -> Iterator[Check]:
         """Names that are probably a commoner name, mistyped, and names that are rare."""
         actions = self.actions
         usual: dict[str, str] = {}
         for name, rows in actions.items():
-            if (other := usual.setdefault(re.sub(r"[\s_-]+", "", name.casefold()), name)) != name:
+            if (other := usual.setdefault(_SPACING.sub("", name.casefold()), name)) != name:
                 yield "spelling", f"{name!r} differs from {other!r} only by case or spacing.", rows
         uses = Counter(word for name in usual.values() for word in set(name.casefold().split()))
         for plain, other in _one_edit_apart(list(usual)):
             name, other = usual[plain], usual[other]
             # A name that is common, or made of words that other names use, is meant.
             new_word = any(uses[word] == 1 for word in name.casefold().split())
-            if new_word and len(actions[name]) <= max(2, len(actions[other]) // 3):
+            rare = len(actions[name]) <= max(2, len(actions[other]) // 3)
+            if new_word and rare and _differ_in_a_word(name, other):
                 yield "spelling", f"{name!r} may be a typo of {other!r}.", actions[name]
         for name, rows in actions.items():
             if len(rows) < RARE_BELOW:
@@ -84,22 +119,35 @@ class LabelChecks:
         """Repeats, overlaps, and durations and pauses so long that a time is probably mistyped."""
         episodes, seconds, gaps = self._episodes, self.seconds, self.gaps
         log, order = episodes.log, episodes.order
-        alike = factorise(*(of[order] for of in (episodes.number, log.start, log.end, log.action)))
-        repeated = order[np.bincount(alike)[alike] > 1]
-        yield "duplicate", "The same segment is listed more than once.", repeated
+        yield "duplicate", "The same segment is listed more than once.", episodes.repeats()
         message = "An action starts before an earlier one ends. That is fine if it is meant."
         yield "overlap", message, order[gaps < 0]
+        few, longest = np.zeros(len(log), dtype=bool), 0.0
         for name, rows in self.actions.items():
-            if len(timed := rows[seconds[rows] > 0]) >= 5:
+            few[rows] = len(timed := rows[seconds[rows] > 0]) < 5
+            if len(timed) >= 5:
                 usual = float(np.median(seconds[timed]))
                 message = f"{name!r} lasts over {OUTLIER_FACTOR} times its usual {span(usual)}."
                 yield "long", message, timed[seconds[timed] > OUTLIER_FACTOR * usual]
+                longest = max(longest, usual)
+        if longest:
+            message = f"A rare action lasts over {OUTLIER_FACTOR} times as long as any common one."
+            yield "long", message, np.flatnonzero(few & (seconds > OUTLIER_FACTOR * longest))
         if (gaps > 0).any():
             usual = max(float(np.median(of[of > 0])) for of in (gaps, seconds) if (of > 0).any())
             message = f"A pause of over {span(OUTLIER_FACTOR * usual)} comes before an action."
             yield "gap", message, order[gaps > OUTLIER_FACTOR * usual]
         late = np.flatnonzero(np.fmax(log.start, episodes.ends) > log.length + PAST_END_SECONDS)
         yield "past the end", "A segment goes past the stated length of its recording.", late
+
+
+def _differ_in_a_word(name: str, other: str) -> bool:
+    """A code, as in "Release B" or "Phase II", is no word; nor is a sign of a caseless script."""
+    differing = set(_WORD.findall(name)) ^ set(_WORD.findall(other))
+    return any(
+        len(word) > (4 if word.isupper() else 2) and word.lower() != word.upper()
+        for word in differing
+    )
 
 
 def _one_edit_apart(names: list[str]) -> Iterator[tuple[str, str]]:

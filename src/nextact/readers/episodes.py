@@ -7,15 +7,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from itertools import groupby
+from pathlib import PurePath
 
 import numpy as np
 
 from nextact import limits
 from nextact.errors import InputError, option
-from nextact.readers.log import Log, first_rows, largest_each
-from nextact.readers.matching import SUBJECT_MARK
+from nextact.readers.clocks import DAY
+from nextact.readers.context import episode_contexts
+from nextact.readers.endings import Endings
+from nextact.readers.log import Log, factorise, first_rows, largest_each
+from nextact.readers.matching import SUBJECT_MARK, is_media_name, without_day
 from nextact.timeline import Dataset, Episode, Segments
-from nextact.utils.arrays import Array
+from nextact.utils.arrays import Array, Bools, Ints
 
 
 class EpisodeRows:
@@ -27,6 +31,7 @@ class EpisodeRows:
         number: For each row, the position of its episode in `ids`.
         order: The rows that hold a segment, by episode and start.
         ends: Each row's end; NaN while it runs.
+        endings: Which episodes stop only because the log does.
     """
 
     def __init__(self, log: Log) -> None:
@@ -37,20 +42,47 @@ class EpisodeRows:
         self._first = first_rows(self.number)
         self._recordings = log.recording[self._first].tolist()
         self._subjects = log.subject[self._first].tolist()
-        people = Counter(self._recordings)
-        self.ids = [
-            f"{name}{SUBJECT_MARK}{subject}" if subject and people[name] > 1 else name
-            for name, subject in zip(self._recordings, self._subjects, strict=True)
-        ]
+        self.ids = self._recordings
+        if any(self._subjects):
+            # A person keeps their name on a day that they spend alone.
+            wholes = list(map(without_day, self._recordings))
+            people = Counter(whole for whole, _ in set(zip(wholes, self._subjects, strict=True)))
+            self.ids = [
+                f"{name}{SUBJECT_MARK}{subject}" if subject and people[whole] > 1 else name
+                for name, whole, subject in zip(self.ids, wholes, self._subjects, strict=True)
+            ]
+        self.endings = Endings(log, self.number, self.order)
+
+    def repeats(self) -> Ints:
+        """The rows whose segment is listed more than once in its episode."""
+        log, order = self.log, self.order
+        tied = (np.diff(log.start[order]) == 0) & (np.diff(self.number[order]) == 0)
+        rows = order[np.append(tied, False) | np.append(False, tied)] if tied.any() else order[:0]
+        alike = factorise(*(of[rows] for of in (self.number, log.start, log.end, log.action)))
+        return rows[np.bincount(alike)[alike] > 1]
 
     def dataset(self) -> Dataset:
         """The episodes, with the log's notes and those on how they were formed."""
         log, notes, parts = self.log, list(self.log.notes), {}
         limits.CLASSES.check(len(set(log.action.tolist()) - {""}), log.source[0])
-        if len(set(self._recordings)) < len(self.ids):
+        if self.ids != self._recordings:
             notes.append(
                 "Each person in a recording is an episode of their own, named "
                 f"recording{SUBJECT_MARK}person. Choose with {option('subject')}."
+            )
+        if (repeats := np.sort(self.repeats())).size:
+            notes.append(f"{log.places(repeats, 4)}: alike in action and time, and each is kept.")
+        continuous, still_open = self.endings.continuous, self.endings.open_at_end()
+        if continuous.any():
+            by_days = log.dated.any() and (self.endings.seconds[continuous] > DAY).any()
+            notes.append(
+                f"{self._listed(continuous)}: continuous, and so read as having no end."
+                + f" For an episode a day, give {option('day_starts', 4)}." * bool(by_days)
+            )
+        if still_open.any():
+            notes.append(
+                f"{self._listed(still_open)}: still under way when the log stops, and so read as "
+                "unfinished. If not, add a column episode_complete that says yes or no."
             )
         for part, column in (("verb", log.verb), ("noun", log.noun)):
             given = self.order[column[self.order] != ""]
@@ -63,16 +95,45 @@ class EpisodeRows:
                 )
             elif pairs:
                 parts[part] = of
-        return Dataset(self._episodes(), parts=parts, notes=notes)
+        return Dataset(self._episodes(continuous | still_open), parts=parts, notes=notes)
 
-    def _episodes(self) -> Iterator[Episode]:
+    def _listed(self, episodes: Bools) -> str:
+        """Such as `5 of 40 episodes ('a', 'b', 'c', ...)`."""
+        names = [repr(self.ids[i]) for i in np.flatnonzero(episodes)[:3]]
+        listed = ", ".join(names + ["..."] * bool(episodes.sum() > 3))
+        return (
+            listed
+            if len(self.ids) == 1
+            else f"{episodes.sum():,} of {len(self.ids):,} episodes ({listed})"
+        )
+
+    def _distinct_recordings(self) -> list[str]:
+        """People in undated files of their own share no recording, unless its id names a video."""
+        log, first = self.log, self._first
+        if self.ids == self._recordings:
+            return self._recordings
+        sources = log.source[first].tolist()
+        files = Counter(name for name, _ in set(zip(self._recordings, sources, strict=True)))
+        unique = len({PurePath(source).name for source in set(sources)}) == len(set(sources))
+        return [
+            f"{PurePath(source).name if unique else source}/{name}"
+            if files[name] > 1 and math.isnan(origin) and not is_media_name(name)
+            else name
+            for name, source, origin in zip(
+                self._recordings, sources, log.origin[first], strict=True
+            )
+        ]
+
+    def _episodes(self, cut_off: Bools) -> Iterator[Episode]:
         log, order, count = self.log, self.order, len(self.ids)
         edges = self.number[order].searchsorted(np.arange(count + 1))
         actions, starts, ends = log.action[order], log.start[order], self.ends[order]
         stated = largest_each(log.length, self.number, count)
         last = largest_each(np.fmax(starts, ends), self.number[order], count)
         durations = np.where(np.isnan(stated), np.nan_to_num(last), stated).tolist()
-        unfinished = np.bincount(self.number, ~log.complete | np.isinf(log.end), count).tolist()
+        stopped = np.bincount(self.number, ~log.complete | np.isinf(log.end), count) > 0
+        unfinished, recordings = (stopped | cut_off).tolist(), self._distinct_recordings()
+        contexts = episode_contexts(log, self.number, count)
         goals, groups = self._one_each("goal"), self._one_each("group")
         origins, zones = log.origin[self._first].tolist(), self._zones()
         for i, segments in enumerate(Segments.split(actions, starts, ends, edges)):
@@ -85,8 +146,9 @@ class EpisodeRows:
                 complete=not unfinished[i],
                 origin=None if math.isnan(origins[i]) else origins[i],
                 timezone=zones[i],
+                context=contexts[i],
                 subject=self._subjects[i] or None,
-                recording=self._recordings[i],
+                recording=recordings[i],
             )
 
     def _zones(self) -> list[tzinfo | None]:
@@ -95,7 +157,10 @@ class EpisodeRows:
         An offset holds from its row's start until a row has another. Beside rows that have one,
         none is UTC.
         """
-        log, order = self.log, self.order
+        log, order = self.log, np.flatnonzero(~np.isnan(self.log.start))
+        if np.isnan(log.utc_offset).all():
+            return [None] * len(self.ids)
+        order = order[np.lexsort((log.start[order], self.number[order]))]
         offsets, episode = np.nan_to_num(log.utc_offset[order]), self.number[order]
         fixed = {s: timezone(timedelta(seconds=s)) for s in np.unique(offsets).tolist()}
         stated = largest_each(log.utc_offset, self.number, len(self.ids)).tolist()

@@ -51,6 +51,8 @@ class Inspection:
             **{name: summary._asdict() for name, summary in self.durations.items()},
             "actions": {name: summary._asdict() for name, summary in self.actions.items()},
             **{f"{role}s": self._distinct(role) for role in ("goal", "group")},
+            "unfinished": [name for name, episode in self.data.items() if not episode.complete],
+            "unused_columns": list(self.episodes.log.unused),
             "notes": list(self.data.notes),
             "findings": [
                 {"kind": kind, "message": message, "rows": [{"file": f, "row": r} for f, r in rows]}

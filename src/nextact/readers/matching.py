@@ -1,14 +1,45 @@
-"""Pairing episodes with their videos or feature files."""
+"""What episodes are called, and pairing them with their videos or feature files."""
 
 import re
 from collections.abc import Container, Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
+
+import numpy as np
 
 from nextact.errors import InputError
+from nextact.readers.log import Log, factorise, first_rows
 from nextact.readers.tables.cells import clean_name
+from nextact.utils.arrays import Bools
+from nextact.utils.media import SOUND_SUFFIXES, VIDEO_SUFFIXES
 
 SUBJECT_MARK = "#"  # Between the recording and the subject in an id.
-_MEDIA_SUFFIX = re.compile(r"\.(?:3gp|avi|flv|m4v|mkv|mov|mp4|mpe?g|mts|ogv|wav|webm|wmv)$", re.I)
+DAY_MARK = "/"  # Between a recording and the date of one of its days.
+_DAY = re.compile(rf"{DAY_MARK}\d{{4}}-\d\d-\d\d(?={SUBJECT_MARK}|$)")
+_MEDIA_SUFFIX = re.compile(
+    f"(?:{'|'.join(map(re.escape, sorted(VIDEO_SUFFIXES | SOUND_SUFFIXES)))})$", re.IGNORECASE
+)
+
+
+def named_by_file(log: Log) -> Bools:
+    """The rows whose recording has no id but the name of their file or sheet."""
+    file = factorise(log.source)
+    names = np.array([_file_recording(source) for source in log.source[first_rows(file)]], object)
+    return np.asarray(log.recording == names[file])
+
+
+def _file_recording(source: str) -> str:
+    sheet = re.search(r"\[([^][]+)\]$", source)
+    return clean_name(sheet[1] if sheet else PurePath(source.removesuffix(".gz")).stem)
+
+
+def without_day(name: str) -> str:
+    """`home/2024-03-01#ann` is a day of `home#ann`."""
+    return _DAY.sub("", name)
+
+
+def is_media_name(name: str) -> bool:
+    """Whether this is the name of a video or sound file, with its suffix."""
+    return bool(_MEDIA_SUFFIX.search(name))
 
 
 def match_files(ids: Iterable[str], paths: Iterable[Path]) -> dict[str, Path]:
@@ -42,7 +73,7 @@ def recording_names(episode_id: str) -> Iterator[str]:
     for name in (episode_id, episode_id.rpartition(SUBJECT_MARK)[0]):
         if name:
             yield name
-            if _MEDIA_SUFFIX.search(name):
+            if is_media_name(name):
                 yield media_stem(name)
 
 

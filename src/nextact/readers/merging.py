@@ -7,15 +7,22 @@ from pathlib import PurePath
 import numpy as np
 
 from nextact.errors import InputError, option, unknown
-from nextact.readers.log import Log, MissingEnd, factorise, first_rows, largest_each, next_starts
+from nextact.readers.clocks import check_far_times, on_own_clocks
+from nextact.readers.days import in_days
+from nextact.readers.exports import without_overlap
+from nextact.readers.log import Log, MissingEnd, factorise, first_rows, next_starts
 from nextact.readers.settings import ReadSettings
-from nextact.utils.arrays import Bools, Ints
+from nextact.utils.arrays import Bools, Floats, Ints
 
 
 def merge_logs(logs: Sequence[Log], settings: ReadSettings) -> Log:
     """The chosen tiers and subjects, with an end for each row and a clock for each recording."""
-    log = _on_own_clocks(_with_distinct_recordings(Log.joined(logs)))
-    return _chosen(_with_implied_ends(log, settings.until_next), settings)
+    log = logs[0]
+    if len(logs) > 1:
+        log = without_overlap(_with_distinct_recordings(Log.joined(logs)))
+    check_far_times(log := on_own_clocks(log))
+    log = _chosen(_with_implied_ends(log, settings.until_next), settings)
+    return log if settings.day_starts is None else in_days(log, settings.day_starts)
 
 
 def _with_distinct_recordings(log: Log) -> Log:
@@ -37,29 +44,12 @@ def _with_distinct_recordings(log: Log) -> Log:
     return replace(log, recording=renamed).with_note(note)
 
 
-def _on_own_clocks(log: Log) -> Log:
-    """A dated recording's zero is its first start, whoever made it."""
-    if not log.dated.any():
-        return log
-    recording = factorise(log.recording)
-    earliest = np.nan_to_num(-largest_each(-log.start, recording, recording.max() + 1))
-    origin = np.where(log.dated, earliest[recording], np.nan)
-    # Seconds since 1970 are exact to about the seventh decimal.
-    start, end = (np.where(log.dated, np.round(t - origin, 6), t) for t in (log.start, log.end))
-    return replace(log, start=start, end=end, origin=origin)
-
-
 def _with_implied_ends(log: Log, until_next: bool | None) -> Log:
     """Settle the rows that have no end. All files count together, as if they were one."""
     if not log.missing_end.any():
         return log
     action, blank = factorise(log.action), log.missing_end == MissingEnd.BLANK
-    track = factorise(log.recording, log.subject, log.tier)
-    following = next_starts(log.start, track)
-    # Where rows list only starts, each gives way to the next row, even one of the same time.
-    order = np.lexsort((log.start, np.where(log.action == "", -1, track)))
-    tied = order[:-1][(np.diff(log.start[order]) == 0) & (np.diff(track[order]) == 0)]
-    following[tied] = np.where(blank[tied], following[tied], log.start[tied])
+    following = _following_starts(log, blank)
     last = np.isnan(following)
 
     def of_same_action(rows: Bools) -> Ints:
@@ -83,6 +73,17 @@ def _with_implied_ends(log: Log, until_next: bool | None) -> Log:
         text = f"with no end, read as instants. If each lasts until the next, give {yes}"
         log = log.with_note_on((log.missing_end > 0) & ~lasting, text)
     return replace(log, end=end)
+
+
+def _following_starts(log: Log, blank: Bools) -> Floats:
+    """When each row gives way to the next of its tier; NaN for the last.
+
+    Where rows list only starts, that may be at once. A `blank` end waits for a later start.
+    """
+    track = np.where(log.action == "", -1, factorise(log.recording, log.subject, log.tier))
+    order, following = np.lexsort((log.start, track)), np.full(len(log), np.nan)
+    following[order[:-1]] = np.where(np.diff(track[order]) == 0, log.start[order[1:]], np.nan)
+    return np.where(blank, next_starts(log.start, track), following) if blank.any() else following
 
 
 def _chosen(log: Log, settings: ReadSettings) -> Log:

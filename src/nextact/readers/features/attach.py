@@ -78,7 +78,10 @@ def attach_features(
             raise InputError(f"Two streams are called {name!r}. Name each, as in {named}.")
         stream = builder.stream(raw, place)
         if episode.segments and raw.times is None:
-            counted_at, going_on = builder.rate_of(raw, place), bool(spec) or not episode.complete
+            counted_at, going_on = (
+                builder.rate_of(raw, place),
+                bool(spec) or episode.segments.any_running,
+            )
             stream = _aligned(stream, episode, counted_at, place, trim=trim, may_go_on=going_on)
         elif episode.segments:
             _check_overlap(stream, episode, place)

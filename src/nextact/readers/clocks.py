@@ -1,0 +1,107 @@
+"""Where each episode's clock starts, and times that cannot be on it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nextact import limits
+from nextact.errors import InputError
+from nextact.readers.log import Log, factorise, first_rows, largest_each
+from nextact.readers.matching import named_by_file
+from nextact.utils.arrays import Bools, Floats, Ints
+from nextact.utils.text import span
+
+MINUTE, HOUR, DAY = 60, 3600, 86_400
+_FAR_FACTOR = 100
+
+
+def on_own_clocks(log: Log) -> Log:
+    """Dated times count from the first start among the people of a recording who meet."""
+    if not log.dated.any():
+        return log
+    clock = factorise(log.recording)
+    _check_zones(log, clock)
+    if (log.subject != log.subject[0]).any():
+        clock = _meetings(log, clock)
+    earliest = np.nan_to_num(-largest_each(-log.start, clock, clock.max() + 1))
+    origin = np.where(log.dated, earliest[clock], log.origin)
+    # Seconds since 1970 are exact to about the seventh decimal.
+    start, end = (np.where(log.dated, np.round(t - origin, 6), t) for t in (log.start, log.end))
+    return replace(log, start=start, end=end, origin=origin)
+
+
+def last_times(log: Log) -> Floats:
+    """Each row's end, or its start while it runs."""
+    return np.where(np.isinf(log.end), log.start, log.end)
+
+
+def check_far_times(log: Log) -> None:
+    """Refuse a time that is years beyond all others, as a mistyped year or a placeholder is."""
+    ends, most = last_times(log), limits.HORIZON.most
+    if not (np.fmax(ends, log.length) > most).any():
+        return
+    episode, rows = log.episodes(), np.flatnonzero(log.action != "")
+    rows = rows[np.lexsort((log.start[rows], episode[rows]))]
+    follows = np.append(False, np.diff(episode[rows]) == 0)
+    before = np.where(follows, np.roll(ends[rows], 1), 0)
+    # People who share a clock may begin long after its zero.
+    pauses = np.where(follows | ~log.dated[rows], log.start[rows] - before, 0)
+    reach = largest_each(ends, episode, episode.max() + 1)[episode[rows]]
+    spans = {
+        "lasts {}": ends[rows] - log.start[rows],
+        "starts after a pause of {}": pauses,
+        "is in a recording that goes on for {} after its labels": log.length[rows] - reach,
+    }
+    usual = max(seconds[seconds <= most].max(initial=0) for seconds in spans.values())
+    for fault, seconds in spans.items():
+        if usual and (far := np.flatnonzero(seconds > max(most, _FAR_FACTOR * usual))).size:
+            at, years = far[0], f"{seconds[far[0]] / (365.25 * DAY):,.0f} years"
+            # Either side of a pause may be the wrong one.
+            named = rows[at - (seconds is pauses and follows[at]) : at + 1]
+            raise InputError(
+                f"{log.places(named)}: {log.action[rows[at]]!r} {fault.format(years)}, where no "
+                f"other action or pause is over {span(usual)}. Correct the times, and write "
+                "'running' for an end that is not known yet."
+            )
+
+
+def _check_zones(log: Log, recording: Ints) -> None:
+    """Beside local times with an offset, one without could as well be local as UTC."""
+    bare = log.dated & np.isnan(log.utc_offset) & (log.action != "")
+    if not (bare.any() and np.nan_to_num(log.utc_offset).any()):
+        return
+    zoned = largest_each(np.abs(log.utc_offset), recording, recording.max() + 1)[recording] > 0
+    if (wrong := np.flatnonzero(bare & zoned)).size:
+        raise InputError(
+            f"{log.places(wrong, 3)}: the time has no zone, but others of "
+            f"{log.recording[wrong[0]]!r} have one. Give each its offset, as in +01:00."
+        )
+
+
+def _meetings(log: Log, recording: Ints) -> Ints:
+    """A number for each row, shared by those people of a recording whose times meet."""
+    episode = factorise(recording, log.subject)
+    rows = first_rows(episode)
+    first = -largest_each(-log.start, episode, len(rows))
+    last = largest_each(last_times(log), episode, len(rows))
+    # People take turns. An id that they share is a reason to allow longer between them.
+    unnamed = named_by_file(log)[rows]
+    allowed = np.where(unnamed, np.where(last - first > HOUR, 0, MINUTE), HOUR)
+    opens, late = np.zeros((2, len(rows)), dtype=bool)
+    order, reach, current = np.lexsort((first, recording[rows])), 0.0, -1
+    columns = (order, recording[rows][order], (first - allowed)[order], last[order])
+    for person, of, arrives, leaves in zip(*(c.tolist() for c in columns), strict=True):
+        opens[person], late[person] = of != current, of == current and arrives >= reach
+        reach, current = max(reach, leaves) if of == current else leaves, of
+    if (late & ~unnamed).any() and _take_over(log, recording, episode, first, late & ~unnamed):
+        late &= unnamed
+    meeting = np.empty(len(rows), dtype=np.int64)
+    meeting[order] = np.cumsum((opens | late)[order])
+    return meeting[episode]
+
+
+def _take_over(log: Log, recording: Ints, episode: Ints, first: Floats, late: Bools) -> bool:
+    """Whether latecomers mostly carry a case on with new actions, and do not start it afresh."""
+    kind = factorise(recording, log.action)
+    earliest = -largest_each(-log.start, kind, kind.max() + 1)[kind]
+    return bool((earliest >= first[episode])[late[episode]].mean() > 0.5)
