@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -40,6 +40,10 @@ class ReadOptions:
         sheet: Read only this sheet of a workbook.
         encoding: For text that is neither Unicode nor Western European, as in cp1250.
         day_starts: Cut a dated log into days that start at this hour, as in 4 or 04:30.
+        context: The columns to forecast from. Each value is known from its row's start.
+        attributes: A second table with a row for each episode, joined by its id. --context and
+            --columns may name its columns.
+        skip_bad_rows: Leave out the rows that cannot be read, and list them.
     """
 
     columns: tuple[str, ...] = ()
@@ -53,6 +57,9 @@ class ReadOptions:
     sheet: str | None = None
     encoding: str | None = None
     day_starts: str | None = None
+    context: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = ()
+    attributes: Path | None = None
+    skip_bad_rows: bool = False
 
     def settings(self) -> ReadSettings:
         """These options as the readers take them."""
@@ -60,11 +67,15 @@ class ReadOptions:
         columns = dict(_pair(pair, "--columns", "action=Task") for pair in pairs)
         return ReadSettings(**{**vars(self), "columns": columns})
 
-    def read(self, source: Path | Sequence[Path]) -> Dataset:
-        """Read labels, and say how their oddities were handled."""
+    def read(self, source: Path | Sequence[Path], fitted_context: Iterable[str] = ()) -> Dataset:
+        """Read labels, and say how their oddities were handled.
+
+        `fitted_context` names the columns that a saved model knows, which are read if present.
+        """
         from nextact.readers.pipeline import read_episodes
 
-        data = read_episodes(source, self.settings()).dataset()
+        settings = replace(self.settings(), optional_context=tuple(fitted_context))
+        data = read_episodes(source, settings).dataset()
         _print_notes(data.notes)
         return data
 
@@ -82,6 +93,8 @@ class InputOptions:
         layout: Which axis of the arrays is time, where their shapes leave it open.
         trim: Drop features that go on long after the labels end.
         videos: A folder with a video for each episode.
+        video_start: For labels with dates, when the videos began: a date and time, ID=DATE for
+            each, or first-label.
         encoder: The Hugging Face model, by name or folder, that turns video into features.
     """
 
@@ -91,6 +104,7 @@ class InputOptions:
     layout: tuple[Literal["time-first", "time-last"], ...] = ()
     trim: bool = False
     videos: Path | None = None
+    video_start: tuple[str, ...] = ()
     encoder: str | None = None
 
     @property
@@ -115,7 +129,13 @@ class InputOptions:
         if self.videos:
             rate = self.rate[-1] if len(self.rate) > len(self.features) else None
             data = video.attach_videos(
-                data, self.videos, encoder=self.encoder, rate=rate, fps=fps, schema=schema
+                data,
+                self.videos,
+                encoder=self.encoder,
+                rate=rate,
+                fps=fps,
+                schema=schema,
+                video_start=self._video_start(),
             )
         _print_notes(data.notes[told:])
         return data
@@ -132,6 +152,13 @@ class InputOptions:
             options = {} if self.features else self._options(0)
             episode = readers.features.feature_episode(path, schema, fps=fps, **options)
         return self.attach(Dataset([episode]), schema, fps=fps)[episode.id]
+
+    def _video_start(self) -> str | dict[str, str] | None:
+        if len(self.video_start) == 1 and "=" not in self.video_start[0]:
+            return self.video_start[0]
+        if not all("=" in text for text in self.video_start):
+            raise InputError("Give --video-start one date for all videos, or ID=DATE for each.")
+        return dict(text.rsplit("=", 1) for text in self.video_start) or None
 
     def _stores(self) -> list[tuple[str | None, Path]]:
         named = (re.fullmatch(r"([\w-]+)=(.+)", text) for text in self.features)

@@ -1,10 +1,84 @@
 """The columns to forecast from: from their text in a log to each episode's context."""
 
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
+from nextact.errors import InputError, option, unknown
+from nextact.readers.columns.identities import is_identifier
+from nextact.readers.columns.times import plain_number
 from nextact.readers.log import Log
+from nextact.readers.settings import ReadSettings
 from nextact.timeline.context import Context, ContextSeries, ContextValue
 from nextact.utils.arrays import Array, Bools, Ints
+
+# What programs write for a missing number. Among categories, these are names like any other.
+_NO_NUMBER = {"nan", "na", "n/a", "#n/a", "null", "none", "-", "?"}
+_CODE = re.compile(r"0\d+")
+
+
+def with_context_values(logs: Sequence[Log], settings: ReadSettings) -> list[Log]:
+    """The logs with numbers or categories for their context, and a note of the unused columns."""
+    unused = list(dict.fromkeys(name for log in logs for name in log.unused))
+    logs, notes = list(logs), []
+    for name in settings.context_names:
+        columns = [of[name] for log in logs for of in (log.context, log.attributes) if name in of]
+        if not columns and name not in settings.optional_context:
+            raise InputError(f"{option('context')}: {unknown('column', name, unused)}")
+        if not columns:
+            notes.append(f"The model knows the column {name!r}, but these labels have none.")
+            continue
+        values = _values(name, {text for of in columns for text in of.tolist()}, settings)
+        logs = [_with_values(log, name, values) for log in logs]
+    if unused:
+        listed = ", ".join(map(repr, unused[:100])) + ", ..." * (len(unused) > 100)
+        notes.append(f"Columns not used: {listed}. To forecast from one, give {option('context')}.")
+    return [*logs[:-1], replace(logs[-1], notes=(*logs[-1].notes, *notes))]
+
+
+def _values(name: str, texts: set[str], settings: ReadSettings) -> dict[str, ContextValue | None]:
+    """What each text in a column stands for. It holds numbers only if it holds nothing else."""
+    given = sorted(text for text in texts if text and text.lower() not in _NO_NUMBER)
+    readings = []
+    if not (is_identifier(name) or any(map(_CODE.fullmatch, given))):
+        for mark in [settings.decimal] if settings.decimal else ("point", "comma"):
+            if None not in (numbers := [plain_number(text, mark) for text in given]):
+                readings.append(numbers)
+    if not readings:
+        return {text: text for text in texts if text}
+    if readings[0] != readings[-1] and any("," in text for text in given):
+        raise InputError(
+            f"{next(text for text in given if ',' in text)!r} in {name!r} can be read in two ways. "
+            f"Settle it with {option('decimal', 'point')} or {option('decimal', 'comma')}."
+        )
+    return dict(zip(given, readings[0], strict=True))
+
+
+def _with_values(log: Log, name: str, values: dict[str, ContextValue | None]) -> Log:
+    """Where both tables have a column, the attributes' holds."""
+
+    def converted(texts: Array) -> Array:
+        return np.fromiter(map(values.get, texts.tolist()), dtype=object, count=len(texts))
+
+    if name in log.attributes:
+        context = {key: column for key, column in log.context.items() if key != name}
+        attributes = {**log.attributes, name: converted(log.attributes[name])}
+        return replace(log, context=context, attributes=attributes)
+    if name not in log.context:
+        return log
+    return replace(log, context={**log.context, name: _held(log, converted(log.context[name]))})
+
+
+def _held(log: Log, values: Array) -> Array:
+    """Each value repeated in the later rows that have none, so that it outlasts a cut into days."""
+    episode = log.episodes()
+    order = np.lexsort((log.start, episode))
+    fresh = is_known(values)[order] | (np.diff(episode[order], prepend=-1) != 0)
+    held = values.copy()
+    held[order] = values[order][np.maximum.accumulate(np.where(fresh, np.arange(len(order)), 0))]
+    return held
 
 
 def episode_contexts(log: Log, episode: Ints, count: int) -> list[Context]:

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nextact.errors import InputError
+from nextact.readers import event_log
 from nextact.readers.columns.roles import LabelHeaders
 from nextact.readers.settings import ReadSettings
-from nextact.readers.tables import delimited, records, workbooks
+from nextact.readers.tables import delimited, records, workbooks, xes
 from nextact.readers.tables.table import Table
-from nextact.readers.text_files import HeaderScore, InputFile
+from nextact.readers.text_files import HeaderScore, InputFile, unpacked_name
 from nextact.readers.tools import audacity, boris, elan, frame_labels, label_studio, subtitles, via
+from nextact.utils.overwrite_guard import declare_inputs
 from nextact.utils.progress import progress
 
 ANY = "*"
@@ -37,8 +39,10 @@ class Format(NamedTuple):
 # The first that gives a table is the file's format. Put a new row before those with `ANY`, which
 # may refuse its files, and the last of which takes every file.
 FORMATS = (
+    Format(xes.read_log, (".xes",)),
     Format(elan.read_document, (".eaf",)),
     Format(delimited.refuse_empty_or_xml, _JSON),
+    Format(event_log.read_events, (".jsonl", ".ndjson")),
     Format(boris.read_project, _JSON),
     Format(via.read_project, _JSON),
     Format(label_studio.read_export, _JSON),
@@ -71,41 +75,47 @@ def read_tables(source: object, settings: ReadSettings) -> Iterator[Table]:
         yield records.data_frame_table(source)
         return
     formats = [row for row in FORMATS if not (row.headerless and settings.columns)]
-    for path in _label_files(source):
+    for path in progress(_label_files(source), "Reading labels"):
         tables = _read(InputFile(path, settings, headers.score), formats)
         for table in workbooks.chosen_sheets(tables, path, settings.sheet, headers.suffices):
             # These two also export CSV and workbooks, in a layout of their own.
-            exported = path.suffix.lower() not in _JSON
+            exported = unpacked_name(path).suffix.lower() not in _JSON
             yield boris.tidied(elan.tidied(table, settings), settings) if exported else table
 
 
 def tables_in(path: Path, settings: ReadSettings, score: HeaderScore) -> list[Table]:
     """The tables of a file in a general format, whatever they hold."""
-    return _read(InputFile(path, settings, score), [row for row in FORMATS if row.general])
+    general = [row for row in FORMATS if row.general]
+    return [table.checked() for table in _read(InputFile(path, settings, score), general)]
 
 
 def _read(file: InputFile, formats: Sequence[Format]) -> list[Table]:
+    declare_inputs([file.path])
     readings = (row.read(file) for row in formats if {file.suffix, ANY} & {*row.suffixes})
     return next(filter(None, readings))
 
 
-def _label_files(source: object) -> Iterator[Path]:
-    """Each file that `source` names, and in each folder that it names, those of a known format."""
+def _label_files(source: object) -> list[Path]:
+    """Once each, the files that `source` names, and those of a known format in its folders."""
     paths = [source] if isinstance(source, str | os.PathLike) else source
     if not isinstance(paths, Iterable):
         raise InputError(f"Cannot read a {type(source).__name__}. Give a path or a data frame.")
+    files: dict[Path, Path] = {}
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"There is no file or folder {path}. Check the name.")
-        yield from _files_in(path) if path.is_dir() else [path]
+        for file in _files_in(path) if path.is_dir() else [path]:
+            files.setdefault(file.resolve(), file)
+    return list(files.values())
 
 
-def _files_in(path: Path) -> Iterable[Path]:
+def _files_in(path: Path) -> list[Path]:
     folder = path / "groundTruth" if (path / "groundTruth").is_dir() else path
-    listed = (file for file in folder.iterdir() if file.suffix.lower() in SUFFIXES)
+    listed = (file for file in folder.iterdir() if unpacked_name(file).suffix.lower() in SUFFIXES)
     if not (files := sorted(filter(_holds_labels, listed))):
         raise InputError(f"{folder} holds no file of labels ({', '.join(SUFFIXES)}).")
-    return progress(files, "Reading labels")
+    declare_inputs(files)
+    return files
 
 
 def _holds_labels(path: Path) -> bool:

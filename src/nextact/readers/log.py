@@ -57,7 +57,7 @@ class Log:
         origin: The Unix time of the recording's zero.
         utc_offset: In seconds, where the start was written with one.
         complete: False where the row says that its recording stopped early.
-        complete_stated: Whether its table has a column for that, so that nothing need be inferred.
+        complete_stated: Whether the row says so either way, so that nothing need be inferred.
         missing_end: A `MissingEnd`, or zero.
         notes: The choices that were made in reading it.
         context: The columns to forecast from, by name. A value is known from its row's start, and

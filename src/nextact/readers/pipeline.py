@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nextact.errors import InputError
+from nextact.readers.attributes import Attributes
 from nextact.readers.columns.to_log import table_log
+from nextact.readers.context import with_context_values
 from nextact.readers.episodes import EpisodeRows
 from nextact.readers.formats import read_tables
 from nextact.readers.merging import merge_logs
@@ -17,11 +19,15 @@ LabelSource = PathLike | Sequence[PathLike] | Any
 
 def read_episodes(source: LabelSource, settings: ReadSettings) -> EpisodeRows:
     """Run every stage. The result gives the dataset, and still knows each row's file and number."""
-    logs = [table_log(table, settings) for table in read_tables(source, settings)]
+    attributes = None if settings.attributes is None else Attributes(settings)
+    of_labels = attributes.other_settings if attributes else settings
+    logs = [table_log(table, of_labels) for table in read_tables(source, of_labels)]
     if not any(map(len, logs)):
         named = ", ".join(map(str, source)) if isinstance(source, list | tuple) else source
         raise InputError(f"{named} holds no labels. Give a file with at least one action.")
-    return EpisodeRows(merge_logs(logs, settings))
+    if attributes:
+        logs = attributes.joined_to(logs)
+    return EpisodeRows(merge_logs(with_context_values(logs, settings), settings))
 
 
 def read(
@@ -38,6 +44,9 @@ def read(
     sheet: str | None = None,
     encoding: str | None = None,
     day_starts: str | float | None = None,
+    context: str | Sequence[str] = (),
+    attributes: PathLike | Any = None,
+    skip_bad_rows: bool = False,
 ) -> Dataset:
     r"""Read labels from a file, several files, a folder, or a pandas or polars frame.
 
@@ -46,18 +55,19 @@ def read(
     no option: where one can be read in two ways, the error names the option that settles it.
 
     Args:
-        source: A table (CSV, TSV, workbook, Parquet, JSON), a file from ELAN, BORIS, Label Studio,
-            VIA or Audacity, subtitles, or one label for each frame; a list or a folder of these;
-            or a data frame.
+        source: A table (CSV, TSV, workbook, Parquet, JSON), an XES log, a file from ELAN, BORIS,
+            Label Studio, VIA or Audacity, subtitles, or one label for each frame, gzipped or not;
+            a list or a folder of these; or a data frame.
         columns: The header, or the number from 1, of any role: `{"action": "Task", "start": 2}`.
             An empty header leaves the role out. The roles are episode, start, end, duration,
             action, verb, noun, goal, group, subject, tier, phase, date, end_date,
-            episode_duration and episode_complete.
+            episode_duration, episode_complete and episode_origin.
         fps: The frame rate, where times count frames.
         unit: What plain numbers count, where their header does not say: "ms", "s", "min", "h" or
             "days". The default is seconds.
         decimal: The decimal mark, "point" or "comma", for numbers such as `1,234`.
-        date_order: The order of day and month, "dmy" or "mdy", for dates such as `01/02/2024`.
+        date_order: The order of day and month, "dmy" or "mdy", for dates such as `01/02/2024`;
+            or "ymd", for `24-02-01`.
         until_next: Whether an action with no end lasts until the next starts, or is an instant.
             By default the table's headers and other rows say.
         tier: The tiers to read; all by default.
@@ -66,6 +76,11 @@ def read(
         encoding: For text that is neither Unicode nor Western European, as in "cp1250".
         day_starts: Cut a dated log into an episode for each day, which starts at this hour of
             local time: 4, or "04:30".
+        context: The columns to forecast from. Each holds numbers or categories, and a value is
+            known from its row's start. No column is used unless it is named here.
+        attributes: A second table or data frame, with a row for each episode, joined by its id.
+            `context` and `columns` may name its columns, whose values hold throughout.
+        skip_bad_rows: Leave out the rows that cannot be read, and list them in the notes.
 
     Returns:
         An episode for each subject of each recording, with times in seconds. The dataset's `notes`
@@ -104,5 +119,8 @@ def read(
         sheet,
         encoding,
         day_starts,
+        context,
+        attributes,
+        skip_bad_rows,
     )
     return read_episodes(source, settings).dataset()

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from nextact.errors import InputError, option, option_name, unknown
 
+if TYPE_CHECKING:
+    from nextact.utils.files import PathLike
+
 Unit = Literal["ms", "s", "min", "h", "days"]
-DateOrder = Literal["dmy", "mdy"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 Decimal = Literal["point", "comma"]
 
 
@@ -27,6 +30,11 @@ class ReadSettings:
     sheet: str | None = None
     encoding: str | None = None
     day_starts: str | float | None = None
+    context: str | Sequence[str] = ()
+    attributes: "PathLike | Any" = None
+    skip_bad_rows: bool = False
+    # Columns of context that are read where a table has them, as those of a saved model are.
+    optional_context: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         # A column's number may come as an int.
@@ -41,6 +49,12 @@ class ReadSettings:
     def plain_unit(self) -> str:
         """What plain numbers count, where their header does not say."""
         return self.unit or ("frames" if self.fps else "s")
+
+    @property
+    def context_names(self) -> list[str]:
+        """Every column of context that is asked for."""
+        named = [self.context] if isinstance(self.context, str) else self.context
+        return list(dict.fromkeys([*map(str, named), *self.optional_context]))
 
     def remedy(self, *, by_option: str, by_editing: str) -> str:
         """Of two ways to settle how a file is read, the one that a message should offer."""

@@ -1,14 +1,17 @@
 """From a file's bytes to text, JSON or XML, with one error for each way of failing."""
 
 import csv
+import gzip
+import io
 import json
 import re
 import warnings
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from nextact.errors import InputError, NextactError, NextactWarning, option
 from nextact.limits import Limit
@@ -35,13 +38,19 @@ class InputFile:
     """
 
     def __init__(self, path: Path, settings: ReadSettings, header_score: HeaderScore) -> None:
-        self.path, self.source, self.suffix = path, str(path), path.suffix.lower()
+        self.path, self.source = path, str(path)
+        self.stem, self.suffix = unpacked_name(path).stem, unpacked_name(path).suffix.lower()
         self.settings, self.header_score = settings, header_score
 
     @cached_property
     def text(self) -> str:
         """The whole file, decoded."""
         return read_text(self.path, self.settings)
+
+    def open(self) -> BinaryIO:
+        """The file's bytes, for a library that reads them itself."""
+        packed = self.path.suffix.lower() == ".gz"
+        return io.BytesIO(read_bytes(self.path)) if packed else self.path.open("rb")
 
     @property
     def is_json_lines(self) -> bool:
@@ -54,10 +63,24 @@ class InputFile:
         return None if self.is_json_lines else parse_json(self.text, self.source)
 
 
+def unpacked_name(path: PurePath) -> PurePath:
+    """`log.xes` for `log.xes.gz`."""
+    return PurePath(path.stem if path.suffix.lower() == ".gz" else path.name)
+
+
 def read_bytes(path: Path) -> bytes:
-    """A file's content, unless it is over the limit."""
+    """A file's content, unpacked if it is gzipped, unless it is over the limit."""
     FILE_BYTES.check(path.stat().st_size, path)
-    return path.read_bytes()
+    if not (data := path.read_bytes()).startswith(b"\x1f\x8b"):
+        return data
+    unpacked = io.BytesIO()
+    try:
+        with gzip.open(io.BytesIO(data)) as packed:
+            while unpacked.write(packed.read(2**24)):
+                FILE_BYTES.check(unpacked.tell(), path)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path} cannot be unpacked: {error}. Compress it again.") from None
+    return unpacked.getvalue()
 
 
 def read_text(path: Path, settings: ReadSettings, remedy: str = "Save it as UTF-8.") -> str:
@@ -97,12 +120,19 @@ def parse_json(text: str, where: object, remedy: str = _EXPORT_AGAIN, **options:
         raise InputError(f"{where} is not valid JSON: {error}. {remedy}") from None
 
 
-def parse_xml(document: bytes | str, where: object) -> "Element":
-    """The root element. Entities are refused, as they can expand without bound or name files."""
+def parse_xml(document: bytes | str, where: object, target: Any = None) -> "Element":
+    """The root element. Entities are refused, as they can expand without bound or name files.
+
+    A `target`, as for `xml.etree`'s parser, is told of each element, and no tree is built.
+    """
     from defusedxml import DefusedXmlException, ElementTree
 
     try:
-        return ElementTree.fromstring(document)
+        parser = ElementTree.XMLParser(target=target)
+        parser.feed(document)
+        return parser.close()
+    except NextactError:
+        raise
     except DefusedXmlException:
         raise InputError(f"{where} declares XML entities. Remove its DOCTYPE.") from None
     except (ElementTree.ParseError, ValueError, LookupError) as error:

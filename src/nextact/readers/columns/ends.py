@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -10,6 +11,25 @@ from nextact.errors import InputError
 from nextact.readers.columns.times import Times
 from nextact.readers.log import Log, MissingEnd, factorise, next_starts
 from nextact.utils.arrays import Array, Ints
+
+_PHASES = {
+    word: phase
+    for phase, words in {
+        "start": "start started begin on",
+        "stop": "stop stopped end ended complete completed off",
+        "point": "point",
+        # The other states in the life of an activity, as XES names them.
+        "abort": "ate_abort pi_abort abort_activity abort_case",
+        "other": "schedule assign reassign suspend resume withdraw autoskip manualskip unknown",
+    }.items()
+    for word in words.split()
+} | {"": "point"}
+
+
+def phases_of(names: Array) -> Array:
+    """For each name: "start", "stop", "point", "abort", "other", or "" if it is none of them."""
+    known = {name: _PHASES.get(name.lower(), "") for name in set(names.tolist())}
+    return np.fromiter(map(known.__getitem__, names), dtype=object, count=len(names))
 
 
 def with_stated_ends(
@@ -42,7 +62,8 @@ def with_stated_ends(
             if _mostly_one(np.round((next_starts(log.start, episode) - log.start) * fps)):
                 return _runs_of_frames(log, episode, fps)
     missing = np.isnan(end) & (log.action != "")
-    return replace(log, end=np.where(missing, log.start, end), missing_end=missing * reason)
+    end = np.where(missing, log.start, end)
+    return replace(log, end=end, missing_end=missing * reason).checked()
 
 
 def _mostly_one(frames: Array) -> bool:
@@ -59,19 +80,26 @@ def _runs_of_frames(log: Log, episode: Ints, fps: float) -> Log:
     return replace(log, end=end).where(np.sort(order[opens]))
 
 
-def with_paired_ends(log: Log, phases: Array) -> Log:
-    """Join each row whose phase is "start" with its "stop". Other rows are instants."""
-    kinds = factorise(log.recording, log.subject, log.tier, log.action).tolist()
+def with_paired_ends(log: Log, phases: Array, instances: Array, workers: Array) -> Log:
+    """Join each row whose phase is "start" with its "stop" or "abort". A "point" is an instant.
+
+    The two share their instance. Of several open starts, a stop closes the first by its worker.
+    """
+    kinds = factorise(log.recording, log.subject, log.tier, log.action, instances).tolist()
     end = np.where(phases == "start", np.inf, log.start)
     kept = np.ones(len(log), dtype=bool)
     waiting: defaultdict[int, deque[int]] = defaultdict(deque)
     # At a tie a stop closes what was open before, or else the start that shares its moment.
-    for position in np.lexsort((phases == "stop", log.start)).tolist():
+    closes = (phases == "stop") | (phases == "abort")
+    for position in np.lexsort((closes, log.start)).tolist():
         if phases[position] == "start":
             waiting[kinds[position]].append(position)
-        elif phases[position] == "stop" and waiting[kinds[position]]:
-            end[waiting[kinds[position]].popleft()] = log.start[position]
-            kept[position] = False
+        elif closes[position] and (begun := waiting[kinds[position]]):
+            own = (row for row in islice(begun, 100) if workers[row] == workers[position])
+            begun.remove(first := next(own, begun[0]))
+            end[first], kept[position] = log.start[position], False
+    passed = kept & ((phases == "other") | (phases == "abort"))
+    log = log.with_note_on(passed, "neither a start nor a stop, passed over")
     log = log.with_note_on(np.isinf(end), "with no stop, read as still running")
     log = log.with_note_on(kept & (phases == "stop"), "with no start, read as instants")
-    return replace(log, end=end).where(kept)
+    return replace(log, end=end).where(kept & ~passed)

@@ -1,37 +1,41 @@
 """Which column of a table plays which role."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
 from nextact.errors import InputError, by_interface, option, unknown
 from nextact.readers.columns.times import UNIT_WORDS
-from nextact.readers.tables.cells import header_key
+from nextact.readers.tables.cells import cell_text, header_key
 from nextact.readers.tables.table import Table
 
 # The names that each role goes by. Those before a semicolon are preferred to those after it.
 ROLES = {
     "episode": "episode; case, case concept, video, recording, observation, clip, take, trial, "
-    "trace; session, file, filename, media, run, cycle",
+    "trace; session, file, filename, media, run, cycle; "
+    "ticket, incident, claim, visit, encounter, admission, process instance, work order",
     "start": "start, begin, beginning, onset, started, starts, first frame; "
-    "from, time, timestamp, datetime, t, frame; date",
+    "from, time, timestamp, datetime, time timestamp, event time, event timestamp, t, frame; "
+    "date, event date",
     "end": "end, stop, offset, finish, ended, stopped, finished, ends, completed, last frame; "
-    "to, until, complete time, complete timestamp",
+    "to, until, complete, completion, time timestamp",
     "duration": "duration, dur; length",
-    "action": "action; label, activity, step, behavior, behaviour, concept; "
+    "action": "action; label, activity, step, behavior, behaviour, concept, activity en; "
     "event, task, operation, class, annotation, state; "
-    "name, narration, description, text, sentence, category",
+    "name, narration, description, text, sentence, category; phase, stage",
     "verb": "verb",
     "noun": "noun; object",
     "goal": "goal; recipe, outcome",
     "group": "group",
-    "subject": "subject; person, participant, actor",
+    "subject": "subject; person, participant, actor; speaker, player, resident",
     "tier": "tier",
     "phase": "lifecycle transition, lifecycle, transition, behavior type; status, event type",
     "date": "date, start date",
     "end_date": "end date, stop date",
     "episode_duration": "episode duration, video duration, video length",
     "episode_complete": "episode complete",
+    "episode_origin": "episode origin",
 }
 TIME_ROLES = ("start", "end", "duration", "episode_duration")
 
@@ -43,8 +47,8 @@ _PRIORITIES = {
 }
 _TIME_WORDS = {"time", "timestamp", "date", "datetime", "at", "in", "t", "ts", "utc", "timecode"}
 _FORMAT_WORDS = {"hh", "mm", "ss", "fff", "ff", "pal", "ntsc", "elapsed"}
-_NUMBER_WORDS = {"id", "no", "nr", "number", "index", "idx"}
-_NAME_WORDS = {"name", "label", "title", "type", "file", "path"}
+NUMBER_WORDS = {"id", "no", "nr", "number", "index", "idx", "key"}
+NAME_WORDS = {"name", "label", "title", "type", "file", "path"}
 _DIGIT = re.compile(r"\d")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+")
 
@@ -65,15 +69,15 @@ def unit_of(header: str) -> str | None:
 def _rank(header: str, role: str) -> tuple[int, ...] | None:
     """How well a header names a role; lower is better. Names beat numbers, and seconds frames."""
     words, priorities = words_of(header), _PRIORITIES[role]
-    extra = _TIME_WORDS | _FORMAT_WORDS | set(UNIT_WORDS) if role in TIME_ROLES else _NAME_WORDS
-    unadorned = [word for word in words if word not in extra and word not in _NUMBER_WORDS]
+    extra = _TIME_WORDS | _FORMAT_WORDS | set(UNIT_WORDS) if role in TIME_ROLES else NAME_WORDS
+    unadorned = [word for word in words if word not in extra and word not in NUMBER_WORDS]
     unmeasured = [w for w in words if w not in UNIT_WORDS and w not in _FORMAT_WORDS]
     spellings = [words, unadorned]
     if role in TIME_ROLES:
         spellings += [unmeasured, words[:1] if not unadorned else []]
     for looseness, spelling in enumerate(spellings):
         if (priority := priorities.get("".join(spelling))) is not None:
-            numbered = role == "action" and not _NUMBER_WORDS.isdisjoint(words)
+            numbered = role == "action" and not NUMBER_WORDS.isdisjoint(words)
             last_resort = unit_of(header) == "frames" or ("date" in words and "time" not in words)
             return numbered, priority, last_resort, looseness > 0 and role not in TIME_ROLES
     return None
@@ -110,19 +114,19 @@ class LabelHeaders:
         self._named = {header_key(name) for name in chosen.values() if name and not name.isdigit()}
 
     def score(self, row: Sequence[str]) -> int:
-        """How many of a row's cells name a role, or a chosen column."""
-        named, cells = self._named, (cell for cell in row if 0 < len(cell) < 80)
+        """How many of a row's distinct cells name a role, or a chosen column."""
+        named, cells = self._named, {cell for cell in row if 0 < len(cell) < 80}
         return sum(_has_role(cell) or bool(named and header_key(cell) in named) for cell in cells)
 
     def suffices(self, header: Sequence[str]) -> bool:
-        """Whether a header has a start, and an action or a verb."""
+        """Whether a header has a time, and an action or a verb."""
 
         def has(role: str) -> bool:
             name = self._chosen.get(role, "")
             listed = name and header_key(name) in map(header_key, header)
             return bool(name.isdigit() or listed or candidates(header, role))
 
-        return has("start") and (has("action") or has("verb"))
+        return (has("start") or has("end")) and (has("action") or has("verb"))
 
 
 @lru_cache(maxsize=4096)
@@ -142,7 +146,8 @@ def assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, int]:
             found = [column for column in found if (_rank(header[column], role) or ()) < (0, 2)]
         if role == "duration" and "end" in roles:  # Then a "length" may be anything's.
             found = [column for column in found if "length" not in words_of(header[column])]
-        # One time in several formats is no dilemma.
+        # Neither a column's copy nor one time in several formats is a dilemma.
+        found[1:] = [i for i in found[1:] if list(table.column(i)) != list(table.column(found[0]))]
         if len(found) > 1 and not (role in TIME_ROLES and _differ_in_format(header, found)):
             first, second = (header[column] for column in found[:2])
             by_name, by_number = choice(role, "NAME"), choice(role, found[1] + 1, again=True)
@@ -152,15 +157,44 @@ def assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, int]:
             )
         if found:
             roles[role] = found[0]
-    for role, alternative in (("start", "start"), ("action", "verb")):
-        if role not in roles and alternative not in roles:
-            listed = ", ".join(repr(name[:40]) for name in header[:30])
-            seen = f"its header is {listed}" if any(header) else "it has no header"
-            raise InputError(
-                f"{table.source} has no {role} column: {seen}. Name the columns episode, start, "
-                f"end and action, or give each one's name or number, as in {choice(role, 2)}."
-            )
+    if not roles.keys() & {"start", "end"}:
+        raise _missing(table, "start", f"as in {choice('start', 'NAME')}")
+    if not roles.keys() & {"action", "verb"}:
+        raise _missing(table, "action", _likely_actions(table, roles.values()))
     return roles
+
+
+def _missing(table: Table, role: str, example: str) -> InputError:
+    listed = ", ".join(repr(name[:40]) for name in table.header[:30])
+    seen = f"its header is {listed}" if any(table.header) else "it has no header"
+    return InputError(
+        f"{table.source} has no {role} column: {seen}. Name the columns episode, start, end and "
+        f"action, or give each one's name or number, {example}."
+    )
+
+
+def _likely_actions(table: Table, taken: Collection[int]) -> str:
+    """The columns that are full of words, with some of them, for a message."""
+    found = {}
+    for column in sorted(set(range(min(len(table.header), 100))) - set(taken)):
+        counts = Counter(map(cell_text, table.column(column)[:2000]))
+        words = [name for name, _ in counts.most_common() if name[:1].isalpha() and name != "NaN"]
+        if words and sum(counts[word] for word in words) > 0.9 * counts.total():
+            found[column] = words
+    # Names with digits are more often ids, and few names more often a side or a place.
+    likely = sorted(found, key=lambda i: (bool(_DIGIT.search(found[i][0])), -len(found[i])))
+    examples = [
+        f"{choice('action', column_name(table, i), again=i != likely[0])} "
+        f"({', '.join(repr(word[:20]) for word in found[i][:3])})"
+        for i in likely[:3]
+    ]
+    return f"as in {' or '.join(examples) or choice('action', 'NAME')}"
+
+
+def column_name(table: Table, column: int) -> str | int:
+    """What to type for a column: its header if that is one plain word, or else its number."""
+    name = table.header[column]
+    return name if name.isidentifier() and table.header.count(name) == 1 else column + 1
 
 
 def choice(role: str, column: object = "", *, again: bool = False) -> str:

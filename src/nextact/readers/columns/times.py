@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextact.errors import InputError, option
-from nextact.readers.settings import Decimal, ReadSettings
+from nextact.readers.log import BadRowsError
+from nextact.readers.settings import Decimal, FixedSettings, ReadSettings
 from nextact.readers.tables.cells import Cells, cell_text, clock_seconds
 from nextact.readers.tables.table import Table
 from nextact.readers.text_files import HUGE, finite
@@ -46,11 +48,13 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _MONTH = rf"({'|'.join(_MONTHS)})[a-z]*\.?"
 _NAMED_MONTH = re.compile(rf"(?:(\d\d?)\.?[- ]{_MONTH}|{_MONTH} (\d\d?)),?[- ](\d{{4}}|\d\d)\b")
 _DATE = re.compile(r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?:,? (.+))?")
+_ORDERS = {".": ("dmy",), "/": ("dmy", "mdy"), "-": ("dmy", "mdy", "ymd")}
 _TIMECODE = re.compile(r"(\d+:\d\d:\d\d):(\d\d)")
 _DAYS = re.compile(r"(\d{1,9}) days?,? (.+)")
 _WITH_UNIT = re.compile(r"([-+]?[\d.,]+) ?([a-z]+)")
 _SPELLED = re.compile(r"(?:(\d+) ?h[a-z]* ?)?(?:(\d+) ?m(?:in)? ?)?(?:([\d.]+) ?s(?:ec)?)?")
-_COMPACT = re.compile(r"((?:19|20)\d{6})(\d{6})?")
+_COMPACT = re.compile(r"((?:19|20)\d{6})(\d{4}|\d{6})?")
+_OFFSET = re.compile(r" ?(?:z|utc|gmt|(?:utc|gmt)?([-+])([01]\d):?([0-5]\d)?)$")
 _THOUSANDS = re.compile(r"0|[1-9]\d{0,2}(?:\.\d{3})*")
 _NUMBER = {
     "point": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:[,' ]\d{3})+|\d*)(?:\.\d*)?(?:e[-+]?\d+)?"),
@@ -143,13 +147,14 @@ class _ColumnReader:
     def __init__(self, column: Column, settings: ReadSettings, table: Table) -> None:
         if not column.unit and (dates := _compact_column(column)):
             column = column._replace(cells=dates)
-        self.column, self.settings, self.place = column, settings, table.place
+        self.column, self.settings, self.table = column, settings, table
         self.unit = column.unit or settings.plain_unit
         self.hours_first = counts_hours(column.header, settings)
         self.conventions: set[str] = set()
         self.kinds: set[str] = set()
         self.ambiguous: dict[int, _Ambiguous] = {}
         self.utc_offsets: Any = math.nan
+        self.kind, self.utc_offset = "", math.nan  # Of the cell that is being read.
         if (numbers := self._plain_numbers()) is not None:
             self.kinds.add("number")
             self.seconds = self._to_seconds(numbers, self.unit)
@@ -165,37 +170,49 @@ class _ColumnReader:
 
     def _read_each(self) -> None:
         self.seconds, self.utc_offsets = np.full((2, len(self.column.cells)), np.nan)
+        unreadable: list[int] = []
+        positions: defaultdict[str, list[int]] = defaultdict(list)
         for position, cell in enumerate(self.column.cells):
             if isinstance(cell, str) and len(cell) >= 10 and cell[4] == cell[7] == "-":
                 cell = _iso(cell) or cell
-            if isinstance(cell, datetime) and cell.tzinfo:
-                self.utc_offsets[position] = _offset_seconds(cell.utcoffset())
+            self.kind, self.utc_offset = "", math.nan
             try:
                 value = self._text(cell) if isinstance(cell, str) else self._typed(cell)
             except InputError:
                 raise
             except (ValueError, TypeError, OverflowError):
-                raise self._error(position, f"is not {self.column.expected}") from None
-            if len(self.kinds) > 1 and "date" in self.kinds:
-                raise self._error(position, "mixes dates with other times. Use one kind throughout")
+                unreadable.append(position)
+                continue
+            positions[self.kind].append(position)
+            self.utc_offsets[position] = self.utc_offset
             if isinstance(value, _Ambiguous):
                 self.ambiguous[position] = value
             else:
                 self.seconds[position] = value
+        if unreadable:
+            raise self._error(unreadable, *f"is not {self.column.expected}".split(". ", 1))
+        self.kinds = set(positions) - {""}
+        if "date" in self.kinds and len(self.kinds) > 1:
+            others = sorted(positions["clock"] + positions["number"])
+            fewer = min(others, positions["date"], key=lambda rows: (len(rows), -rows[0]))
+            raise self._error(fewer, "mixes dates with other times", "Use one kind throughout")
 
     def settled(self, shown: set[str]) -> Times:
         """Read each ambiguous cell by the one convention that the table's other cells show."""
         days = {self.column.cells[position].split()[0] for position in self.ambiguous}
+        # No option reaches a sensor table, whose dates must anyway fall on those of its labels.
+        one_day = isinstance(self.settings, FixedSettings) and len(days) == 1
         for position, (keyword, values) in self.ambiguous.items():
             fitting = [name for name in values if name in shown]
-            if keyword == "date_order" and len(days) == 1 and "known day" not in shown:
-                fitting = ["dmy"]  # Within one day, both orders give the same times.
+            if keyword == "date_order" and one_day and not fitting and "known day" not in shown:
+                fitting = list(values)[:1]
             if len(fitting) != 1:
                 choices = " or ".join(option(keyword, name) for name in values)
                 remedy = self.settings.remedy(
                     by_option=f"Settle it with {choices}", by_editing=_WRITE_PLAINLY[keyword]
                 )
-                raise self._error(position, f"can be read in two ways. {remedy}")
+                place, cell = self.table.place(position), self._cell(position)
+                raise InputError(f"{place}: {cell} can be read in two ways. {remedy}.")
             self.seconds[position] = values[fitting[0]]
         counted = "frames" if self.unit == "frames" and self.kinds else "number"
         kind = max(self.kinds & {"date", "clock"}, default=counted)
@@ -217,20 +234,23 @@ class _ColumnReader:
     def _to_seconds(self, number: Any, unit: str) -> Any:
         if unit == "frames":
             reason = f"counts frames in {self.column.header!r}"
-            return number / (self.settings.fps or self.settings.needed_fps(self.place(0), reason))
+            return number / (
+                self.settings.fps or self.settings.needed_fps(self.table.place(0), reason)
+            )
         return number / _A_SECOND[unit] if unit in _A_SECOND else number * _SECONDS_IN[unit]
 
     def _typed(self, cell: Any) -> float:
         if cell is None or cell != cell:
             return math.nan
         if isinstance(cell, date):
-            self.kinds.add("date")
+            moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
+            self.kind, self.utc_offset = "date", _offset_seconds(moment.utcoffset())
             self.conventions.add("known day")
-            return _unix(cell if isinstance(cell, datetime) else datetime.combine(cell, time()))
+            return _unix(moment)
         if isinstance(cell, time | timedelta):
-            self.kinds.add("clock")
+            self.kind = "clock"
             return clock_seconds(f"{cell}") if isinstance(cell, time) else cell.total_seconds()
-        self.kinds.add("number")
+        self.kind = "number"
         return finite(self._to_seconds(float(cell), self.unit))
 
     def _text(self, cell: str) -> float | _Ambiguous:
@@ -239,15 +259,15 @@ class _ColumnReader:
         if text in _WORDS:
             return _WORDS[text]
         if named := _NAMED_MONTH.match(text):
-            year, month = named[5].rjust(3, "0").rjust(4, "2"), _MONTHS.index(named[2] or named[3])
+            year, month = _year(named[5]), _MONTHS.index(named[2] or named[3])
             text = f"{year}-{month + 1}-{named[1] or named[4]}{text[named.end() :]}"
         if day := _DATE.fullmatch(text):
-            self.kinds.add("date")
+            self.kind = "date"
             return self._dated(day)
         if ":" in text:
-            self.kinds.add("clock")
+            self.kind = "clock"
             return self._clock(text)
-        self.kinds.add("number")
+        self.kind = "number"
         if (measure := _WITH_UNIT.fullmatch(text)) and measure[2] in UNIT_WORDS:
             return self._number(measure[1], UNIT_WORDS[measure[2]])
         if spelled := _SPELLED.fullmatch(text):
@@ -272,9 +292,14 @@ class _ColumnReader:
 
     def _dated(self, day: re.Match[str]) -> float | _Ambiguous:
         first, mark, second, third, clock = day.groups()
-        since_midnight = _time_of_day(clock) if clock else 0.0
-        order = self.settings.date_order or ("dmy" if mark == "." else None)
-        midnights = _midnights(first, second, third, order)
+        since_midnight = 0.0
+        if clock and (zone := _OFFSET.search(clock)):
+            ahead = int(zone[2] or 0) * 3600 + int(zone[3] or 0) * 60
+            self.utc_offset = -ahead if zone[1] == "-" else ahead
+            clock, since_midnight = clock[: zone.start()], -self.utc_offset
+        since_midnight += _time_of_day(clock) if clock else 0.0
+        orders = (self.settings.date_order,) if self.settings.date_order else _ORDERS[mark]
+        midnights = _midnights(first, second, third, orders)
         if len(set(midnights.values())) == 1:
             self.conventions.add("known day")
         return self._one_of("date_order", {o: at + since_midnight for o, at in midnights.items()})
@@ -287,9 +312,11 @@ class _ColumnReader:
             raise ValueError("no convention fits")
         return distinct.pop() if len(distinct) == 1 else _Ambiguous(keyword, values)
 
-    def _error(self, position: int, fault: str) -> InputError:
-        cell = str(self.column.cells[position])[:60]
-        return InputError(f"{self.place(position)}: {cell!r} in {self.column.header!r} {fault}.")
+    def _cell(self, position: int) -> str:
+        return f"{str(self.column.cells[position])[:60]!r} in {self.column.header!r}"
+
+    def _error(self, wrong: list[int], fault: str, remedy: str) -> BadRowsError:
+        return self.table.error(wrong, f": {self._cell(wrong[0])} {fault}", f"{remedy}.")
 
 
 def _time_of_day(text: str) -> float:
@@ -300,11 +327,10 @@ def _time_of_day(text: str) -> float:
 
 
 def _compact_column(column: Column) -> Cells | None:
-    """20240301090000, or 20240301 under a header that says date, as moments."""
+    """20240301, 202403010900 or 20240301090000, as moments."""
     moments: list[datetime | None] = []
     for cell in map(cell_text, column.cells):
-        match = _COMPACT.fullmatch(cell)
-        dated = match and (match[2] or "date" in column.header.lower())
+        dated = _COMPACT.fullmatch(cell)
         moments.append(_iso(f"{cell[:8]}T{cell[8:] or '00'}") if dated else None)
         if cell and not moments[-1]:
             return None
@@ -326,7 +352,7 @@ def _offset_seconds(offset: timedelta | None) -> float:
 
 def _iso(text: str) -> datetime | None:
     try:
-        return datetime.fromisoformat(text.strip().removesuffix(" UTC"))
+        return datetime.fromisoformat(text.strip().replace(" UTC", "Z"))
     except ValueError:
         return None
 
@@ -337,14 +363,31 @@ def _unix(moment: datetime) -> float:
 
 
 @lru_cache(maxsize=4096)
-def _midnights(first: str, second: str, third: str, order: str | None) -> dict[str, float]:
-    """The start of a day, in each order of its three numbers that gives a real date."""
-    year = int(third) + (2000 if len(third) <= 2 else 0)
-    readings = {"dmy": (year, int(second), int(first)), "mdy": (year, int(first), int(second))}
+def _midnights(first: str, second: str, third: str, orders: tuple[str, ...]) -> dict[str, float]:
+    """The start of a day, in each of these orders of its three numbers that gives a real date."""
+    readings = {
+        "dmy": (_year(third), int(second), int(first)),
+        "mdy": (_year(third), int(first), int(second)),
+        "ymd": (_year(first), int(second), int(third)),
+    }
     if len(first) == 4:
-        readings, order = {"ymd": (int(first), int(second), int(third))}, None
+        readings, orders = {"year first": readings["ymd"]}, ("year first",)
     midnights = {}
-    for name in [order] if order else readings:
+    for name in orders:
         with suppress(ValueError):
             midnights[name] = _unix(datetime(*readings[name]))
     return midnights
+
+
+def _year(text: str) -> int:
+    """Two digits are a year from 1969 to 2068, as in POSIX."""
+    return int(text) if len(text) > 2 else 1969 + (int(text) - 69) % 100
+
+
+def plain_number(text: str, decimal: Decimal) -> float | None:
+    """A number written with this `decimal` mark; None for any other text."""
+    text = text.lower().replace("\N{MINUS SIGN}", "-")
+    with suppress(ValueError):
+        if _NUMBER[decimal].fullmatch(text):
+            return finite(text.translate(_AS_PYTHON[decimal]))
+    return None

@@ -1,52 +1,106 @@
 """From a table of any origin to a log, in the order in which its columns are read."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import PurePath
 
 import numpy as np
 
-from nextact.errors import InputError
-from nextact.readers.columns.ends import with_paired_ends, with_stated_ends
-from nextact.readers.columns.roles import assign_roles, choice, columns_for, is_own_name, words_of
+from nextact.errors import InputError, option
+from nextact.readers.columns import identities
+from nextact.readers.columns.clocks import clock_times, settled_durations
+from nextact.readers.columns.ends import phases_of, with_paired_ends, with_stated_ends
+from nextact.readers.columns.roles import (
+    ROLES,
+    assign_roles,
+    choice,
+    columns_for,
+    is_own_name,
+    words_of,
+)
 from nextact.readers.columns.times import UNIT_WORDS, Times
-from nextact.readers.columns.units import are_times_of_day, check_clock, on_their_days, table_times
-from nextact.readers.log import Log, factorise, first_rows, next_starts
+from nextact.readers.columns.units import table_times
+from nextact.readers.log import BadRowsError, Log, factorise, listed_rows, next_starts
 from nextact.readers.settings import ReadSettings
-from nextact.readers.tables.cells import cell_text, clean_name, names_of
+from nextact.readers.tables.cells import cell_text, clean_name, header_key, names_of
 from nextact.readers.tables.table import Table
-from nextact.utils.arrays import Array, Bools, Floats, Ints
+from nextact.readers.text_files import unpacked_name
+from nextact.utils.arrays import Array, Bools, Ints
 
-_PHASES = {
-    **dict.fromkeys(("start", "started", "begin", "on"), "start"),
-    **dict.fromkeys(("stop", "stopped", "end", "ended", "complete", "completed", "off"), "stop"),
-    **dict.fromkeys(("point", ""), "point"),
-}
 _NAME_ROLES = ("subject", "tier", "goal", "group", "verb", "noun", "action")
+_OUTCOME_ROLES = ("end", "end_date", "duration", "episode_duration", "episode_complete")
 _TOTALS = ("total", "totals", "grand total", "sum")
+_RULE = re.compile(r"[-=+: ]*[-=]{3}[-=+: ]*")
+_ANSWERS = {"": True} | {
+    word: answer
+    for answer, words in ((True, "yes y true 1"), (False, "no n false 0"))
+    for word in words.split()
+}
 
 
 def table_log(table: Table, settings: ReadSettings) -> Log:
     """The labels in a table. Ends that it does not state are marked, and not yet filled in."""
     if table.parsed:
-        columns = {name: table.column(i) for i, name in enumerate(table.header)}
-        return Log.of(table.notes, source=table.source, row=table.rows, **columns)
+        return _skipping_bad_rows(table, settings, _parsed_log)
     settings = replace(settings, **table.overrides)
+    if table.roles:
+        fixed = {**dict.fromkeys(ROLES, ""), **table.roles, **settings.columns}
+        settings = replace(settings, columns=fixed)
     roles = assign_roles(table, settings.columns)
-    log = _TableReader(data_rows(table, roles["start"]), roles, settings).read()
+    table = _with_title_noted(table, roles)
+    table = data_rows(table, roles["start"] if "start" in roles else roles["end"])
+    if "episode" in roles:
+        table = _filled_down(table, roles)
+    log = _skipping_bad_rows(
+        table, settings, lambda of: _TableReader(of, {**roles}, settings).read()
+    )
     if table.unknown_length is None:
         return log
     return replace(log, length=np.where(log.length == table.unknown_length, np.nan, log.length))
 
 
+def _parsed_log(table: Table) -> Log:
+    columns = {name: table.column(i) for i, name in enumerate(table.header)}
+    return Log.of(table.notes, source=table.source, row=table.rows, **columns)
+
+
+def _skipping_bad_rows(table: Table, settings: ReadSettings, read: Callable[[Table], Log]) -> Log:
+    """Read a table, and again without each kind of bad row if the user has allowed that."""
+    while True:
+        try:
+            return read(table.checked())
+        except BadRowsError as error:
+            bad, kept = error.positions, np.ones(len(table.rows), dtype=bool)
+            kept[bad] = False
+            if not kept.any():
+                raise
+            if not settings.skip_bad_rows:
+                rows = "this row" if len(bad) == 1 else f"all {len(bad):,} such rows"
+                skip = option("skip_bad_rows", True)
+                raise InputError(f"{error} To leave out {rows}, give {skip}.") from None
+            places = listed_rows([(table.source, row) for row in table.rows[bad]], len(bad))
+            note = f"Left out {places}. Row {table.rows[bad[0]]}{error.fault}."
+            table = replace(table.take(np.flatnonzero(kept).tolist()), notes=(*table.notes, note))
+
+
 def data_rows(table: Table, start: int) -> Table:
-    """Without a row of units, a row of totals, or the headers of files joined end to end."""
+    """Without a rule, a row of units or of totals, or the headers of files joined end to end."""
     starts, header, notes = table.column(start), table.header, table.notes
     dropped: set[int] = set()
+
+    def row_at(position: int) -> list[str]:
+        return [cell_text(table.column(i)[position]) for i in range(len(header))]
+
     if header[start] and header[start] in starts:
-        dropped.update(i for i, cell in enumerate(starts) if cell == header[start])
+        repeated = (i for i, cell in enumerate(starts) if cell == header[start])
+        dropped.update(i for i in repeated if row_at(i) == header)
+    for edge in (0, len(starts) - 1) if len(starts) else ():
+        if _RULE.fullmatch("".join(row_at(edge))):
+            dropped.add(edge)
     if len(starts) and cell_text(starts[0]).strip("()[]").lower() in UNIT_WORDS:
-        units = (cell_text(table.column(i)[0]) for i in range(len(header)))
-        header = [f"{name} {unit}".strip() for name, unit in zip(header, units, strict=True)]
+        header = [f"{name} {unit}".strip() for name, unit in zip(header, row_at(0), strict=True)]
         dropped.add(0)
     first_column = table.column(0)
     last = next((i for i in reversed(range(len(starts))) if cell_text(first_column[i])), 0)
@@ -60,220 +114,316 @@ def data_rows(table: Table, start: int) -> Table:
     return replace(kept, header=header, notes=notes)
 
 
+def _with_title_noted(table: Table, roles: dict[str, int]) -> Table:
+    """Report what stands above the header, unless it looks like labels, which must not be lost."""
+    filled = [at for at, row in enumerate(table.above) if any(row)]
+    time, action = (
+        roles.get("start", roles.get("end", 0)),
+        roles.get("action", roles.get("verb", 0)),
+    )
+    for at in filled:
+        row = table.above[at]
+        full = sum(map(bool, row)) >= len(roles) and len(row) > max(time, action)
+        if full and row[action] and re.fullmatch(r"\d[\d.,:/+ TZ-]*", row[time]):
+            raise InputError(
+                f"{table.source}, row {at + 1} looks like an action, but stands above the "
+                f"header in row {len(table.above) + 1}. Put the header first, or delete the row."
+            )
+    if not filled or table.overrides:
+        return table
+    note = (
+        f"{listed_rows([(table.source, at + 1) for at in filled], 3)}: above the header, left out."
+    )
+    return replace(table, notes=(*table.notes, note))
+
+
+def _filled_down(table: Table, roles: dict[str, int]) -> Table:
+    """Fill in an id that is in merged cells, or typed once above its rows."""
+    column = roles["episode"]
+    if "" not in table.column(column) and None not in table.column(column):
+        return table
+    names = table.names(column)
+    named = names != ""
+    blank = ~named & (table.names(roles.get("action", roles.get("verb", 0))) != "")
+    above = np.maximum.accumulate(np.where(named, np.arange(len(names)), -1))
+    if not blank.any() or above[blank].min() < 0 or len(set(names[named])) < named.sum():
+        return table
+    filled = np.where(blank, names[above], names).tolist()
+    return replace(
+        table,
+        column=lambda number: filled if number == column else table.column(number),
+        notes=(*table.notes, f"{table.source}: a blank episode is read as the one above."),
+    )
+
+
 @dataclass
 class _TableReader:
     """Reads the column of each role in turn, and checks that no other would change the reading.
 
-    `used` holds the roles that have been read.
+    The log keeps the table's rows, in its order, until their ends are read. `helping` holds the
+    columns that were used without having a role.
     """
 
     table: Table
     roles: dict[str, int]
     settings: ReadSettings
-    used: set[str] = field(default_factory=set)
+    helping: list[int] = field(default_factory=list)
 
     def read(self) -> Log:
-        names = {role: self._names(role) for role in _NAME_ROLES}
+        table, roles = self.table, self.roles
+        only_ends = "start" not in roles
+        if only_ends:
+            roles["start"] = roles.pop("end")
+        times = table_times(table, roles, self.settings)
+        dated = times["start"].kind == "date" or "date" in roles
+        found = identities.person_roles(table, roles, self._free("subject"), dated=dated)
+        roles |= {role: i for role, i in found.items() if role not in self.settings.columns}
+        log = self._with_times(self._names(), times, only_ends=only_ends)
+        self._check_action(log)
+        if "episode" in roles:
+            log, self.helping = identities.with_outer_ids(table, log, self._free("episode"))
+        elif (column := identities.episode_column(table, log, self._free("episode"))) is not None:
+            return replace(self, roles=self._as_assigned(only_ends) | {"episode": column}).read()
+        if (phases := self._phases()) is not None:
+            log = with_paired_ends(log, phases, *map(self._paired_by, ("instance", "resource")))
+        elif not (only_ends and "duration" in roles):
+            self._check_no_other_edge(log, times["start"].kind, "start" if only_ends else "end")
+            log = with_stated_ends(log, times, self.settings.fps, of_starts=self._lists_starts())
+        unused = tuple(name for column in self._free() if (name := self._unused_name(column)))
+        return replace(self._without_blanks(log), unused=unused)
+
+    def _as_assigned(self, only_ends: bool) -> dict[str, int]:
+        return {"end" if only_ends and r == "start" else r: i for r, i in self.roles.items()}
+
+    def _column(self, role: str, blank: str = "") -> Array:
+        if role in self.roles:
+            return self.table.names(self.roles[role])
+        return np.broadcast_to(np.array(blank, dtype=object), len(self.table.rows))
+
+    def _names(self) -> dict[str, Array]:
+        names = {role: self._column(role) for role in _NAME_ROLES}
         if "action" not in self.roles:
             names["action"] = names_of(list(names["verb"] + " " + names["noun"]))
-        labelled = names["action"] != ""
-        recording, notes = self._recordings(labelled)
-        times = self._times(recording, labelled)
-        start = times["start"]
-        if (unnamed := ~labelled & ~np.isnan(start.seconds)).any():
-            raise self._error(unnamed, "has a time but no action. Name it, or delete the row")
+        stem = clean_name(self.table.sheet or unpacked_name(PurePath(self.table.source)).stem)
+        names["recording"] = self._column("episode", stem)
+        if (blank := (names["recording"] == "") & (names["action"] != "")).any():
+            raise self.table.error(blank, " has no episode", "Fill it in.")
+        return names
+
+    def _with_times(
+        self, names: dict[str, Array], times: dict[str, Times], *, only_ends: bool
+    ) -> Log:
+        """A log of `names`, whose ends are provisional. `times` are settled in place."""
+        table, roles, kind = self.table, self.roles, times["start"].kind
+        if kind == "clock" or (kind == "date" and "duration" in times):
+            episode = factorise(names["recording"], names["subject"])
+            if kind == "clock":
+                times |= clock_times(table, roles, self.settings, times, episode)
+            if "duration" in times:
+                column = roles["duration"]
+                times["duration"] = settled_durations(table, column, self.settings, times, episode)
+        start, end = times["start"], times.get("end", times["start"])
+        unnamed = (names["action"] == "") & ~(np.isnan(start.seconds) & np.isnan(end.seconds))
+        if unnamed.any():
+            raise table.error(unnamed, " has a time but no action", "Name it.")
+        # Process tools leave out the start of an event that has no length.
+        startless = np.isnan(start.seconds) & np.isfinite(end.seconds) & (end.kind == "date")
+        begin = np.where(startless, end.seconds, start.seconds)
+        last = np.fmax(begin, np.where(np.isfinite(end.seconds), end.seconds, np.nan))
+        if "duration" in times:
+            length = np.nan_to_num(times["duration"].seconds, posinf=0)
+            begin, startless = begin - length * (startless | only_ends), startless & (length == 0)
+        if start.kind != "date" and np.isnan(start.seconds).all():
+            start = times["start"] = start._replace(kind=end.kind)
         log = Log.of(
-            (*self.table.notes, *notes),
-            source=self.table.source,
-            row=self.table.rows,
-            recording=recording,
-            start=start.seconds,
-            end=start.seconds,  # Until the starts are known to be sound.
+            table.notes,
+            source=table.source,
+            row=table.rows,
+            start=begin,
+            end=last if only_ends else np.where(last > 1e12, begin, np.fmax(begin, last)),
             dated=start.kind == "date",
-            utc_offset=start.utc_offsets,
+            utc_offset=np.where(np.isnan(start.seconds), end.utc_offsets, start.utc_offsets),
             length=times["episode_duration"].seconds if "episode_duration" in times else np.nan,
-            complete=self._complete(),
+            **self._completeness(),
             **names,
         )
-        phases = self._phases()
-        self._check_action(log)
-        if "episode" in self.roles:
-            log = self._with_outer_ids(log, times.get("end", start).seconds)
-        if phases is None:
-            self._check_no_end(log, start.kind)
-            of_starts = is_own_name(self.table.header[self.roles["start"]], "start")
-            log = with_stated_ends(log, times, self.settings.fps, of_starts=of_starts)
-        else:
-            log = with_paired_ends(log, phases)
-        log = self._without_blanks(log.checked())
-        if "episode" not in self.roles:
-            self._check_one_recording(log)
-        return log
+        log = replace(log, context={name: table.names(i) for name, i in self._context.items()})
+        return self._with_origin(log).with_note_on(startless, "with no start, read as instants")
 
-    def _names(self, role: str) -> Array:
-        if role not in self.roles:
-            return np.broadcast_to(np.array("", dtype=object), len(self.table.rows))
-        self.used.add(role)
-        return names_of(self.table.column(self.roles[role]))
-
-    def _complete(self) -> Array | bool:
+    def _completeness(self) -> dict[str, Array]:
         if "episode_complete" not in self.roles:
-            return True
-        answers = self._names("episode_complete")
-        return np.array([answer.lower() not in ("no", "false", "0") for answer in answers])
+            return {}
+        return completeness(self.table, self.roles["episode_complete"])
 
-    def _recordings(self, labelled: Bools) -> tuple[Array, list[str]]:
-        """Each row's recording, and any note on them."""
-        if "episode" not in self.roles:
-            name = clean_name(self.table.sheet or PurePath(self.table.source).stem)
-            return np.broadcast_to(np.array(name, dtype=object), len(labelled)), []
-        names = self._names("episode")
-        named = names != ""
-        if not (blank := ~named & labelled).any():
-            return names, []
-        # Merged cells, or an id typed once above its rows.
-        above = np.maximum.accumulate(np.where(named, np.arange(len(names)), -1))
-        if above[blank].min() < 0 or len(set(names[named])) < named.sum():
-            raise self._error(blank, "has no episode. Fill it in")
-        note = f"{self.table.source}: a blank episode is read as the one above."
-        return np.where(blank, names[above], names), [note]
+    def _with_origin(self, log: Log) -> Log:
+        if "episode_origin" not in self.roles or log.dated.any():
+            return log
+        zero = table_times(self.table, {"start": self.roles["episode_origin"]}, self.settings)
+        seconds, kind, offsets = zero["start"]
+        if kind != "date":
+            return log
+        return replace(log, origin=seconds, utc_offset=np.broadcast_to(offsets, len(log)))
 
-    def _times(self, recording: Array, labelled: Bools) -> dict[str, Times]:
-        times = table_times(self.table, self.roles, self.settings)
-        self.used.update(times)
-        if times["start"].kind != "clock":
-            return times
-        start = times["start"].seconds
-        # A date that never changes within a recording may be only the day it was made.
-        if "date" in self.roles and labelled.any():
-            days = factorise(recording[labelled], self._names("date")[labelled])
-            several = "end_date" in self.roles or days.max() > factorise(recording[labelled]).max()
-            if several or are_times_of_day(self.table, self.roles, start, self.settings):
-                return times | on_their_days(self.table, self.roles, self.settings)
-        check_clock(self.table, self.roles, start, recording, self.settings)
-        return times
+    @cached_property
+    def _context(self) -> dict[str, int]:
+        found = context_columns(self.table, self.settings)
+        for role in _OUTCOME_ROLES:
+            if self.roles.get(role) in found.values():
+                raise InputError(
+                    f"{self.table.source}: {self.table.title(self.roles[role])} is the {role}, "
+                    f"which is not known at a row's start. Leave it out of {option('context')}."
+                )
+        return found
 
     def _phases(self) -> Array | None:
-        """Start, stop or point, if an action's start and its stop are separate rows."""
+        """The phase of each row, if an action's start and its stop are separate rows."""
+        named = self.roles.pop("phase", None)
         if self.roles.keys() & {"end", "duration"}:
             return None
-        if "phase" not in self.roles:
-            for column in self._unused("phase"):
-                words = {cell_text(cell).lower() for cell in self.table.column(column)[:100]}
-                if {"start", "stop"} <= (found := set(map(_PHASES.get, words))) and all(found):
-                    self.roles["phase"] = column
-        if "phase" not in self.roles:
+        for column in self._free("phase") if named is None else ():
+            found = set(phases_of(names_of(self.table.column(column)[:100])))
+            if {"start", "stop"} <= found and "" not in found:
+                named = column
+        if named is None:
             return None
-        words_of_rows = [_PHASES.get(name.lower(), "?") for name in self._names("phase")]
-        if "start" not in words_of_rows:
+        found = set(phases := phases_of(self.table.names(named)))
+        if "start" not in found and ("" in found or not {"stop", "other"} <= found):
             return None
-        if (strange := (phases := np.array(words_of_rows, dtype=object)) == "?").any():
-            raise self._error(strange, "is no start, stop or point. Correct or delete the row")
+        if "" in found:
+            fault = f": {self.table.names(named)[phases == ''][0]!r} is no start, stop or point"
+            remedy = f"Correct it, or give {choice('phase')} if {self.table.title(named)} has none."
+            raise self.table.error(phases == "", fault, remedy)
+        self.roles["phase"] = named
         return phases
+
+    def _paired_by(self, word: str) -> Array:
+        """The first column whose header has this word, by which a stop finds its start."""
+        for column in self._free():
+            if word in words_of(self.table.header[column]):
+                return self.table.names(column)
+        return self._column("")
+
+    def _lists_starts(self) -> bool:
+        """Whether each time is when something lasting begins, and not merely when it happens."""
+        header, action = self.table.header, self.roles.get("action")
+        lasting = action is not None and {"phase", "stage", "state"} & {*words_of(header[action])}
+        return bool(lasting) or is_own_name(header[self.roles["start"]], "start")
 
     def _without_blanks(self, log: Log) -> Log:
         """A row without an action stays if it tells of an episode: its goal, or its length."""
         kept = log.action != ""
         if not kept.all():
             episode = log.episodes()
-            told = np.isin(episode, episode[kept]) | np.isfinite(log.length)
-            kept = told & (log.recording != "")
-            recording = factorise(log.recording)
-            lost = (log.recording != "") & ~np.isin(recording, recording[kept])
+            told = np.isin(episode, episode[kept]) & ((log.goal != "") | (log.group != ""))
+            told |= np.isfinite(log.length) | log.complete_stated
+            kept = kept | (told & (log.recording != ""))
+            lost = ~kept
+            lost[lost] = self._have_text(self.table.rows.searchsorted(log.row[lost]))
             log = log.with_note_on(lost, "with no action or time, left out")
         if not kept.any():
             raise InputError(f"{self.table.source} has no rows. Give one for each action.")
         return log if kept.all() else log.where(kept)
 
-    def _unused(self, role: str) -> list[int]:
+    def _have_text(self, positions: Ints) -> Bools:
+        columns = [self.table.column(i) for i in range(len(self.table.header))]
+        return np.array([any(cell_text(of[at]) for of in columns) for at in positions], dtype=bool)
+
+    def _free(self, role: str = "") -> list[int]:
         """The columns not yet read, which may play `role` unless the user has chosen for it."""
-        taken = {self.roles[name] for name in self.used}
+        taken = {*self.roles.values(), *self.helping}
+        if role != "subject":
+            taken |= {*self._context.values()}
         columns = [i for i in range(len(self.table.header)) if i not in taken]
         return [] if role in self.settings.columns else columns
 
+    def _unused_name(self, column: int) -> str:
+        """The header of an unused column, its number if it has none, or "" if it is empty."""
+        if name := self.table.header[column]:
+            return name
+        typed = self.table.delimiter or self.table.in_workbook
+        return str(column + 1) if typed and any(map(cell_text, self.table.column(column))) else ""
+
     def _check_action(self, log: Log) -> None:
-        """A "step" of numbers beside a "description" may only count the rows."""
-        header, chosen = self.table.header, self.roles.get("action")
-        if chosen is None or is_own_name(header[chosen], "action"):
+        """A "step" of numbers may only count the rows, and a "name" may be a person's."""
+        table, chosen = self.table, self.roles.get("action")
+        if chosen is None or is_own_name(table.header[chosen], "action"):
             return
-        for column in sorted({*self._unused("action")} & {*columns_for(header, "action")}):
-            if _are_numbers(log.action) and not _are_numbers(names_of(self.table.column(column))):
+        free, described = self._free("action"), columns_for(table.header, "action")
+        if header_key(table.header[chosen]) == "name" and _repeats(log.action):
+            others, fault = free, "stays the same from row to row"
+        elif any(i in described for i in free) and _are_numbers(log.action):
+            others, fault = [i for i in free if i in described], "holds only numbers"
+        else:
+            return
+        for column in others:
+            if not _are_numbers(table.names(column)):
                 raise InputError(
-                    f"{self.table.source}: {header[chosen]!r} holds only numbers, so "
-                    f"{header[column]!r} may be the action. Give {choice('action', column + 1)}, "
-                    f"or {choice('action', chosen + 1, again=True)} for the numbers."
+                    f"{table.source}: {table.title(chosen)} {fault}, so {table.title(column)} may "
+                    f"be the action. Give {choice('action', column + 1)}, or "
+                    f"{choice('action', chosen + 1, again=True)} to keep it."
                 )
 
-    def _check_no_end(self, log: Log, kind: str) -> None:
-        """Refuse to drop the ends because their column has an unknown name."""
+    def _check_no_other_edge(self, log: Log, kind: str, edge: str) -> None:
+        """Refuse to drop the ends, or the starts, because their column has an unknown name."""
         if self.roles.keys() & {"end", "duration"} or self.settings.until_next is not None:
             return
-        if not (columns := self._unused("end")):
+        if not (columns := self._free(edge)):
             return
-        following = next_starts(log.start, log.episodes())
+        # Starts are checked as the ends of the same log run backwards.
+        sign = 1 if edge == "end" else -1
+        start = sign * log.start
+        following = next_starts(start, log.episodes())
         for column in columns:
             try:
-                times = table_times(self.table, {"start": column}, self.settings)["start"]
+                if not self._could_be(kind, column):
+                    continue
+                end = (
+                    sign
+                    * table_times(self.table, {"start": column}, self.settings)["start"].seconds
+                )
             except InputError:
                 continue
-            end, starts = times.seconds, np.isfinite(log.start).sum()
-            fitting = ((end > log.start) & ~(end > following)).sum() > starts * 0.75
-            if times.kind == kind and fitting and not (end < log.start).any():
+            fitting = ((end > start) & ~(end > following)).sum() > np.isfinite(start).sum() * 0.75
+            if fitting and not (end < start).any():
                 raise InputError(
-                    f"{self.table.source} has no end column, but {self._title(column)} looks like "
-                    f"one. Give {choice('end', column + 1)}, or {choice('end')} if it is not."
+                    f"{self.table.source} has no {edge} column, but {self.table.title(column)} "
+                    f"looks like one. "
+                    f"Give {choice(edge, column + 1)}, or {choice(edge)} if it is not."
                 )
 
-    def _with_outer_ids(self, log: Log, end: Floats) -> Log:
-        """Trial 1 of session 1 and trial 1 of session 2 become `1/1` and `2/1`."""
-        header, kept = self.table.header, log.action != ""
-        for column in self._unused("episode"):
-            words = set(words_of(header[column]))
-            if words & {"day", "date"} or column in columns_for(header, "episode"):
-                names = names_of(self.table.column(column))
-                if _starts_afresh(replace(log, end=end).where(kept), names[kept]):
-                    log = replace(log, recording=np.where(kept, names + "/" + log.recording, ""))
-                    log = log.with_note(
-                        f"{self.table.source}: an id recurs with another {self._title(column)}, "
-                        f"and is kept apart, as in {log.recording[kept][0]!r}."
-                    )
-        return log
+    def _could_be(self, kind: str, column: int) -> bool:
+        """Whether a column's first cells are times of this kind, which is quick to rule out."""
+        filled = (at for at, cell in enumerate(self.table.column(column)) if cell_text(cell))
+        first = self.table.take([at for at, _ in zip(filled, range(200), strict=False)])
+        try:
+            return table_times(first, {"start": column}, self.settings)["start"].kind == kind
+        except BadRowsError:
+            return False
+        except InputError:  # Later cells may settle what these leave open.
+            return True
 
-    def _check_one_recording(self, log: Log) -> None:
-        """Refuse to pile episodes on one clock because their column has an unknown name."""
-        log = log.where(log.action != "")
-        positions = self.table.rows.searchsorted(log.row)
-        for column in self._unused("episode"):
-            if _starts_afresh(log, names_of(self.table.column(column))[positions]):
-                raise InputError(
-                    f"{self.table.source} has no episode column, but its times start afresh "
-                    f"for each value of {self._title(column)}. Give {choice('episode', column + 1)}"
-                    f", or {choice('episode')} if it is one recording."
-                )
 
-    def _title(self, column: int) -> str:
-        return repr(self.table.header[column] or column + 1)
+def completeness(table: Table, column: int) -> dict[str, Array]:
+    """The fields of a log that a column of yes and no fills."""
+    names = table.names(column)
+    answers = np.array([_ANSWERS.get(name.lower(), -1) for name in names], dtype=int)
+    if (answers < 0).any():
+        fault = f": {names[answers < 0][0]!r} in {table.title(column)} is neither yes nor no"
+        raise table.error(answers < 0, fault, "Write one of them.")
+    return {"complete": answers > 0, "complete_stated": names != ""}
 
-    def _error(self, wrong: Bools, fault: str) -> InputError:
-        return InputError(f"{self.table.place(int(wrong.argmax()))} {fault}.")
+
+def context_columns(table: Table, settings: ReadSettings) -> dict[str, int]:
+    """The position of each column of context that this table has."""
+    found = {name: table.look_up(name) for name in settings.context_names}
+    return {name: column for name, column in found.items() if column is not None}
 
 
 def _are_numbers(names: Array) -> bool:
     return all(name.replace(".", "").isdigit() for name in names if name)
 
 
-def _starts_afresh(log: Log, names: Array) -> bool:
-    """Whether the rows of each name make a timeline of their own, and together make none."""
-    episode = log.episodes()
-    parts = factorise(episode, names)
-    if "" in names or not len(first_rows(episode)) < len(first_rows(parts)) < len(parts):
-        return False
-    if ((np.diff(log.start) < 0) == (np.diff(parts) != 0)).all():
-        return True
-    end = np.where(np.isfinite(log.end), log.end, log.start)
-
-    def clashes(of: Ints) -> int:
-        ties = len(of) - len(first_rows(factorise(of, log.start)))
-        return int((next_starts(log.start, of) < end).sum()) + ties
-
-    return clashes(episode) > max(len(parts) / 4, 2 * clashes(parts))
+def _repeats(names: Array) -> bool:
+    """Whether each name fills one run of several rows."""
+    runs = 1 + int((names[1:] != names[:-1]).sum())
+    return runs == len(set(names)) and len(names) >= 2 * runs

@@ -1,27 +1,24 @@
 """A table's columns of times, and what their numbers count."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import time, timedelta
 
 import numpy as np
 
 from nextact.errors import InputError, option
-from nextact.readers.columns.roles import TIME_ROLES, Roles, choice, unit_of
+from nextact.readers.columns.roles import TIME_ROLES, Roles, unit_of, words_of
 from nextact.readers.columns.times import DAY, Column, Columns, Times, counts_hours, read_times
-from nextact.readers.log import factorise
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import Cells, cell_text
 from nextact.readers.tables.table import Table
-from nextact.utils.arrays import Array, Floats
+from nextact.utils.arrays import Floats
 
 # No recording lasts 30 years, so larger numbers count from 1970, in s, ms, µs or ns.
-_UNIX_FROM = 1e9
+_UNIX_FROM, _UNIX_UNTIL = 1e9, 4.2e9
 # Spreadsheets count days from 1900. These are the years 1970, 2000 and 2100.
 _SERIAL_EPOCH, _SERIAL_FROM, _SERIAL_UNTIL = 25_569, 36_526, 73_051
-# A clock that starts this late shows the time of day, and not the time since a recording began.
-_DAWN = 4 * 3600
 _RESAVED = re.compile(r"(?P<short>\d\d?:\d\d)|(?P<long>(?:2[4-9]|[3-9]\d|\d{3}):\d\d:00)")
 
 
@@ -51,11 +48,13 @@ def table_times(
 
     start, kind = times["start"].seconds, times["start"].kind
     given = start[np.isfinite(start)]
+    _check_zones(table, [times[role] for role in edges])
     if kind == "clock" and not counts_hours(columns["start"].header, settings):
         times |= _hours_as_minutes(table, columns, times, settings)
     if kind != "number" or not given.size:
         return times
-    serial = _are_serial_dates(given) and not np.allclose(given, given.round(3), 0)
+    says_date = {"date", "datetime", "day"} & {*words_of(columns["start"].header)}
+    serial = _are_serial_dates(given) and (says_date or not np.allclose(given, given.round(3), 0))
     if serial and "start" in unstated:
         days, plain = option("unit", "days"), option("unit", "s")
         remedy = settings.remedy(
@@ -65,79 +64,33 @@ def table_times(
         raise InputError(
             f"{table.source}: {given[0]} looks like a spreadsheet's number for a date. {remedy}"
         )
+    unix = _UNIX_FROM <= given.min() < _UNIX_FROM * 1e10
+    scale = 1000 ** (np.log10(given.min() / _UNIX_FROM) // 3) if unix else 1
+    if unix and given.min() / scale > _UNIX_UNTIL:
+        raise InputError(
+            f"{table.source}: {given.min():.0f} in {columns['start'].header!r} is too large for "
+            "seconds, and is no Unix time. Add its unit to the header, as in 'time (ns)'."
+        )
     for role in times.keys() & {"start", "end"}:
         seconds = times[role].seconds
         if (columns["start"].unit or settings.unit) == "days" and _are_serial_dates(given / DAY):
             times[role] = Times(np.round(seconds - _SERIAL_EPOCH * DAY, 3), "date")
-        elif _UNIX_FROM <= given.min() < _UNIX_FROM * 1e10:
-            times[role] = Times(seconds / 1000 ** (np.log10(given.min() / _UNIX_FROM) // 3), "date")
+        elif unix:
+            times[role] = Times(seconds / scale, "date")
     return times
 
 
-def on_their_days(table: Table, roles: Roles, settings: ReadSettings) -> dict[str, Times]:
-    """Times of day, completed by the columns of dates.
-
-    An end that has no date of its own, and is before its start, is a day later.
-    """
-    dates = {
-        role: Column(table.header[roles[role]], table.column(roles[role]), expected="a date")
-        for role in ("date", "end_date")
-        if role in roles
-    }
-    edges = {role: roles[role] for role in ("start", "end") if role in roles}
-    times = table_times(table, edges, replace(settings, unit="min"), dates)
-    if times["date"].kind != "date":
-        raise InputError(
-            f"{table.source}: an episode has several values of {dates['date'].header!r}, which "
-            f"are not dates. Write dates, or leave the column out with {choice('date')}."
-        )
-    start, day = times["start"].seconds, _midnight(times["date"].seconds)
-    completed = {"start": Times(day + start, "date")}
-    if "end" in times:
-        end = times["end"].seconds
-        last_day = day + DAY * (end < start)
-        if "end_date" in times:
-            stated = _midnight(times["end_date"].seconds)
-            last_day = np.where(np.isnan(stated), last_day, stated)
-        completed["end"] = Times(last_day + end, "date")
-    return completed
-
-
-def are_times_of_day(table: Table, roles: Roles, start: Floats, settings: ReadSettings) -> bool:
-    """Whether the starts beside a column of dates are on the wall's clock."""
-    cells = [cell for cell in map(cell_text, table.column(roles["start"])) if cell]
-    earliest, latest = np.nanmin(start), np.nanmax(start)
-    short = all(re.fullmatch(r"\d\d?:\d\d", cell) for cell in cells)
-    if short and not settings.unit and _DAWN <= earliest * 60 <= latest * 60 < DAY:
-        hours, minutes = option("unit", "min"), option("unit", "s")
-        raise InputError(
-            f"{table.source}: beside its dates, a time such as 9:15 can be read in two ways. "
-            f"Give {hours} for hours and minutes, or {minutes} for minutes and seconds."
-        )
-    return bool(_DAWN <= earliest <= latest < DAY) and settings.unit != "s"
-
-
-def check_clock(
-    table: Table, roles: Roles, start: Floats, recording: Array, settings: ReadSettings
-) -> None:
-    """Refuse clock times that a spreadsheet may have misread, or that pass midnight."""
-    cells = (cell for role in roles.keys() & {"start", "end"} for cell in table.column(roles[role]))
-    hours = counts_hours(table.header[roles["start"]], settings)
-    ambiguous = table.in_workbook and not (settings.unit or hours) and np.nanmin(start) < _DAWN
-    if ambiguous and _are_whole_minutes(cells):
-        raise InputError(
-            f"{table.source}: its times are whole minutes, and a spreadsheet takes 1:30 for an "
-            f"hour and a half. If that is meant, give {option('unit', 'min')}; for 90 seconds, "
-            f"{option('unit', 's')}."
-        )
-    steps = np.where(np.diff(factorise(recording)) == 0, np.diff(start), np.nan)
-    back = steps < -DAY / 2
-    in_order = back.sum() == (steps < 0).sum() and (steps > 0).any()
-    if back.any() and in_order and np.nanmax(start) < DAY:
-        raise InputError(
-            f"{table.place(int(back.argmax()) + 1)}: the times seem to pass midnight. "
-            "Add a column of dates, or sort the rows by time if they do not."
-        )
+def _check_zones(table: Table, edges: Sequence[Times]) -> None:
+    """Beside times that state their zone, one that does not may be local or in UTC."""
+    zoned, bare = np.zeros((2, len(table.rows)), dtype=bool)
+    for times in edges:
+        if times.kind == "date":
+            zoned |= np.isfinite(times.utc_offsets)
+            bare |= np.isfinite(times.seconds) & np.isnan(times.utc_offsets)
+    if zoned.any() and bare.any():
+        example = table.rows[zoned.argmax()]
+        fault = f" has a time with no time zone, unlike row {example}"
+        raise table.error(bare, fault, "Give every time its offset, as in +01:00, or none.")
 
 
 def _hours_as_minutes(
@@ -149,7 +102,7 @@ def _hours_as_minutes(
     """
     clocks = {role: times[role].seconds for role in columns if times[role].kind == "clock"}
     cells = [cell for role in clocks for cell in columns[role].cells]
-    if table.in_workbook and settings.unit == "s" and _are_whole_minutes(cells):
+    if table.in_workbook and settings.unit == "s" and are_whole_minutes(cells):
         least = 0
     elif any((seconds >= DAY).any() for seconds in clocks.values()) and _are_resaved(cells):
         least = DAY
@@ -158,7 +111,7 @@ def _hours_as_minutes(
     return {role: Times(np.where(s >= least, s / 60, s), "clock") for role, s in clocks.items()}
 
 
-def _are_whole_minutes(cells: Iterable[object]) -> bool:
+def are_whole_minutes(cells: Iterable[object]) -> bool:
     """Whether all are a spreadsheet's time cells, and none has seconds."""
     return all(
         isinstance(cell, time | timedelta) and str(cell).endswith(":00") for cell in cells if cell
@@ -169,10 +122,6 @@ def _are_resaved(cells: Cells) -> bool:
     texts = (text for text in map(cell_text, cells) if ":" in text)
     forms = {match and match.lastgroup for match in map(_RESAVED.fullmatch, texts)}
     return forms == {"short", "long"}
-
-
-def _midnight(moments: Floats) -> Floats:
-    return np.asarray(np.where(np.isinf(moments), np.nan, moments) // DAY * DAY)
 
 
 def _has_fractional_frames(times: Times, settings: ReadSettings) -> bool:

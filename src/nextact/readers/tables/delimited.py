@@ -2,16 +2,28 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from nextact import limits
 from nextact.errors import InputError
-from nextact.readers.tables.table import EMPTY, Table, grid_table, head_of
+from nextact.readers.tables.table import (
+    EMPTY,
+    Fault,
+    FaultyRow,
+    Table,
+    grid_table,
+    head_of,
+    header_row,
+)
 from nextact.readers.text_files import InputFile
 
 _DELIMITERS = ",;\t| "
+_STRAY_QUOTE = Fault(
+    ": a quotation mark does not enclose a whole cell",
+    'Close it, and write "" for one inside a quoted cell.',
+)
 
 
 def refuse_empty_or_xml(file: InputFile) -> list[Table]:
@@ -20,7 +32,7 @@ def refuse_empty_or_xml(file: InputFile) -> list[Table]:
         raise InputError(f"{file.source} {EMPTY}")
     if file.text.startswith(("<?xml", "<annotations>")):
         raise InputError(
-            f"{file.source} is XML, of which only ELAN's .eaf files can be read. "
+            f"{file.source} is XML, of which only ELAN's .eaf and .xes can be read. "
             "Export a table with the columns episode, start, end and action."
         )
     return []
@@ -40,21 +52,60 @@ def read_table(file: InputFile) -> list[Table]:
     delimiter = max(_DELIMITERS, key=fit)
     if delimiter == " " and fit(delimiter)[1] < 2:
         delimiter = max(_DELIMITERS[:-1], key=fit)
-    table = grid_table(text_rows(text, delimiter, source), source, score)
-    return [replace(table, delimiter=delimiter)]
+    rows, head = _marked_rows(text, delimiter), heads[delimiter]
+    if delimiter == "\t" and (at := header_row(head, score)) is not None and _is_aligned(head[at:]):
+        rows = _without_padding(rows, at)
+    return [replace(grid_table(rows, source, score), delimiter=delimiter)]
+
+
+def _is_aligned(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether runs of tabs line up the columns under the first row, and mark no blank cells."""
+    header, body = rows[0], [row for row in rows[1:] if any(row)]
+    named = [column for column, name in enumerate(header) if name]
+    filled = [[column for column, cell in enumerate(row) if cell] for row in body]
+    if not header[0] and any(row[0] for row in body):  # Row numbers, under no name.
+        return False
+    full = [columns for columns in filled if len(columns) == len(named)]
+    ragged = any(len(row) != len(header) for row in body)
+    return ragged and 2 * len(full) > len(body) and any(columns != named for columns in full)
+
+
+def _without_padding(rows: Iterable[list[str]], header_at: int) -> Iterator[list[str]]:
+    width = 0
+    for at, row in enumerate(rows):
+        cells = [cell for cell in row if cell.strip()]
+        width = len(cells) if at == header_at else width
+        if isinstance(row, FaultyRow):
+            yield row
+        elif 0 < len(cells) < width:
+            fault = f" has {len(cells)} cells between its tabs, but the header has {width}"
+            yield FaultyRow([], Fault(fault, "Write - for a blank time, and fill in other cells."))
+        else:
+            yield cells
 
 
 def text_rows(text: str, delimiter: str, source: str) -> Iterator[list[str]]:
     """The cells of each row. A stray quotation mark is an error."""
-    row = 0
-    try:
-        for row, cells in enumerate(_rows(text, delimiter, strict=True), start=1):  # noqa: B007
-            yield cells
-    except csv.Error as error:
-        raise InputError(
-            f"{source}, row {row + 1}: a quotation mark does not enclose a whole cell ({error}). "
-            'Close it, and write "" for one inside a quoted cell.'
-        ) from None
+    for row, cells in enumerate(_marked_rows(text, delimiter), start=1):
+        if isinstance(cells, FaultyRow):
+            raise InputError(f"{source}, row {row}{cells.fault.text}. {cells.fault.remedy}")
+        yield cells
+
+
+def _marked_rows(text: str, delimiter: str) -> Iterator[list[str]]:
+    """The cells of each row. A stray quotation mark spoils only the line that it is on."""
+    lines, begin = io.StringIO(text, newline=""), 0
+    while True:
+        try:
+            for cells in _rows(lines, delimiter, strict=True):
+                begin = lines.tell()
+                yield cells
+        except csv.Error:
+            lines.seek(begin)
+            yield FaultyRow(lines.readline().split('"')[0].split(delimiter), _STRAY_QUOTE)
+            begin = lines.tell()
+        else:
+            return
 
 
 def tabbed_rows(text: str, source: str) -> Iterator[list[str]]:
@@ -72,9 +123,8 @@ def first_tabbed_row(text: str) -> list[str]:
 
 def _lenient_rows(text: str, delimiter: str) -> Iterator[list[str]]:
     with suppress(csv.Error):
-        yield from _rows(text, delimiter, strict=False)
+        yield from _rows(io.StringIO(text, newline=""), delimiter, strict=False)
 
 
-def _rows(text: str, delimiter: str, *, strict: bool) -> Iterator[list[str]]:
-    lines = io.StringIO(text, newline="")
+def _rows(lines: Iterable[str], delimiter: str, *, strict: bool) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)

@@ -1,6 +1,7 @@
 """Sources whose columns come with their names: Parquet, data frames and JSON objects."""
 
 import io
+import json
 from collections.abc import Sequence
 from functools import cache
 from itertools import chain
@@ -11,8 +12,8 @@ import numpy as np
 from nextact import limits
 from nextact.errors import InputError, needs_extra
 from nextact.readers.tables.cells import Cells
-from nextact.readers.tables.table import COLUMNS, UNPACKED_BYTES, Table
-from nextact.readers.text_files import InputFile, parse_json
+from nextact.readers.tables.table import COLUMNS, UNPACKED_BYTES, Fault, Table
+from nextact.readers.text_files import InputFile
 from nextact.utils.arrays import Ints
 
 
@@ -24,7 +25,7 @@ def read_parquet(file: InputFile) -> list[Table]:
         import pyarrow.parquet
 
     try:
-        with pyarrow.parquet.ParquetFile(path) as parquet:
+        with file.open() as content, pyarrow.parquet.ParquetFile(content) as parquet:
             limits.ROWS.check(parquet.metadata.num_rows, path)
             groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
             UNPACKED_BYTES.check(sum(group.total_byte_size for group in groups), path)
@@ -69,16 +70,25 @@ def read_json_lines(file: InputFile) -> list[Table]:
     limits.ROWS.check(file.text.count("\n"), file.source)
     numbered = enumerate(io.StringIO(file.text, newline=""), start=1)
     lines = {row: line for row, line in numbered if not line.isspace()}
-    records = [parse_json(line, f"{file.source}, row {row}") for row, line in lines.items()]
+    records = [_record(line) for line in lines.values()]
     return [_records_table(records, file.source, np.array(list(lines), dtype=int))]
+
+
+def _record(line: str) -> Any:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None
 
 
 def _records_table(records: Sequence[Any], source: str, rows: Ints) -> Table:
     if not records:
         raise InputError(f"{source} is empty. Give one object for each action.")
-    for row, record in zip(rows, records, strict=True):
-        if not isinstance(record, dict):
-            raise InputError(f"{source}, row {row} is not a JSON object. Give one for each action.")
+    fault = Fault(" is not a valid JSON object", "Give one for each action.")
+    faults = {
+        int(r): fault for r, of in zip(rows, records, strict=True) if not isinstance(of, dict)
+    }
+    records = [record if isinstance(record, dict) else {} for record in records]
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     COLUMNS.check(len(keys), source)
 
@@ -88,4 +98,5 @@ def _records_table(records: Sequence[Any], source: str, rows: Ints) -> Table:
         cells = (record.get(keys[number]) for record in records)
         return ["" if cell is None else "NaN" if cell != cell else cell for cell in cells]
 
-    return Table(source, keys, column, rows)
+    table = Table(source, keys, column, rows, faults=faults)
+    return table if keys else table.checked()

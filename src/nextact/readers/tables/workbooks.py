@@ -25,8 +25,8 @@ def read_sheets(file: InputFile) -> list[Table]:
     path = file.path
     damage = CalamineError, BadZipFile, zlib.error, EOFError, OSError, RuntimeError, UnicodeError
     try:
-        _check_size(path)
-        with CalamineWorkbook.from_path(path) as book:
+        _check_size(file)
+        with file.open() as content, CalamineWorkbook.from_filelike(content) as book:
             names = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
             sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
             grids = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
@@ -52,21 +52,24 @@ def chosen_sheets(
     if sheet is None:
         chosen = labelled or tables[:1]
         if others := ", ".join(repr(table.sheet) for table in tables if table not in chosen):
-            chosen[0] = replace(chosen[0], notes=(f"{path}: no labels were found in {others}.",))
+            note = f"{path}: no labels were found in {others}."
+            chosen[0] = replace(chosen[0], notes=(*chosen[0].notes, note))
     elif not (chosen := [table for table in tables if table.sheet == sheet]):
         raise InputError(f"{path}: {unknown('sheet', sheet, (str(t.sheet) for t in tables))}")
     return chosen if len(labelled) > 1 else [replace(chosen[0], source=str(path), sheet=None)]
 
 
-def _check_size(path: Path) -> None:
+def _check_size(file: InputFile) -> None:
     import zipfile
 
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            UNPACKED_BYTES.check(sum(part.file_size for part in archive.infolist()), path)
+    with file.open() as content:
+        if not zipfile.is_zipfile(content):
+            return
+        with zipfile.ZipFile(content) as archive:
+            UNPACKED_BYTES.check(sum(part.file_size for part in archive.infolist()), file.path)
             for name in archive.namelist():
                 if "worksheets/" in name:
-                    CELLS.check(_cells_spanned(archive.read(name)), path)
+                    CELLS.check(_cells_spanned(archive.read(name)), file.path)
 
 
 def _cells_spanned(sheet: bytes) -> int:
