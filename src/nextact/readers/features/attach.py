@@ -5,6 +5,7 @@ from pathlib import Path
 
 from nextact.errors import InputError, by_interface, unknown
 from nextact.readers.features import feature_file
+from nextact.readers.features.alignment import check_extents, check_rate_as_fitted
 from nextact.readers.features.stores import Store
 from nextact.readers.features.timestamps import (
     I3D_LOOKAHEAD,
@@ -40,6 +41,7 @@ def attach_features(
         lookahead: How many later rows' time each row has seen. It is stamped that much later.
         layout: Which axis is time, where the shapes leave it open.
         trim: Drop features that go on long after the labels end, where that is no mistake.
+            Rows with times of their own are kept, and may begin and end anywhere.
         fps: The frame rate, for a table that numbers frames.
         schema: A saved model's, which supplies the name and all that is known of the stream.
 
@@ -47,8 +49,8 @@ def attach_features(
         A new dataset. Its `notes` name any episodes without features.
 
     Raises:
-        InputError: No episode has features, a file is damaged or holds NaN, or rows without times
-            do not span their labels.
+        InputError: No episode has features, a file is damaged or holds NaN, or rows do not fit
+            their labels in time.
 
     Examples:
         >>> import numpy as np
@@ -69,6 +71,10 @@ def attach_features(
             f"{folder} has no features for any episode. Name each file after its episode, "
             f"as in {next(iter(data), 'take-01')}.npy."
         )
+    check_extents(store.extents, data, folder, trim=trim or bool(spec))
+    # A table may lack some of the days of its recording.
+    filled = {key: raw for key, raw in found.items() if raw.times is None or raw.times.size}
+    found = filled or found
     builder.find_layout(found, {key: data[key].duration for key in found}, folder)
     episodes = dict(data)
     for episode_id, raw in progress(found.items(), "Checking features"):
@@ -78,13 +84,13 @@ def attach_features(
             raise InputError(f"Two streams are called {name!r}. Name each, as in {named}.")
         stream = builder.stream(raw, place)
         if episode.segments and raw.times is None:
-            counted_at, going_on = (
-                builder.rate_of(raw, place),
-                bool(spec) or episode.segments.any_running,
-            )
+            counted_at = builder.rate_of(raw, place)
+            going_on = bool(spec) or episode.segments.any_running
             stream = _aligned(stream, episode, counted_at, place, trim=trim, may_go_on=going_on)
-        elif episode.segments:
+        elif episode.segments and episode_id not in store.extents:
             _check_overlap(stream, episode, place)
+        if spec and episode_id in store.extents:
+            check_rate_as_fitted(stream, spec, place)
         episodes[episode_id] = episode.replace(
             streams={**episode.streams, name: stream},
             duration=max(episode.duration, raw.duration),
@@ -146,6 +152,8 @@ def feature_episode(
         raw = Store(path, columns=schema.streams[name].description.columns, fps=fps).read_file(path)
         builder.find_layout({path.stem: raw}, {}, path)
         streams[name] = builder.stream(raw, path)
+        if raw.times is not None and not raw.duration:
+            check_rate_as_fitted(streams[name], schema.streams[name], path)
     return Episode(Path(next(iter(paths.values()))).stem, None, streams=streams, complete=False)
 
 

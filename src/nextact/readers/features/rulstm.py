@@ -11,7 +11,7 @@ import numpy as np
 from nextact.errors import InputError, needs_extra
 from nextact.readers.features.arrays import RawFeatures
 from nextact.readers.matching import recording_names
-from nextact.utils.files import cache_folder
+from nextact.utils.files import cache_folder, naming_errors, writable_or_temporary
 from nextact.utils.progress import progress
 
 FPS = 30
@@ -56,8 +56,8 @@ def _frames(reader: Any, video: str) -> Iterator[tuple[int, bytes]]:
 def _gather(reader: Any, keys: dict[int, bytes], folder: Path) -> RawFeatures:
     """Rows lie scattered in the store, so they are copied to a nameless file and mapped."""
     size = len(reader.get(next(iter(keys.values()))))
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=cache_folder()) as file:
+    (scratch := writable_or_temporary(cache_folder())).mkdir(parents=True, exist_ok=True)
+    with naming_errors(scratch), tempfile.TemporaryFile(dir=scratch) as file:
         for key in keys.values():
             if file.write(reader.get(key)) != size or not size or size % 4:
                 raise InputError(

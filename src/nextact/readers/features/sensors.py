@@ -14,10 +14,11 @@ from nextact.readers.columns.times import Column
 from nextact.readers.columns.to_log import data_rows
 from nextact.readers.columns.units import table_times
 from nextact.readers.formats import tables_in
+from nextact.readers.log import factorise
 from nextact.readers.settings import FixedSettings
 from nextact.readers.tables.cells import Cells, cell_text, names_of
 from nextact.readers.tables.table import Table
-from nextact.utils.arrays import Array, Floats
+from nextact.utils.arrays import Array, Floats, Ints
 
 _A_NUMBER = "a finite number. Fill it in, or delete the row"
 _NUMERIC = re.compile(r"[-+\N{MINUS SIGN}]?[\d.,]+(e[-+]?\d+)?|nan|inf", re.IGNORECASE)
@@ -33,23 +34,29 @@ class Readings(NamedTuple):
         times: Seconds, or Unix times if `dated`.
         values: (rows, columns).
         dated: Whether the table gives dates.
+        zoned: Whether it says where those are: False for dates written without an offset.
+        local: Whether it has an offset from UTC other than zero.
         columns: The headers of the values.
         episodes: Each row's episode, if the table has a column for that.
+        subjects: The same for its subject.
         left_out: The headers of the columns that were not read.
     """
 
     times: Floats
     values: Array
     dated: bool
+    zoned: bool
+    local: bool
     columns: tuple[str, ...]
     episodes: Array | None
+    subjects: Array | None
     left_out: list[str]
 
 
 def read_sensors(path: Path, wanted: tuple[str, ...], fps: float | None) -> Readings:
     """Read the `wanted` columns, or without any, every column of numbers."""
     table = sensor_table(path)
-    found = {role: roles.candidates(table.header, role) for role in ("start", "end", "episode")}
+    found = {r: roles.candidates(table.header, r) for r in ("start", "end", "episode", "subject")}
     # A reading over a window is known at its end.
     ends = [i for i in found["end"] if {"end", "stop"} & {*roles.words_of(table.header[i])}]
     if not (clock := ends or found["start"]):
@@ -69,16 +76,43 @@ def read_sensors(path: Path, wanted: tuple[str, ...], fps: float | None) -> Read
     for name, column in zip([plain_header[clock[0]], *names], read.values(), strict=True):
         if (wrong := filled[~np.isfinite(column.seconds[filled])]).size:
             raise InputError(f"{table.place(wrong[0])}: the cell in {name!r} is not {_A_NUMBER}.")
-    times, kind, _ = read.pop("start")
+    start = read.pop("start")
+    times, unix = start.seconds, _NUMERIC.fullmatch(cell_text(table.column(clock[0])[filled[0]]))
+    episodes, subjects = (
+        names_of(table.column(found[role][0])) if found[role] else None
+        for role in ("episode", "subject")
+    )
+    _check_one_clock(table, filled, times, [of for of in (episodes, subjects) if of is not None])
     order = filled[np.argsort(times[filled], kind="stable")]
     return Readings(
         times[order],
         np.column_stack([column.seconds[order] for column in read.values()]).astype(np.float32),
-        kind == "date",
+        start.kind == "date",
+        bool(unix or np.isfinite(start.utc_offsets).any()),
+        bool(np.nan_to_num(start.utc_offsets).any()),
         names,
-        names_of(table.column(found["episode"][0]))[order] if found["episode"] else None,
+        None if episodes is None else episodes[order],
+        None if subjects is None else subjects[order],
         [name for i, name in enumerate(plain_header) if name not in names and i not in clock],
     )
+
+
+def _check_one_clock(table: Table, rows: Ints, times: Floats, owners: list[Array]) -> None:
+    """Refuse to shuffle recordings together because the column of their ids has an unknown name."""
+    owner = factorise(*(of[rows] for of in owners)) if owners else np.zeros(len(rows), dtype=int)
+    order = np.argsort(owner, kind="stable")
+    steps = np.diff(times[rows[order]])
+    within = np.diff(owner[order]) == 0
+    if not (back := np.flatnonzero(within & (steps < 0))).size:
+        return
+    # Rows in no order, or newest first, go back at every other row or more.
+    spread = np.ptp(times[rows[order]][owner[order] == owner[order[back[0]]]])
+    if len(back) < (steps > 0).sum() / 3 and -steps[back].min() > spread / 2:
+        raise InputError(
+            f"{table.place(rows[order[back[steps[back].argmin()] + 1]])}: the times start afresh. "
+            "If another recording begins there, name the column of ids 'episode'. If not, sort "
+            "the rows by time, with dates if they pass midnight."
+        )
 
 
 def sensor_table(path: Path) -> Table:
