@@ -17,6 +17,7 @@ import pytest
 
 import nextact
 from nextact import Episode, Observation, Past, ScoredForecast, Stream
+from nextact.forecasts.forecast import if_answerable
 
 HERE = Path(__file__).parent
 # The SHA-256 of each release's SHA256SUMS.
@@ -247,14 +248,33 @@ def assert_same(found, stored, where, tolerance=TOLERANCE):
         assert found == stored, where
 
 
+def corrected(path, answers):
+    """The stored answers, with the right one in place of each that its release got wrong."""
+    if path.parents[1].name != "0.1.0":
+        return answers
+    if path.stem in ("uaaa", "uaaa-next"):
+        # The last action was not stretched to `ends_at`. These are from the whole futures.
+        answers["late: next_action[]"][2][1:3] = [18.8703, 13.104]
+    if path.stem in ("mahmud", "mahmud-labels"):
+        for question in (q for q in answers if "next_action" in q):
+            action, starts_in, _ = answers[question]
+            action[-1] = starts_in[0]  # `over` was 0, though the start could be never.
+    if path.stem == "diffant":
+        # Its futures stop before the episode does, and were taken for all that follows.
+        for cut in ("early", "features"):
+            answers[f"{cut}: remaining[]"] = answers[f"{cut}: final_action[]"] = None
+    return answers
+
+
 def check_model(path, tmp_path):
     stored = read_json(path.with_suffix(".json"))
+    answers = corrected(path, stored["answers"])
     model = load(path, path.stem)
     model.save(tmp_path / "again.nextact")
     for stage, opened in ("stored", model), ("saved", load(tmp_path / "again.nextact", path.stem)):
         assert opened.name == stored["kind"]
         asked = questions(opened, path.parents[1])
-        assert_same({name: asked[name]() for name in stored["answers"]}, stored["answers"], stage)
+        assert_same({name: if_answerable(asked[name]) for name in answers}, answers, stage)
 
 
 def each(pattern):

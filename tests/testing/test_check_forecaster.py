@@ -71,6 +71,35 @@ class PeeksAtRows(Sound):
         return float(values.base.reshape(-1, values.shape[1])[: len(values) + 1].sum())
 
 
+class PeeksAtTheContext(Sound):
+    def signal(self, past):
+        load = past.context_history.get("load")
+        return sum(load._values) if load else 0.0
+
+
+class PeeksAtWhenTheContextChanges(Sound):
+    def signal(self, past):
+        load = past.context_history.get("load")
+        return float(load.times.base.sum()) if load else 0.0
+
+
+class PeeksAtTheOthers(Sound):
+    inputs = ("labels",)
+
+    def signal(self, past):
+        return sum(float(other.segments.starts.base.sum()) for other in past.others.values())
+
+
+class PeeksAtTheOthersContext(PeeksAtTheContext):
+    def signal(self, past):
+        return sum(map(super().signal, past.others.values()))
+
+
+class PeeksAtTheOthersRows(PeeksAtRows):
+    def signal(self, past):
+        return sum(map(super().signal, past.others.values()))
+
+
 class LearnsFromTheBatch(Sound):
     def forecast_many(self, pasts, *, goals=None, ends_at=None):
         return [self.answer(past, max(map(self.signal, pasts))) for past in pasts]
@@ -117,8 +146,11 @@ class SharesRandomNumbers(Sound):
         def draw(seconds):
             return random.random(len(self.weights))
 
+        def lists(steps, k):
+            return [[str(random.choice(self.schema.actions.names))]]
+
         return ScoredForecast(
-            self.schema, past.now, next_action=self.weights, starting_at=draw, occurs=draw
+            self.schema, past.now, next_action=self.weights, starting_at=draw, sequences=lists
         )
 
 
@@ -168,7 +200,7 @@ def failures(model, **options):
 @pytest.mark.parametrize("model", [Sound, Sound(seed=3), f"{__name__}:Sound"])
 def test_a_sound_model_passes_every_check_on_every_input(model):
     passed = check_forecaster(model)
-    assert len(passed) == 22
+    assert len(passed) == 24
     assert {"future (next-action, labels)", "live (next-action, features)"} <= set(passed)
 
 
@@ -177,6 +209,31 @@ def test_a_sound_model_passes_every_check_on_every_input(model):
 )
 def test_a_model_that_peeks_behind_a_view_is_caught(model):
     assert "future" in failures(model)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        PeeksAtTheContext,
+        PeeksAtWhenTheContextChanges,
+        PeeksAtTheOthers,
+        PeeksAtTheOthersContext,
+        PeeksAtTheOthersRows,
+    ],
+)
+def test_a_model_that_peeks_at_later_context_or_other_subjects_is_caught(model):
+    assert failures(model) == {"future"}
+
+
+def test_a_model_that_reads_only_the_past_of_its_surroundings_passes():
+    class ReadsSurroundings(Sound):
+        def signal(self, past):
+            pasts = [past, *past.others.values()]
+            loads = [sum(p.context_history["load"].values) for p in pasts if p.context]
+            hour = past.clock.hour if past.clock else 0
+            return sum(map(super().signal, pasts)) + sum(loads) + hour + len(past.subject or "")
+
+    assert len(check_forecaster(ReadsSurroundings)) == 24
 
 
 @pytest.mark.parametrize(

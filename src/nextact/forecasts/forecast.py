@@ -143,9 +143,13 @@ class Forecast:
         """The answers of a model that was trained for certain moments ahead only."""
         return {}
 
-    def summary(self, k: int = 3) -> Summary:
-        """The quick answers as plain values, each with its `k` likeliest names."""
-        current = if_answerable(lambda: self.at(0))
+    def summary(self, k: int = 3, current: Probabilities | None = None) -> Summary:
+        """The quick answers as plain values, each with its `k` likeliest names.
+
+        `current` is the answer of `at(0)`, if the caller has it already.
+        """
+        if current is None:
+            current = if_answerable(lambda: self.at(0))
         action, starts_in, duration = if_answerable(self.next_action) or (None, None, None)
         return {
             "time": self.now,

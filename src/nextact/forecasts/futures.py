@@ -1,7 +1,7 @@
 """Weighted sampled futures as arrays."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -33,6 +33,23 @@ class Futures:
     def ahead(self) -> Bools:
         """Which cells hold an action that is yet to start."""
         return (self.starts > 0) & (self.actions >= 0)
+
+    def merge_running(self) -> "Futures":
+        """The same actions under way from now on, with one column for each that runs in all.
+
+        A log with no ends can hold thousands of running segments of a few actions.
+        """
+        if (self.starts[0] <= 0).sum() < 2:
+            return self
+        names = self.actions[0]
+        shared = (self.starts.max(axis=0) <= 0) & (self.actions == names).all(axis=0)
+        running, kept = np.unique(names[shared], return_index=True)
+        latest = [self.ends.T[shared & (names == name)].max(axis=0) for name in running]
+        columns = np.r_[np.flatnonzero(shared)[kept], np.flatnonzero(~shared)]
+        ends = np.column_stack([*latest, self.ends[:, ~shared]])
+        return replace(
+            self, actions=self.actions[:, columns], starts=self.starts[:, columns], ends=ends
+        )
 
     def first(self, cells: Bools, values: Array, otherwise: float) -> Array:
         """Each future's entry of `values` in its first of the marked `cells`, or `otherwise`."""

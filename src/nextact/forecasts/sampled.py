@@ -84,12 +84,12 @@ class SampledForecast(Forecast):
         return Probabilities(self.schema.goals, probabilities)
 
     def final_action(self) -> Probabilities:
-        futures = self.futures()
+        futures = self._futures_to_the_end("final_action()")
         backwards = futures.actions[:, ::-1]
         return self._distribution(futures.first(backwards >= 0, backwards, -1), futures.weights)
 
     def remaining(self) -> Time:
-        futures = self.futures()
+        futures = self._futures_to_the_end("remaining()")
         return Time(futures.over, futures.weights, clock=self.clock)
 
     def at_each(self, offsets: Sequence[Duration] | Floats) -> list[Probabilities]:
@@ -167,6 +167,15 @@ class SampledForecast(Forecast):
         assert self._fixed is not None
         return self._fixed
 
+    def _futures_to_the_end(self, question: str) -> Futures:
+        futures = self.futures()
+        if futures.reach < math.inf and futures.weights @ np.isinf(futures.over) > 0.5:
+            raise UnanswerableError(
+                f"This forecast reaches {futures.reach:g} s ahead, and the episode lasts longer, "
+                f"so it cannot answer {question}."
+            )
+        return futures
+
     def _goal_probabilities(self) -> ArrayLike | None:
         return self._goal
 
@@ -182,7 +191,7 @@ class SampledForecast(Forecast):
         return edges, means[:, :-1], means[:, -1], over
 
     def _occupancy(self, offsets: Floats) -> tuple[Floats, Floats, Floats]:
-        futures = self.futures(check_seconds(offsets[-1]))
+        futures = self.futures(check_seconds(offsets[-1])).merge_running()
         probabilities = futures.coverage(offsets, futures.actions, len(self.schema.actions))
         busy = futures.coverage(offsets, np.zeros_like(futures.actions), 1)[:, 0]
         ended = np.bincount(offsets.searchsorted(futures.over), futures.weights, len(offsets) + 1)

@@ -39,7 +39,7 @@ class ScoredForecast(Forecast):
         final_action: Scores of the episode's last action.
         remaining: The time until the episode ends.
         at: Scores by seconds ahead, as a mapping or a function. What is left of 1 is the
-            probability that nothing is under way.
+            probability that nothing is under way: `over` as far as `remaining` says, else `idle`.
         starting_at: Likewise, for the action that starts then.
         occurs: Likewise, for the actions that start by then. Infinity is the episode's end.
         sequences: A (steps, actions) array of each future step's own probabilities, or a function
@@ -47,7 +47,7 @@ class ScoredForecast(Forecast):
         timeline: The edges of cells, in seconds from now, and a (cells, actions) array. It answers
             `segments`, and `at` if that is not given.
         sentences: A function of `k` that gives so many next steps in words.
-        ends_at: When the episode ends, if the model was told.
+        ends_at: When the episode ends, if the model was told. Nothing is under way after that.
 
     Examples:
         >>> import nextact
@@ -93,8 +93,9 @@ class ScoredForecast(Forecast):
         self._given: dict[str, Any] = {key: v for key, v in given.items() if v is not None}
 
     def next_action(self) -> NextActionForecast:
-        action = _summing_to_one(self.schema.actions, self._get("next_action"))
         starts_in, duration = self._times
+        over = starts_in.never if starts_in else 0.0
+        action = _summing_to_one(self.schema.actions, self._get("next_action"), over)
         return NextActionForecast(action, starts_in and self._dated(starts_in), duration)
 
     def goal(self) -> Probabilities:
@@ -107,9 +108,7 @@ class ScoredForecast(Forecast):
         return self._dated(self._get("remaining"))
 
     def at_each(self, offsets: Sequence[Duration] | Floats) -> list[Probabilities]:
-        actions = self.schema.actions
-        rows = (_as_array(actions, self._for("at", check_seconds(offset))) for offset in offsets)
-        return [Probabilities(actions, row, idle=max(1 - row.sum(), 0)) for row in rows]
+        return [self._at(check_seconds(offset)) for offset in offsets]
 
     def starting_at(self, seconds: Duration) -> Probabilities:
         scores = self._for("starting_at", check_seconds(seconds))
@@ -146,10 +145,24 @@ class ScoredForecast(Forecast):
                 return {offset: question(offset) for offset in sorted(trained) if offset > 0}
         return {}
 
+    def _at(self, seconds: float) -> Probabilities:
+        actions = self.schema.actions
+        row = _as_array(actions, self._for("at", seconds))
+        if seconds > self._left * (1 + 1e-9):
+            return Probabilities(actions, np.zeros_like(row), over=1)
+        nothing = max(1 - row.sum(), 0)
+        over = min(self.remaining().within(seconds), nothing) if "remaining" in self._given else 0
+        return Probabilities(actions, row, idle=nothing - over, over=over)
+
+    @property
+    def _left(self) -> float:
+        return math.inf if self.ends_at is None else self.ends_at - self.now
+
     def _grid(self, horizon: float) -> tuple[Floats, Floats, Floats, Floats]:
         edges, probabilities = self._get("segments")
         if horizon > edges[-1] * (1 + 1e-9):
             raise self._cannot(f"segments({horizon:g})")
+        horizon = min(horizon, self._left)
         cells = min(int(edges.searchsorted(horizon)), len(probabilities))
         probabilities = probabilities[:cells]
         idle = np.maximum(1 - probabilities.sum(axis=1), 0)
@@ -214,8 +227,8 @@ def _any_of_part(actions: Vocabulary, probabilities: Floats, part: str) -> Float
     )
 
 
-def _summing_to_one(vocabulary: Vocabulary, scores: Scores) -> Probabilities:
+def _summing_to_one(vocabulary: Vocabulary, scores: Scores, over: float = 0.0) -> Probabilities:
     array = _as_array(vocabulary, scores, most=math.inf)
     if not array.any():
         array = np.ones_like(array)
-    return Probabilities(vocabulary, array / array.sum())
+    return Probabilities(vocabulary, array / array.sum(), over=over)

@@ -10,16 +10,14 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from nextact.datasets import simulate
 from nextact.errors import InputError, NextactWarning, unknown
 from nextact.models import Model, fit, load
 from nextact.models.adapter import Adapted, seeded
 from nextact.models.factory import ModelLike
 from nextact.tasks import Task
 from nextact.tasks.inputs import with_only
+from nextact.testing.episodes import simulated_pairs
 from nextact.timeline import Dataset
-
-EPISODES = 10
 
 # Each answer as plain numbers and names, by the question that was asked.
 Answers = dict[str, list[Any]]
@@ -44,8 +42,9 @@ class ModelUnderTest:
     def __init__(
         self, model: ModelLike, settings: Mapping[str, Any], data: Dataset | None, input: str
     ) -> None:
+        self.own_data = data is not None
         if data is None:
-            data = simulate(EPISODES, features=input == "features")
+            data = simulated_pairs(features=input == "features")
         elif input == "labels":
             data = with_only(data, input)
         elif not data.schema.streams:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,19 @@ from nextact.models import Forecaster, Model, Tracker, create
 from nextact.models.adapter import Adapted, accepted
 from nextact.models.factory import ModelLike
 from nextact.tasks import Task
-from nextact.testing.checks import Answers, CheckResults, Checks, ModelUnderTest, chosen, require
+from nextact.testing.checks import (
+    Answers,
+    CheckResults,
+    Checks,
+    ContractError,
+    ModelUnderTest,
+    chosen,
+    require,
+)
+from nextact.testing.consistency import require_consistent, require_over_if_nothing_follows
+from nextact.testing.episodes import alone, long_episodes, rewritten
 from nextact.testing.valid_answers import FORMS, HORIZON, QUESTIONS, ask
-from nextact.timeline import Dataset, Episode, Past, Segment, Vocabulary
+from nextact.timeline import Dataset, Episode, Past
 
 
 def check_forecaster(
@@ -29,12 +40,13 @@ def check_forecaster(
 ) -> list[str]:
     """Fit a model for each task and input that it declares, and hold it to the contract.
 
-    The checks are "valid", "tasks", "order", "batch", "seed", "saving", "future", "live",
-    "tracker", "empty-past" and "unseen-action". They need no test runner.
+    The checks are "valid", "tasks", "order", "batch", "seed", "saving", "consistent", "future",
+    "live", "tracker", "empty-past" and "unseen-action". They need no test runner.
 
     Args:
         model: A name, a class, an instance or a function, as for `nextact.fit`.
-        data: What to fit and ask on. By default, ten simulated episodes.
+        data: What to fit and ask on. By default, ten simulated episodes, with dates, context and
+            two subjects to a recording.
         tasks: Only these of its tasks.
         inputs: Only these of its inputs.
         skip: Checks to leave out, such as "saving".
@@ -111,7 +123,15 @@ class Cut(NamedTuple):
 class ForecasterChecks(Checks[Cut]):
     """Forecasts from three cuts of one episode, in order of time."""
 
-    names = (*Checks.names, "future", "live", "tracker", "empty-past", "unseen-action")
+    names = (
+        *Checks.names,
+        "consistent",
+        "future",
+        "live",
+        "tracker",
+        "empty-past",
+        "unseen-action",
+    )
     # Rounding can differ with where an array lies in memory; nothing else may.
     rounding = 1e-6
 
@@ -139,13 +159,22 @@ class ForecasterChecks(Checks[Cut]):
         )
         return [ask(first), ask(second), ask(third)]
 
+    def check_consistent(self) -> None:
+        """No two answers of a forecast contradict each other, at any stage of an episode."""
+        self._require_consistent_throughout()
+        tested, answered = self.tested, self.expected[0]
+        if not tested.own_data and tested.input == "labels" and "occurs()" in answered:
+            # Where an episode is longer than a model's memory, its answers part most easily.
+            long = ModelUnderTest(tested.model, tested.settings, long_episodes(), tested.input)
+            ForecasterChecks(long, self.task, self.tolerance)._require_consistent_throughout()
+
     def check_future(self) -> None:
-        """The rest of the episode lies behind a past's views. Rewriting it changes nothing."""
+        """What follows a cut lies behind a past's views. Rewriting it changes nothing."""
         when, actions = "when the future is rewritten", self.model.schema.actions
-        rewritten = [cut._replace(episode=_rewritten(cut, actions)) for cut in self.queries]
-        self.require_expected([self.ask(self.model, cut) for cut in rewritten], self.rounding, when)
+        cuts = [c._replace(episode=rewritten(c.episode, c.now, actions)) for c in self.queries]
+        self.require_expected([self.ask(self.model, cut) for cut in cuts], self.rounding, when)
         if self.tested.input == "features" and "labels" in self.model.inputs:
-            both = (self.queries[1], rewritten[1])
+            both = (self.queries[1], cuts[1])
             real, other = (ask(self.model.forecast(e.until(t), **known)) for e, t, known in both)
             self.require_same(real, other, self.rounding, when)
 
@@ -153,9 +182,10 @@ class ForecasterChecks(Checks[Cut]):
         """A tracker that is fed the same events gives the same forecast."""
         tracker = self.model.track()
         _feed(tracker, self._past(self._cut(self.tested.other, self.tested.other.duration / 4)))
-        for cut, expected in zip(self.queries, self.expected, strict=True):
+        for cut in self.queries:
             tracker.reset()
             _feed(tracker, self._past(cut))
+            expected = self.ask(self.model, cut._replace(episode=alone(cut.episode)))
             found = ask(tracker.forecast(cut.now, **cut.known))
             self.require_same(expected, found, self.tolerance, "when a tracker is reset and fed")
 
@@ -190,6 +220,29 @@ class ForecasterChecks(Checks[Cut]):
         for segments in ([*earlier, unseen], [unseen]):
             self._require_answers(cut._replace(episode=cut.episode.replace(segments=segments)))
 
+    def _require_consistent_throughout(self) -> None:
+        episode, usual = self.tested.episode, self.model.schema.usual_seconds
+        starts = [segment.start for segment in episode.segments or ()]
+        longest = max(each.duration for each in (episode, *self.tested.train.values()))
+        long_after = self._cut(episode, episode.duration + 2 * longest)
+        closing = [(first + last) / 2 for first, last in pairwise([*starts[-3:], episode.duration])]
+        cuts = [*self.queries, *(self._cut(episode, now) for now in closing)]
+        if known := accepted(self.model.forecast, ends_at=episode.duration):
+            cuts += [Cut(episode, now, known) for now in (cuts[0].now, *closing)]
+        if not self.model.needs_length:
+            cuts += [self._cut(episode, episode.duration + usual / 2), long_after]
+        for cut in cuts:
+            forecast = self.model.forecast(self._past(cut), **cut.known)
+            try:
+                require_consistent(forecast, sorted({1.0, HORIZON, usual, longest}))
+                # Rows that have stopped coming do not show that nothing is under way.
+                if cut is long_after and self.tested.input == "labels" and episode.complete:
+                    require_over_if_nothing_follows(forecast)
+            except ContractError as error:
+                given = "".join(f", with {key}={value!r}" for key, value in cut.known.items())
+                where = f"At {cut.now:g} s of {episode.id}, which lasts {episode.duration:g} s"
+                raise ContractError(f"{where}{given}: {error}") from None
+
     def _require_answers(self, cut: Cut) -> None:
         lost = self.expected[0].keys() - self.ask(self.model, cut).keys()
         require(not lost, f"It no longer answers {', '.join(sorted(lost))}.")
@@ -199,34 +252,11 @@ class ForecasterChecks(Checks[Cut]):
 
     def _past(self, cut: Cut) -> Past:
         past = cut.episode.until(cut.now)
-        return past.replace(segments=None) if self.tested.input == "features" else past
+        return _unlabelled(past) if self.tested.input == "features" else past
 
 
-def _rewritten(cut: Cut, actions: Vocabulary) -> Episode:
-    """Another episode with the same past: other ends, actions, times, rows and length.
-
-    Its context, its date and the other subjects stay as they are.
-    """
-    episode, now, _ = cut
-
-    def moved(time: float) -> float:
-        return time if time <= now else now + 1.7 * (time - now)
-
-    segments = []
-    for action, start, end in episode.segments or ():
-        if start > now:
-            action = actions.names[(actions.index.get(action, 0) + 1) % len(actions)]
-        segments.append(Segment(action, moved(start), None if end is None else moved(end)))
-    length = 2 * episode.duration + HORIZON
-    segments.append(Segment(actions.names[0], length - 1, length))
-    streams = {}
-    for name, stream in episode.streams.items():
-        known = stream.until(now)
-        later = 1 - stream.values[len(known) :: 2][::-1]
-        times = np.r_[known.times, np.linspace(now, length, len(later) + 1)[1:]]
-        mask = None if known.mask is None else np.r_[known.mask, np.ones(later.shape, bool)]
-        streams[name] = stream.replace(times=times, values=np.r_[known.values, later], mask=mask)
-    return episode.replace(id="rewritten", segments=segments, duration=length, streams=streams)
+def _unlabelled(past: Past) -> Past:
+    return past.replace(segments=None, others=past.each_other(lambda _, other: _unlabelled(other)))
 
 
 def _feed(tracker: Tracker, past: Past, since: float = -np.inf) -> None:

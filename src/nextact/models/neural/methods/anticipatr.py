@@ -200,5 +200,7 @@ class PerHorizonForecast(ScoredForecast):
         share = horizon / self.natural_horizon()
         if share >= 1:
             return super()._grid(horizon)
-        nearer = ScoredForecast(self.schema, self.now, timeline=self._decode(max(share, NEAREST)))
-        return nearer._grid(horizon)
+        nearer = self._decode(max(share, NEAREST))
+        return ScoredForecast(self.schema, self.now, timeline=nearer, ends_at=self.ends_at)._grid(
+            horizon
+        )

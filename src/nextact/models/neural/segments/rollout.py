@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 from threading import Lock
 from typing import Any
 
@@ -96,16 +97,27 @@ class AutoregressiveForecast(SampledForecast):
     def sample(self, seconds: float, steps: int) -> Futures:
         idle, unit = len(self.schema.actions), self._time.unit
         left = math.inf if self.ends_at is None else self.ends_at - self.now
+        if steps and self.ends_at is not None:
+            steps += 1  # The last action is stretched to the end, so look whether another follows.
         covered, started, over = np.zeros(1), np.zeros(1), np.array([False])
         for number in range(self._most):
             label, length = self._piece(number)
             covered, over = covered + length, over | (label > idle)
             started = started + (number > 0) * (label < idle)
-            far_enough = (covered * unit > seconds) & (started >= steps)
+            # A pause may turn out to be the end, so what follows one is generated too.
+            far_enough = (covered * unit > seconds) & (started >= steps) & (label != idle)
             if (over | far_enough | (covered * unit >= left)).all():
                 break
         labels, lengths = (np.stack(p, 1) for p in zip(*self._generated[: number + 1], strict=True))
-        return to_futures(self.schema, self._time, labels, lengths, float(self._past["elapsed"]))
+        futures = to_futures(self.schema, self._time, labels, lengths, float(self._past["elapsed"]))
+        return futures if self.ends_at is not None else self._without_late_pause(futures)
+
+    def _without_late_pause(self, futures: Futures) -> Futures:
+        """No closing pause outlasts the longest training episode: the network never saw one do."""
+        last_ends = np.where(futures.actions >= 0, futures.ends, 0).max(axis=1)
+        latest = np.maximum(last_ends, self._model.longest - self.now)
+        over = np.where(np.isinf(futures.over), math.inf, np.minimum(futures.over, latest))
+        return replace(futures, over=over)
 
     def _piece(self, number: int) -> tuple[Ints, Floats]:
         with self._lock:

@@ -1,5 +1,6 @@
 """The training loop. Each epoch is seeded by its number, so a resumed run repeats a whole one."""
 
+import io
 import json
 import math
 import os
@@ -19,7 +20,7 @@ from nextact.models.neural.settings import TrainingSettings
 from nextact.models.neural.training.interface import Batch, Examples, Losses, Stage, to_tensors
 from nextact.models.neural.training.optimiser import StageOptimiser
 from nextact.utils.arrays import Ints
-from nextact.utils.files import check_writable, replacing
+from nextact.utils.files import check_writable, naming_errors, replacing
 from nextact.utils.progress import progress
 from nextact.utils.torch_runtime import find_device, is_quick_in_bfloat16, seeded
 
@@ -152,12 +153,14 @@ class Trainer:
             record = {"stage": stage.name, "epoch": epoch + 1, "losses": self._mean(terms)}
             self.history.append(record | {"held_out": held_out})
             if self.log and is_main:
-                with self.log.open("a", encoding="utf-8") as file:
+                with naming_errors(self.log), self.log.open("a", encoding="utf-8") as file:
                     print(json.dumps({"model": self.name} | self.history[-1]), file=file)
             if self.checkpoint and is_main:
                 state = {"stage": number, "epochs_done": epoch + 1, "history": self.history}
+                # Writing to a full disk itself, torch would raise an error that names no file.
+                torch.save(state | {"optimiser": optimiser.state_dict()}, buffer := io.BytesIO())
                 with replacing(self.checkpoint) as scratch:
-                    torch.save(state | {"optimiser": optimiser.state_dict()}, scratch)
+                    scratch.write_bytes(buffer.getbuffer())
         optimiser.finish()
 
     def _step(
