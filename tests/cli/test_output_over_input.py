@@ -157,3 +157,17 @@ def test_a_new_forecast_among_the_labels_is_written_with_a_warning(cli):
     assert cli("fit", "labels", "-o", "model").status == 0
     ran = cli("predict", "model", "labels", "--at", 1, "-o", "labels/future.csv")
     assert (ran.status, "take future.csv for labels" in ran.err) == (0, True)
+
+
+def test_a_workbook_in_a_folder_is_not_replaced(cli):
+    """It is opened by a library in Rust, where Python sees nothing."""
+    saved = Path(__file__).parents[1] / "readers" / "saved" / "steps.xls"
+    Path("labels/d.xls").write_bytes(saved.read_bytes())
+    assert REFUSAL in cli("fit", "labels", "-o", "labels/d.xls").err
+
+
+def test_an_lmdb_store_is_not_replaced(cli):
+    with pytest.importorskip("lmdb").open("store") as store, store.begin(write=True) as writer:
+        for take in "abc":
+            writer.put(f"{take}_frame_0000000150.jpg".encode(), bytes(8))
+    assert REFUSAL in cli("fit", "labels", "--features", "store", "-o", "store/data.mdb").err

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timezone
 from pathlib import Path
 
 from nextact.errors import InputError
+from nextact.readers.clocks import DAY
 from nextact.readers.matching import SUBJECT_MARK
 from nextact.readers.tables.cells import escape_cell
 from nextact.readers.tools import elan, subtitles
@@ -17,6 +18,7 @@ from nextact.timeline import Episode, Segment
 from nextact.utils.files import PathLike, check_writable, is_special_file, replacing
 
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
+_LONG_LOG_ROWS = 20
 
 Labels = Mapping[str, Episode | Iterable[Segment]]
 
@@ -87,6 +89,8 @@ _OPTIONAL: dict[str, Callable[[Episode], str]] = {
 
 def _table(episodes: Sequence[Episode], delimiter: str) -> str:
     optional = {name: cell for name, cell in _OPTIONAL.items() if any(map(cell, episodes))}
+    if _might_seem_endless(episodes):
+        optional["episode_complete"] = lambda episode: "yes" if episode.complete else "no"
     dated = any(episode.origin is not None for episode in episodes)
     table = csv.writer(file := io.StringIO(), delimiter=delimiter)
     table.writerow(["episode", "start", "end", "action", *optional, *["episode_origin"] * dated])
@@ -98,6 +102,12 @@ def _table(episodes: Sequence[Episode], delimiter: str) -> str:
             table.writerow([*cells, *rest, *([_origin(episode, start)] if dated else [])])
     # Excel takes a file for UTF-8 only by its mark, which plain ASCII is better without.
     return text if (text := file.getvalue()).isascii() else f"\ufeff{text}"
+
+
+def _might_seem_endless(episodes: Sequence[Episode]) -> bool:
+    """Unless it is told, reading takes a long log that keeps going round to have no end."""
+    alone = len(episodes) == 1 and len(episodes[0].segments or ()) >= _LONG_LOG_ROWS
+    return any(episode.complete and (alone or episode.duration > DAY) for episode in episodes)
 
 
 def _names(episodes: Sequence[Episode]) -> list[str]:
