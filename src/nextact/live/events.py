@@ -44,7 +44,7 @@ def follow_events(
         (5.0, 'wire switch')
     """
     with closing(answer_lines(Subjects(session), lines, every=every)) as answers:
-        yield from (cast(Tick, answer) for answer in answers if "error" not in answer)
+        yield from (answer for answer in answers if "error" not in answer)
 
 
 def answer_lines(

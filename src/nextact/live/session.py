@@ -205,7 +205,7 @@ class Session:
             surprise = self._detector.update(forecast, current)
         age = max((clock() if clock else self.now) - self._last_input, 0.0)
         stale = age > (self.stale_after or self._default_stale_after())
-        over = None if current is None else round(current.over, 6)
+        over = None if current is None else _over(current, summary)
         found = {
             problems.NO_INPUT: not self._has_input,
             problems.STALE: stale,
@@ -380,6 +380,12 @@ class Session:
         """Silence between actions is normal, so only rows go stale."""
         rates = [spec.rate for spec in self.schema.streams.values()]
         return max(STALE_INTERVALS / max(rates), 1.0) if self._rows else math.inf
+
+
+def _over(current: Probabilities, summary: Summary) -> float:
+    """The probability that nothing is under way and nothing will follow."""
+    never = summary["starts_in"]["never"] if summary["starts_in"] else 0.0
+    return round(max(current.over, (current.idle + current.over) * never), 6)
 
 
 def _likeliest_next(summary: Summary) -> float:

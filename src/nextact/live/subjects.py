@@ -142,7 +142,8 @@ class Subjects:
         self, name: str | None, subject: _Subject, time: float, event: Event | None = None
     ) -> Tick:
         tick = subject.session.tick(time)
-        tick.update({"id": event and event.id, "subject": name, "heartbeat": event is None})
+        tick["id"] = None if event is None else event.id
+        tick["subject"], tick["heartbeat"] = name, event is None
         left = tick["stale"] or OVERDUE in tick["problems"] or (tick["over"] or 0.0) >= 0.5
         subject.is_at_work = not (left or subject.session.cycle.is_empty)
         return tick

@@ -56,7 +56,7 @@ class Tick(Summary):
         duration: The seconds that it will last.
         goal: The likeliest goals, each with its probability.
         ahead: For a model trained on fixed offsets, the likeliest actions at each.
-        over: The probability that the episode is over.
+        over: The probability that nothing is under way and nothing will follow.
         id: That of the event which it answers, if that has one.
         subject: Whose it is, if events name their subjects.
         heartbeat: Whether it comes between events, and so answers none.

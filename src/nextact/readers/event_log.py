@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from nextact.readers.tables.cells import clean_name
 from nextact.readers.tables.table import Table
 from nextact.readers.text_files import InputFile
 
-Fields = Mapping[str, Any]
+_LEAP = "Its time does not fit those of the rows around it. Correct it."
 
 
 def read_events(file: InputFile) -> list[Table]:
@@ -39,13 +40,21 @@ def read_events(file: InputFile) -> list[Table]:
     ends_alone = any("end" in shape and not shape & {"start", "time"} for shape in shapes)
     starts_alone = any(shape & {"start", "time"} and "end" not in shape for shape in shapes)
     only_time = any("time" in shape and shape <= {"time", "subject", "id"} for shape in shapes)
-    if keys & {"reset", "overlap"} or only_time or (ends_alone and starts_alone):
-        return [_table(file, lines, keys)]
-    # Starts alone are a table too, whose rows may come in any order and give times in any way.
-    if starts_alone and keys <= KEYS:
-        with suppress(InputError):
-            return [_table(file, lines, keys)]
-    return []
+    surely = keys & {"reset", "overlap"} or only_time or (ends_alone and starts_alone)
+    if not (surely or {"start"} <= keys <= KEYS):
+        return []
+    subjects, faults = _follow(lines)
+    entries = sorted(_entries(clean_name(file.path.stem), subjects), key=itemgetter("row"))
+    if not surely:
+        # These lines are a table too, whose rows may come in any order and give times in any way.
+        # They are events only if all fit, or all but one leap, and that gives other segments.
+        one_leap = "end" not in keys and list(faults.values()) == [_LEAP]
+        in_cycles = any(subject.cycle.number > 1 for subject in subjects.values())
+        if not (one_leap if faults else in_cycles or len(entries) < len(lines)):
+            return []
+    if faults:
+        raise InputError(f"{file.source}, row {min(faults)}: {faults[min(faults)]}")
+    return [_table(file.source, entries, keys)]
 
 
 @dataclass
@@ -101,7 +110,8 @@ class _Subject:
             yield cycle, rows[name], name, start, math.inf
 
 
-def _table(file: InputFile, lines: Mapping[int, str], keys: set[str]) -> Table:
+def _follow(lines: Mapping[int, str]) -> tuple[dict[str | None, _Subject], dict[int, str]]:
+    """What each subject did, and what is wrong with each row that cannot be used."""
     faults: dict[int, str] = {}
     events: dict[str | None, list[tuple[int, Event]]] = {}
     for row, line in lines.items():
@@ -110,29 +120,26 @@ def _table(file: InputFile, lines: Mapping[int, str], keys: set[str]) -> Table:
             events.setdefault(event.subject, []).append((row, event))
         except InputError as error:
             faults[row] = str(error)
-    subjects = {name: _follow(own, faults) for name, own in events.items()}
-    if faults:
-        raise InputError(f"{file.source}, row {min(faults)}: {faults[min(faults)]}")
-    notes = [f"{file.source} is read as live events, in which a state that is sent again goes on."]
-    if unused := sorted((keys - KEYS) | (keys & {"row"})):
-        notes.append(f"{file.source}: these keys are not used: {', '.join(map(repr, unused))}.")
-    entries = sorted(_entries(clean_name(file.path.stem), subjects), key=lambda entry: entry["row"])
+    subjects = {name: _Subject() for name in events}
+    for name, own in events.items():
+        for (row, event), (_, following) in zip(own, [*own[1:], (0, None)], strict=True):
+            try:
+                if wrong := subjects[name].take(row, event, following):
+                    faults[wrong] = _LEAP
+            except InputError as error:
+                faults[row] = str(error)
+    return subjects, faults
+
+
+def _table(source: str, entries: Sequence[dict[str, Any]], keys: set[str]) -> Table:
     if not entries:
-        raise InputError(f"{file.source} holds no labels. Give a file with at least one action.")
+        raise InputError(f"{source} holds no labels. Give a file with at least one action.")
+    notes = [f"{source} is read as live events, in which a state that is sent again goes on."]
+    if unused := sorted((keys - KEYS) | (keys & {"row"})):
+        notes.append(f"{source}: these keys are not used: {', '.join(map(repr, unused))}.")
     rows = np.array([entry.pop("row") for entry in entries])
     columns = [[entry[name] for entry in entries] for name in entries[0]]
-    return Table(file.source, [*entries[0]], columns.__getitem__, rows, tuple(notes), parsed=True)
-
-
-def _follow(events: Sequence[tuple[int, Event]], faults: dict[int, str]) -> _Subject:
-    subject = _Subject()
-    for (row, event), (_, following) in zip(events, [*events[1:], (0, None)], strict=True):
-        try:
-            if wrong := subject.take(row, event, following):
-                faults[wrong] = f"Its time does not fit that of row {row}. Correct it."
-        except InputError as error:
-            faults[row] = str(error)
-    return subject
+    return Table(source, [*entries[0]], columns.__getitem__, rows, tuple(notes), parsed=True)
 
 
 def _entries(stem: str, subjects: Mapping[str | None, _Subject]) -> Iterator[dict[str, Any]]:
