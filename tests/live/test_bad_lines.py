@@ -285,6 +285,8 @@ def test_reading_names_the_row_that_live_would_not_use(tmp_path, wrong):
     events[2] |= wrong
     with pytest.raises(InputError, match="row 3"):
         read(tmp_path, events)
+    kept = read(tmp_path, events, skip_bad_rows=True)["log"].segments
+    assert list(kept) == [("pick", 0, 5), ("place", 5, 15), ("test", 15, 20), ("pack", 20, 25)]
 
 
 def random_event(rng, now):

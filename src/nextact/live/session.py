@@ -198,7 +198,7 @@ class Session:
             for action in running:
                 self.begin(action, self.now, overlap=True)
             past, forecast, current = self._forecast()
-        summary = forecast.summary(self.top)
+        summary = forecast.summary(self.top, current)
         readings = [alert.read(forecast, current) for alert in self.alerts]
         surprise, self._surprise = self._surprise, None
         if self._detector and self._rows and current is not None and summary["next"]:

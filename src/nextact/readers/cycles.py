@@ -92,8 +92,8 @@ class Cycle:
                 self._objection = time
                 raise
         else:
-            # An end that leapt ahead hinders no later event, so it has to be looked for.
-            if event.reset or not (self._doubts_an_end() and self._disproves(time)):
+            # A leap that began nothing hinders no later event, so it has to be looked for.
+            if event.reset or not (self._doubts_no_start() and self._disproves(time)):
                 return changes
         assert self._before is not None
         redone = _Draft(self._before._copy(), event, time, self._before.clock, last_action)
@@ -132,11 +132,11 @@ class Cycle:
         ]
         return [*ends, Change("begin", time, action)]
 
-    def _doubts_an_end(self) -> bool:
+    def _doubts_no_start(self) -> bool:
         before = self._before
-        if before is None or before.latest_start != self.latest_start:
+        if before is None or self.is_empty:
             return False
-        return before.running != self.running
+        return (before.latest_start, before.latest_rows) == (self.latest_start, self.latest_rows)
 
     def _disproves(self, time: float) -> bool:
         """Whether an event at `time` shows that the one in doubt had a wrong time."""

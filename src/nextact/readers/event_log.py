@@ -2,11 +2,11 @@
 
 import io
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from operator import itemgetter
-from typing import Any
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from nextact.errors import InputError
 from nextact.readers.cycles import Change, Cycle
 from nextact.readers.events import KEYS, UNIX_TIME, Event, event_fields, parse_event
 from nextact.readers.tables.cells import clean_name
-from nextact.readers.tables.table import Table
+from nextact.readers.tables.table import Fault, Table
 from nextact.readers.text_files import InputFile
 
 _LEAP = "Its time does not fit those of the rows around it. Correct it."
@@ -44,7 +44,7 @@ def read_events(file: InputFile) -> list[Table]:
     if not (surely or {"start"} <= keys <= KEYS):
         return []
     subjects, faults = _follow(lines)
-    entries = sorted(_entries(clean_name(file.path.stem), subjects), key=itemgetter("row"))
+    entries = list(_entries(clean_name(file.stem), subjects))
     if not surely:
         # These lines are a table too, whose rows may come in any order and give times in any way.
         # They are events only if all fit, or all but one leap, and that gives other segments.
@@ -52,9 +52,20 @@ def read_events(file: InputFile) -> list[Table]:
         in_cycles = any(subject.cycle.number > 1 for subject in subjects.values())
         if not (one_leap if faults else in_cycles or len(entries) < len(lines)):
             return []
-    if faults:
-        raise InputError(f"{file.source}, row {min(faults)}: {faults[min(faults)]}")
-    return [_table(file.source, entries, keys)]
+    return [_table(file.source, entries, faults, keys)]
+
+
+class _Entry(NamedTuple):
+    """Columns of a `Log`. With a row alone, it holds the place of a faulty one."""
+
+    row: int
+    recording: str = ""
+    subject: str = ""
+    action: str = ""
+    start: float = math.nan
+    end: float = math.nan
+    dated: bool = False
+    length: float = math.nan
 
 
 @dataclass
@@ -131,18 +142,31 @@ def _follow(lines: Mapping[int, str]) -> tuple[dict[str | None, _Subject], dict[
     return subjects, faults
 
 
-def _table(source: str, entries: Sequence[dict[str, Any]], keys: set[str]) -> Table:
+def _table(source: str, entries: list[_Entry], faults: Mapping[int, str], keys: set[str]) -> Table:
+    entries = sorted([*entries, *map(_Entry, faults)], key=attrgetter("row"))
     if not entries:
         raise InputError(f"{source} holds no labels. Give a file with at least one action.")
     notes = [f"{source} is read as live events, in which a state that is sent again goes on."]
     if unused := sorted((keys - KEYS) | (keys & {"row"})):
         notes.append(f"{source}: these keys are not used: {', '.join(map(repr, unused))}.")
-    rows = np.array([entry.pop("row") for entry in entries])
-    columns = [[entry[name] for entry in entries] for name in entries[0]]
-    return Table(source, [*entries[0]], columns.__getitem__, rows, tuple(notes), parsed=True)
+    rows, *columns = zip(*entries, strict=True)
+    return Table(
+        source,
+        [*_Entry._fields[1:]],
+        columns.__getitem__,
+        np.array(rows),
+        tuple(notes),
+        parsed=True,
+        faults={row: _fault(message) for row, message in faults.items()},
+    )
 
 
-def _entries(stem: str, subjects: Mapping[str | None, _Subject]) -> Iterator[dict[str, Any]]:
+def _fault(message: str) -> Fault:
+    cause, _, remedy = message.rpartition(". ")
+    return Fault(f": {cause}", remedy)
+
+
+def _entries(stem: str, subjects: Mapping[str | None, _Subject]) -> Iterator[_Entry]:
     # Cycles have clocks of their own, so subjects share a recording only where there are none.
     in_cycles = any(subject.cycle.number > 1 for subject in subjects.values())
     for name, subject in subjects.items():
@@ -150,13 +174,7 @@ def _entries(stem: str, subjects: Mapping[str | None, _Subject]) -> Iterator[dic
             dated = cycle.zero >= UNIX_TIME
             zero = 0.0 if dated else cycle.zero
             parts = [stem, name, str(cycle.number)] if in_cycles else [stem]
-            yield {
-                "row": row,
-                "recording": "-".join(filter(None, parts)),
-                "subject": name or "",
-                "action": action,
-                "start": round(start - zero, 9),
-                "end": round(end - zero, 9),
-                "dated": dated,
-                "length": cycle.clock - zero if end == math.inf and not dated else math.nan,
-            }
+            recording = "-".join(filter(None, parts))
+            length = cycle.clock - zero if end == math.inf and not dated else math.nan
+            times = round(start - zero, 9), round(end - zero, 9)
+            yield _Entry(row, recording, name or "", action, *times, dated, length)
