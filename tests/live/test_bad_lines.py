@@ -111,6 +111,13 @@ def test_a_real_long_pause_loses_nothing(model):
     assert ticks[3]["next"][0]["action"] == "pack"
 
 
+def test_a_short_leap_is_outvoted(model):
+    good = unit()
+    given = answers(model, [*good[:2], {"action": "pack", "start": 33}, *good[2:]])
+    assert "error" in given[3]
+    assert given[5:] == answers(model, good[:2] + good[3:])[3:]
+
+
 @pytest.mark.parametrize(("first", "zero"), [(3000, 0), (UNIX, 0), (0, UNIX)])
 def test_a_wrong_first_time_is_outvoted(model, first, zero):
     given = answers(model, [{"action": "pick", "start": first}, *unit(zero)[1:]])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Self, cast
 
 from numpy.typing import ArrayLike
@@ -249,6 +250,8 @@ class Session:
             since = max(since, first) if self.cycle.is_empty else since
             leaps = change.kind in ("begin", "end") and change.time - since > self._patience.longest
             jumped |= leaps or change.kind == "undo"
+            if change.kind == "doubt":
+                self._before_doubt = self._state(with_rows=event.row is not None)
             if change.kind == "row":
                 self._see(event.row or (), change)
             else:
@@ -277,8 +280,6 @@ class Session:
             self._advance(time)
         elif kind == "cycle":
             self._forget()
-        elif kind == "doubt":
-            self._before_doubt = self._state()
         elif kind == "trust":
             self._before_doubt = {}
         elif kind == "undo" and self._before_doubt:
@@ -295,13 +296,16 @@ class Session:
         """A report that is a little late leaves the clock where heartbeats have taken it."""
         return not self.now - LEAP <= time < self.now
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self, *, with_rows: bool) -> dict[str, Any]:
         """Copies of what an event can change. For an empty cycle, `_forget` serves as well."""
         if self.cycle.is_empty:
             return {}
-        shared = {id(part): part for part in (self.tracker.model, self.schema)}
+        shared = [self.tracker.model, self.schema]
+        if not with_rows:  # An action only adds to, or drops from, the tracker's lists.
+            parts = vars(self.tracker).values()
+            shared += chain(*(part if isinstance(part, list) else [part] for part in parts))
         return {
-            "tracker": deepcopy(self.tracker, shared),
+            "tracker": deepcopy(self.tracker, {id(part): part for part in shared}),
             "alerts": deepcopy(self.alerts),
             **{
                 name: copy(vars(self)[name])

@@ -13,6 +13,8 @@ from nextact.timeline import Segment
 
 # Reports come late by less than this many seconds. Past it, one of two times must be wrong.
 LEAP = 30.0
+# An action whose time is ahead of the running clock by less than this is beyond doubt.
+SLACK = 1.0
 RUNNING = Limit(100, "actions under way at once")
 
 
@@ -88,8 +90,10 @@ class Cycle:
         try:
             changes = _Draft(self._copy(), event, time, now, last_action).changes()
         except _MistimedError:
-            if not self._disproves(time):
-                self._objection = time
+            # Two events in order outvote one, even where it leapt only a little way.
+            if not (self._disproves(time) or (self._before and time > self._objection)):
+                if self._before and time >= self._before.latest_start:
+                    self._objection = time
                 raise
         else:
             # A leap that began nothing hinders no later event, so it has to be looked for.
@@ -145,8 +149,7 @@ class Cycle:
             return False
         # The first event of all has no clock to be measured by, so it takes two to outvote it.
         measured = not (before.is_empty and before.number == 1)
-        nearer = max(abs(time - before.clock), LEAP) < self.clock - time
-        return (measured and nearer) or (before.is_empty and time > self._objection)
+        return measured and max(abs(time - before.clock), LEAP) < self.clock - time
 
     def _copy(self) -> Cycle:
         return replace(self, running=dict(self.running), latest_rows=dict(self.latest_rows))
@@ -170,9 +173,10 @@ class _Draft:
             self._make(Change("cycle", first))
         if event.reset and event.action is None and event.row is None and not event.times():
             return self.made
-        if cycle.is_empty or time > max(self.now, cycle.clock) + LEAP:
+        margin = SLACK if event.action is not None and event.row is None else LEAP
+        if cycle.is_empty or time > max(self.now, cycle.clock) + margin:
             self._make(Change("doubt", cycle.clock))
-        elif cycle._before:
+        elif cycle._before and (event.times() or event.row is not None):
             self._make(Change("trust", cycle.clock))
         if (time >= UNIX_TIME) != (cycle.zero >= UNIX_TIME) and not cycle.is_empty:
             raise _MistimedError(
