@@ -60,7 +60,7 @@ class Explanation:
 
     Attributes:
         question: The `name` of the forecast's method that was asked, and its `seconds`, if any.
-        answer: The action or goal whose probability is explained.
+        answer: The action or goal whose probability is explained, or "nothing more".
         probability: Its probability, given the whole past.
         baseline: Its probability, given an empty past.
         contributions: The parts of the past, ranked by size whatever their sign. With `baseline`,
@@ -118,8 +118,9 @@ def explain(
     Args:
         model: A fitted model that forecasts.
         past: The past whose forecast is to be explained.
-        question: "next_action", "goal", "final_action", "at", "starting_at" or "occurs". The
-            default is the first of a model's answers, which for most is the next action.
+        question: "next_action", "over", "goal", "final_action", "at", "starting_at" or "occurs".
+            The default is the first of a model's answers. For most that is the next action, or
+            "over" when it is likelier that none comes.
         answer: The action or goal whose probability is explained; by default, the likeliest.
         seconds: How far ahead "at", "starting_at" and "occurs" look.
         goal: What the episode is known to be for, as in `forecast`.
@@ -148,7 +149,7 @@ def explain(
     if not is_listed(model):
         past = LeakGuard().copy(past)
     whole = forecast or model.forecast_many([past], goals=[goal], ends_at=[ends_at])[0]
-    asked = question_for(whole, question, seconds)
+    asked = question_for(whole, question, seconds, answer)
     answers = asked.ask(whole)
     name = answers.top(1)[0][0] if answer is None else answer
     answers.vocabulary.number(name, "goal" if asked.name == "goal" else "action")

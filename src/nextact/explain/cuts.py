@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from nextact.forecasts import Forecast
 from nextact.models.base import ForecastRequest, Model
 from nextact.models.leak_guard import guarded_forecasts
-from nextact.timeline import Episode, Past, Stream
+from nextact.timeline import Episode, Past, Segments, Stream
 from nextact.timeline.context import context_at
 
 JUST_BEFORE = 1e-6
@@ -27,6 +27,24 @@ def just_before(episode: Episode, start: float) -> Past:
         context=context_at(episode.context, -JUST_BEFORE),
         others={subject: just_before(episode.participants[subject], 0) for subject in past.others},
     )
+
+
+def before_step(episode: Episode, start: float, row: int) -> Past:
+    """The past of the segment in this `row`: it holds those listed earlier with the same start."""
+    past = just_before(episode, start)
+    if episode.segments is None or len(past.segments or ()) == row:
+        return past
+    return past.replace(now=start, segments=episode.segments[:row])
+
+
+def starts_alongside(segments: Segments, row: int, past: Past) -> bool:
+    """Whether a segment starts with the one before it, and so does not come next after its `past`.
+
+    Instants of one time do follow each other, for a model that is shown the earlier ones.
+    """
+    if not row or segments[row - 1].start != segments[row].start:
+        return False
+    return past.segments is None or segments[row - 1].end != segments[row].start
 
 
 def forecast_cuts(
@@ -67,4 +85,7 @@ def _shifted(past: Past, zero: float) -> Past:
     segments = past.segments and past.segments.shifted(zero)
     streams = {name: rows.replace(times=rows.times - zero) for name, rows in past.streams.items()}
     others = past.each_other(lambda _, other: _shifted(other, zero))
-    return past.replace(now=past.now - zero, segments=segments, streams=streams, others=others)
+    context = {name: series.shifted(zero) for name, series in past.context_history.items()}
+    return past.replace(
+        now=past.now - zero, segments=segments, streams=streams, context=context, others=others
+    )

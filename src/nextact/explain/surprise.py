@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nextact.errors import InputError
-from nextact.explain.cuts import forecast_cuts, just_before
+from nextact.explain.cuts import before_step, forecast_cuts, starts_alongside
+from nextact.explain.questions import NOTHING_MORE, is_over
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import if_answerable
 from nextact.models import Model
@@ -29,6 +30,7 @@ class Surprise(NamedTuple):
         flagged: Whether `rarity` is below the limit, which by default is 5%.
         expected: The action that was likeliest.
         skipped: The steps that should have come first, if a flagged action was due after them.
+        over: Whether it was likelier that no action would come at all.
     """
 
     action: str
@@ -38,6 +40,7 @@ class Surprise(NamedTuple):
     flagged: bool
     expected: str
     skipped: tuple[str, ...]
+    over: bool = False
 
 
 def surprise_of(forecast: Forecast, action: str, flag_below: float = FLAG_BELOW) -> Surprise:
@@ -62,6 +65,7 @@ def surprise_of(forecast: Forecast, action: str, flag_below: float = FLAG_BELOW)
         flagged,
         answer.top(1)[0][0],
         _steps_before(forecast, action) if flagged else (),
+        is_over(answer),
     )
 
 
@@ -76,7 +80,8 @@ def surprises(model: Model, episode: Episode, flag_below: float = FLAG_BELOW) ->
             this share of ordinary steps.
 
     Returns:
-        One `Surprise` for each segment, in order.
+        One `Surprise` for each segment, in order. Of lasting actions that start together, only the
+        first can be flagged.
 
     Raises:
         InputError: The episode has no labels.
@@ -90,11 +95,17 @@ def surprises(model: Model, episode: Episode, flag_below: float = FLAG_BELOW) ->
         >>> remarks(found)
         [None, None, 'skipped: wire switch']
     """
-    if episode.segments is None:
+    if (segments := episode.segments) is None:
         raise InputError(f"Episode {episode.id!r} has no labels. Give one whose steps are known.")
-    pasts = (just_before(episode, start) for _, start, _ in episode.segments)
-    steps = zip(forecast_cuts(model, episode, pasts), episode.segments.actions, strict=True)
-    return [surprise_of(forecast, action, flag_below) for forecast, action in steps]
+    pasts = [before_step(episode, step.start, row) for row, step in enumerate(segments)]
+    return [
+        surprise_of(
+            forecast,
+            segments.actions[row],
+            0 if starts_alongside(segments, row, pasts[row]) else flag_below,
+        )
+        for row, forecast in enumerate(forecast_cuts(model, episode, pasts))
+    ]
 
 
 def remarks(found: Sequence[Surprise]) -> list[str | None]:
@@ -108,19 +119,24 @@ def remarks(found: Sequence[Surprise]) -> list[str | None]:
     owed: set[str] = set()
     said: list[str | None] = []
     for place, step in enumerate(found):
-        later = {other.action for other in found[place + 1 : place + 2 + LONGEST_SKIP]}
         if not step.flagged:
             said.append(None)
         elif step.action in owed:
             said.append("out of order: it was due earlier")
-        elif late := [action for action in step.skipped if action in later]:
+        elif late := [action for action in step.skipped if _comes_late(action, found[place + 1 :])]:
             said.append(f"out of order: it came before {', '.join(late)}")
         elif step.skipped:
             said.append(f"skipped: {', '.join(step.skipped)}")
         else:
-            said.append(f"unexpected: {step.expected} was likeliest")
+            said.append(f"unexpected: {NOTHING_MORE if step.over else step.expected} was likeliest")
         owed = owed.union(step.skipped) - {step.action}
     return said
+
+
+def _comes_late(action: str, later: Sequence[Surprise]) -> bool:
+    """It comes soon, or else surprises when it does. In its place in a later cycle it does not."""
+    place = next((place for place, step in enumerate(later) if step.action == action), None)
+    return place is not None and (place <= LONGEST_SKIP or later[place].flagged)
 
 
 def _steps_before(forecast: Forecast, action: str) -> tuple[str, ...]:
