@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from nextact.evaluation.formats import ScoreTable, as_csv, as_html, as_latex, as
 from nextact.evaluation.measures import measure
 from nextact.evaluation.rows import Row
 from nextact.evaluation.tables import Comparison, Reference, incomparable_table, protocol_table
-from nextact.utils.files import PathLike, check_writable, replacing
+from nextact.utils.files import PathLike, check_writable, is_special_file, replacing
 from nextact.version import __version__
 
 FORMATS = {".txt": "text", ".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
@@ -205,9 +205,17 @@ class Result:
     def _footnotes(self) -> list[str]:
         return [
             *self.notes,
-            "Scores are means over folds, in % unless a unit is given. Intervals resample videos.",
+            "Scores are means over folds, in % unless a unit is given. "
+            f"Intervals resample {self._bootstrap_unit()}.",
             f"nextact {self.version}, seed {self.seed}, data {self.fingerprint}",
         ]
+
+    def _bootstrap_unit(self) -> str:
+        folds = [part.fold for row in self.rows for part in row.folds]
+        if any(fold.resample_groups for fold in folds):
+            return "groups of episodes"
+        in_time = all(fold.start is not None and len(fold.test) == 1 for fold in folds)
+        return "stretches of time" if in_time else "episodes"
 
     def _lines(self) -> Iterator[tuple[object, ...]]:
         """One score a line, with every score that was computed. A headline has its interval."""
@@ -230,9 +238,11 @@ class Result:
         return self.render()
 
 
-def format_of(path: PathLike, sources: Iterable[PathLike] = ()) -> str:
+def format_of(path: PathLike) -> str:
     """The format that a path asks for. Call it before long work, to refuse a bad path at once."""
-    suffix = check_writable(path, sources).suffix.lower()
+    suffix = check_writable(path).suffix.lower()
+    if suffix not in FORMATS and is_special_file(path):
+        return "text"
     if suffix not in FORMATS:
         raise InputError(f"Cannot write results as {Path(path).name}. Use {', '.join(FORMATS)}.")
     return FORMATS[suffix]
