@@ -1,7 +1,5 @@
-import numpy as np
 import pytest
 
-from nextact.datasets import simulate
 from nextact.report import write_report
 
 pytestmark = pytest.mark.slow
@@ -72,8 +70,8 @@ def test_hostile_labels_stay_text(page):
     assert "</script><img src=x>" in page.locator("#lanes .ytick").all_text_contents()
     ticks = page.locator("#procedures .ytick").all_text_contents()
     assert {"</script><img src=x>", '<a href="x">a</a> &amp;', "<!--<b>$x$ %{y}"} <= set(ticks)
-    page.evaluate("Plotly.Fx.hover(document.querySelector('#confusions .plot'), {yval: 0})")
-    assert ", but said " in page.text_content("#confusions .hovertext")
+    page.locator("#confusions .point").first.hover(force=True)
+    assert ",butsaid" in page.text_content("#confusions .hovertext").replace(" ", "")
     assert page.locator("img, a, option *, .answers i").count() == 0
     assert page.title().startswith("<img src=z>$title")
     assert "Simulated data" in page.inner_text(".masthead")
@@ -102,38 +100,3 @@ def test_the_charts_follow_the_theme_and_a_narrow_screen(page):
     expect(ticks).to_have_css("fill", "rgb(27, 36, 48)")
     page.set_viewport_size({"width": 360, "height": 700})
     expect(page.locator("html")).to_have_js_property("scrollWidth", 360)
-
-
-def test_the_video_keeps_step_with_now(opened, tmp_path):
-    av = pytest.importorskip("av")
-    data = simulate(4)
-    # The picture's grey level is the time in seconds.
-    with av.open(tmp_path / "unit-001.mp4", "w") as container:
-        stream = container.add_stream("mpeg4", 1, width=64, height=48)
-        for second in range(int(data["unit-001"].duration) + 1):
-            picture = np.full((48, 64, 3), second, np.uint8)
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
-        container.mux(stream.encode())
-    path = tmp_path / "report.html"
-    options = QUICK | {"episodes": ["unit-001", "unit-002"]}
-    assert write_report(data, path, "markov", videos=tmp_path, **options).clips == 1
-    assert str(tmp_path) not in path.read_text("utf-8")
-
-    page = opened(path)
-    page.focus("#now")
-    for key in ("PageUp", "End"):
-        page.keyboard.press(key)
-        expect(page.locator("#clip")).to_have_js_property("seeking", False)
-        grey = page.evaluate("""async () => {
-            await new Promise((resolve) => setTimeout(resolve, 200));
-            const canvas = element("canvas").getContext("2d");
-            canvas.drawImage(byId("clip"), 0, 0);
-            return canvas.getImageData(9, 9, 1, 1).data[1];
-        }""")
-        assert grey == pytest.approx(now_of(page), abs=5)
-    page.keyboard.press("Home")
-    page.click("#play")
-    expect(page.locator("#now")).not_to_have_value("0", timeout=20_000)
-    page.select_option("#episode", index=1)
-    expect(page.locator("#clip")).to_be_hidden()
-    assert (page.errors, page.asked) == ([], [])

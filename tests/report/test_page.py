@@ -51,11 +51,11 @@ def test_the_numbers_are_those_of_the_held_out_result(path, data_in):
     assert page["leadTimes"]["lines"][0]["accuracy"][2] == pytest.approx(ahead["accuracy@5"])
 
     (lamp,) = (graph for graph in page["procedures"] if graph["name"] == "lamp")
-    links = {(lamp["actions"][k["from"]], lamp["actions"][k["to"]]): k for k in lamp["links"]}
+    links = {(link["from"], link["to"]): link for link in lamp["links"]}
     sure = links["fit socket", "wire switch"]
     assert sure["came"] == sure["of"]
     assert sure["probability"] > 60
-    assert sure["from"] < sure["to"]
+    assert lamp["actions"].index("fit socket") < lamp["actions"].index("wire switch")
 
 
 def test_the_viewer_shows_the_forecast_of_a_model_that_never_saw_the_episode(path, data_in):
@@ -113,7 +113,8 @@ def test_point_events_show_the_probability_of_having_come(path, data_in):
 def test_features_alone_are_used_and_said_to_be(path, data_in):
     report = write_report(simulate(4, features=True), path, "persistence", **QUICK)
     assert "sensors features alone. Given the true labels" in str(report.verdict)
-    parts = data_in(path)["episodes"][0]["reasons"][-1]["parts"]
+    parts = data_in(path)["episodes"][0]["moments"][-1]["reasons"]["parts"]
+    assert parts
     assert all(part["label"].startswith("sensors, ") for part in parts)
 
 
@@ -122,7 +123,7 @@ def test_a_model_with_one_answer_gets_the_parts_that_it_has(path, data_in):
     page = data_in(path)
     assert (page["leadTimes"], page["coverage"], page["episodes"][0]["meaning"]) == (None,) * 3
     assert page["confusions"]
-    assert "Parrot is worse" in str(report.verdict)
+    assert f"Parrot, with {report.result.headline:.1f}%, is worse" in str(report.verdict)
 
 
 def test_a_users_model_is_shown_one_cut_at_a_time_with_no_future_behind_it(path, data_in):
@@ -139,7 +140,7 @@ def test_a_users_model_is_shown_one_cut_at_a_time_with_no_future_behind_it(path,
             return super().forecast_many(pasts, **known)
 
     write_report(simulate(4, features=True), path, Peeker, **QUICK)
-    assert len(data_in(path)["episodes"][0]["reasons"]) > 5
+    assert all(moment["reasons"] for moment in data_in(path)["episodes"][0]["moments"])
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The numbers behind the page's charts, from held-out predictions. Shares are in percent."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ from nextact import metrics
 from nextact.evaluation.rows import Row
 from nextact.metrics.statistics import Pooled, Ratios
 from nextact.report.procedure import procedures
-from nextact.report.scores import ReportScores
+from nextact.report.scores import ReportScores, waits_of
 from nextact.utils.arrays import Array
 from nextact.utils.text import span
 
 CONFUSIONS = 8
-COVERAGE_GROUPS = 3
+TIME_GROUPS = 3
 
 
 def chart_data(scores: ReportScores) -> dict[str, Any]:
@@ -24,6 +25,7 @@ def chart_data(scores: ReportScores) -> dict[str, Any]:
         "heldOut": sum(len(part.fold.test) for part in followed.folds),
         "unit": "held-out part" if followed.folds[0].fold.start else "held-out episode",
         "inputs": followed.inputs,
+        "waits": row and _by_wait(row),
         "leadTimes": _lead_times(scores),
         "calibration": row and _calibration(row),
         "coverage": row and (_coverage(row) or None),
@@ -32,15 +34,35 @@ def chart_data(scores: ReportScores) -> dict[str, Any]:
     }
 
 
+def _by_wait(row: Row) -> dict[str, Any]:
+    """The headline's own forecasts: all of them, and by how soon the action started."""
+    waits = waits_of(row)
+    hits = {name: _hits(row, name) for name in ("accuracy", "top5")}
+
+    def group(times: str | None, members: Array) -> dict[str, Any]:
+        return {
+            "times": times,
+            "median": span(float(np.median(waits[members]))),
+            "forecasts": int(members.sum()),
+            **{name: 100 * float(hit[members].mean()) for name, hit in hits.items()},
+        }
+
+    groups = [group(*pair) for pair in _by_length(waits)]
+    whole = group(None, np.ones(len(waits), bool)) | {name: row.scores[name] for name in hits}
+    return {"question": row.protocol.describe(), "groups": [whole, *groups * (len(groups) > 1)]}
+
+
 def _lead_times(scores: ReportScores) -> dict[str, Any] | None:
     """Each model's accuracy at each lead time, with the followed model's 95% intervals."""
     if not (rows := scores.lead_rows):
         return None
     names = scores.lead_scores.values()
     return {
-        "question": "How often the forecast of what will be under way is right, by how far ahead."
+        "title": "What will be under way" if scores.per_frame else "What will start",
+        "question": "Which action will be under way so far ahead, be it the current one, "
+        "the next or a later one."
         if scores.per_frame
-        else "How often an action is named rightly, by how long before its start.",
+        else "Which action will start so far ahead, though others may come before it.",
         "leads": [span(offset) for offset in scores.lead_scores],
         "intervals": [rows[0].interval(name) for name in names],
         "lines": [
@@ -78,18 +100,15 @@ def _coverage(row: Row) -> list[dict[str, Any]]:
         medians, held = _medians_and_hits(row, f"{what}_coverage", field)
         if not len(medians):
             continue
-        shares = np.arange(1, COVERAGE_GROUPS) / COVERAGE_GROUPS
-        places = np.quantile(medians, shares, method="lower").searchsorted(medians)
-        for members in (places == place for place in np.unique(places)):
-            ends = dict.fromkeys(span(float(f(medians[members]))) for f in (np.min, np.max))
-            groups.append(
-                {
-                    "what": what,
-                    "times": " to ".join(ends),
-                    "held": 100 * float(held[members].mean()),
-                    "forecasts": int(members.sum()),
-                }
-            )
+        groups += [
+            {
+                "what": what,
+                "times": times,
+                "held": 100 * float(held[members].mean()),
+                "forecasts": int(members.sum()),
+            }
+            for times, members in _by_length(medians)
+        ]
     return groups
 
 
@@ -107,6 +126,22 @@ def _confusions(row: Row) -> list[dict[str, Any]]:
         {"came": truth, "said": said, "times": times, "of": came[truth]}
         for (truth, said), times in pairs.most_common(CONFUSIONS)
     ]
+
+
+def _by_length(seconds: Array) -> Iterator[tuple[str, Array]]:
+    """The shortest, middle and longest of these times: their range in words, and their mask."""
+    shares = np.arange(1, TIME_GROUPS) / TIME_GROUPS
+    # Times are differences of floats, so equal ones may differ by a hair.
+    seconds = seconds.round(6)
+    places = np.quantile(seconds, shares, method="lower").searchsorted(seconds)
+    for members in (places == place for place in np.unique(places)):
+        ends = dict.fromkeys(span(float(f(seconds[members]))) for f in (np.min, np.max))
+        yield " to ".join(ends), members
+
+
+def _hits(row: Row, score: str) -> Array:
+    statistics = (fold.statistics[score] for fold in row.folds)
+    return np.concatenate([each.values for each in statistics if isinstance(each, Ratios)])
 
 
 def _medians_and_hits(row: Row, score: str, field: str) -> tuple[Array, Array]:

@@ -21,7 +21,8 @@ from nextact.report.verdict import Verdict, verdict_of
 from nextact.report.viewer import EPISODES, check_episodes, viewer_data
 from nextact.tasks import Protocol
 from nextact.timeline import Dataset
-from nextact.utils.files import PathLike, check_writable, replacing
+from nextact.utils.files import PathLike, check_writable, is_special_file, replacing
+from nextact.utils.overwrite_guard import guarding
 from nextact.utils.text import printable
 
 SCRIPTS = ("common.js", "charts.js", "procedure.js", "timeline.js", "viewer.js", "main.js")
@@ -89,25 +90,25 @@ def write_report(
             f"A report is made of a Dataset, not {type(data).__name__}. Use nextact.read first."
         )
     check_episodes(data, episodes)
-    clip_of = None
-    if videos is not None:
-        from nextact.report.clips import Clips
-
-        clip_of = Clips(data, videos, fps).of
-
     others = [task] if isinstance(task, str | Protocol) else task
-    scores = ReportScores(data, chosen, others, folds=folds, sample=sample, **options)
-    verdict, viewer = verdict_of(scores), viewer_data(scores, episodes, clip_of)
-    html = _html(scores, verdict, viewer, title)
-    with replacing(path) as scratch:
-        scratch.write_bytes(html.encode(errors="replace"))
+    with guarding([path]):
+        clip_of = None
+        if videos is not None:
+            from nextact.report.clips import Clips
+
+            clip_of = Clips(data, videos, fps).of
+        scores = ReportScores(data, chosen, others, folds=folds, sample=sample, **options)
+        verdict, viewer = verdict_of(scores), viewer_data(scores, episodes, clip_of)
+        html = _html(scores, verdict, viewer, title)
+        with replacing(path) as scratch:
+            scratch.write_bytes(html.encode(errors="replace"))
     return Report(verdict, scores.result, sum(bool(shown["clip"]) for shown in viewer["episodes"]))
 
 
-def check_page(path: PathLike, sources: Sequence[PathLike] = ()) -> None:
+def check_page(path: PathLike) -> None:
     """Refuse a path that is not for a page, before any long work."""
-    path = check_writable(path, sources)
-    if path.suffix.lower() not in (".html", ".htm"):
+    path = check_writable(path)
+    if path.suffix.lower() not in (".html", ".htm") and not is_special_file(path):
         raise InputError(f"A report is a web page, so it cannot be {path.name}. End it in .html.")
 
 

@@ -1,7 +1,7 @@
 """The learned procedure: what a model expects after each action of held-out episodes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,10 +11,12 @@ from nextact.evaluation.rows import Row
 from nextact.tasks.targets import labels_of
 from nextact.timeline import Episode
 
-ACTIONS = 16
 GOALS = 12
+# The diagram holds the commonest actions and the likeliest links; its table holds more.
+ACTIONS, LISTED_ACTIONS = 24, 200
 LINKS_FROM_AN_ACTION = 3
-LEAST_PROBABILITY = 0.05
+# A follower is common if it was expected, or came, at least this often.
+COMMON = 0.05
 # Probabilities below this are not summed, which saves most of the work in a large vocabulary.
 NEGLIGIBLE = 0.002
 
@@ -54,36 +56,47 @@ def _steps(row: Row) -> Iterator[NextStep]:
 
 
 def _graph(name: str, steps: Sequence[NextStep]) -> dict[str, Any]:
-    seen = Counter(action for step in steps for action in (step.latest, *step.came))
-    places = _usual_places({step.episode for step in steps})
-    actions = sorted((a for a, _ in seen.most_common(ACTIONS)), key=lambda a: (places[a], a))
-    links = [link for action in actions for link in _links(action, actions, steps)]
-    linked = {link[end] for link in links for end in ("from", "to")}
-    actions = _mostly_forward([action for action in actions if action in linked], links)
+    """`links` are for the table. Those that are `drawn` join two of the diagram's `actions`."""
+    episodes = dict.fromkeys(step.episode for step in steps)
+    seen = Counter(action for episode in episodes for action in labels_of(episode).actions.tolist())
+    listed = [action for action, _ in seen.most_common(LISTED_ACTIONS)]
+    commonest, places = set(listed[:ACTIONS]), _usual_places(episodes)
+    after = defaultdict(list)
+    for step in steps:
+        after[step.latest].append(step)
+    in_order = sorted(listed, key=lambda action: (places[action], action))
+    links = [link for action in in_order for link in _links(action, after[action], commonest)]
+    drawn = [link for link in links if link["drawn"]]
+    linked = {link[end] for link in drawn for end in ("from", "to")}
     return {
         "name": name,
-        "actions": actions,
-        "links": [
-            link | {end: actions.index(link[end]) for end in ("from", "to")} for link in links
-        ],
-        "leftOut": len(seen) - len(actions),
+        "actions": _mostly_forward([action for action in in_order if action in linked], drawn),
+        "links": links,
+        "leftOut": [action for action in listed if action not in linked],
+        "unlisted": len(seen) - len(listed),
     }
 
 
-def _links(action: str, targets: Sequence[str], steps: Sequence[NextStep]) -> list[dict[str, Any]]:
-    if not (after := [step for step in steps if step.latest == action]):
-        return []
-    means = {to: sum(s.probabilities.get(to, 0.0) for s in after) / len(after) for to in targets}
+def _links(action: str, after: Sequence[NextStep], drawable: set[str]) -> list[dict[str, Any]]:
+    """Every common follower of an action, the likeliest first."""
+    came = Counter(to for step in after for to in set(step.came))
+    means = dict.fromkeys(came, 0.0)
+    for step in after:
+        for to, probability in step.probabilities.items():
+            means[to] = means.get(to, 0.0) + probability / len(after)
+    common = [to for to in means if max(means[to], came[to] / len(after)) >= COMMON]
     return [
         {
             "from": action,
             "to": to,
             "probability": 100 * means[to],
-            "came": sum(to in step.came for step in after),
+            "came": came[to],
             "of": len(after),
+            "drawn": rank < LINKS_FROM_AN_ACTION
+            and means[to] >= COMMON
+            and {action, to} <= drawable,
         }
-        for to in sorted(targets, key=lambda to: -means[to])[:LINKS_FROM_AN_ACTION]
-        if means[to] >= LEAST_PROBABILITY
+        for rank, to in enumerate(sorted(common, key=lambda to: (-means[to], to)))
     ]
 
 
@@ -97,7 +110,7 @@ def _mostly_forward(actions: list[str], links: Sequence[dict[str, Any]]) -> list
     return order
 
 
-def _usual_places(episodes: set[Episode]) -> dict[str, float]:
+def _usual_places(episodes: Iterable[Episode]) -> dict[str, float]:
     """For each action, the median share of its episode that has passed when it first starts."""
     shares = defaultdict(list)
     for episode in episodes:

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextact.explain import Explanation, explain, remarks, surprise_of
-from nextact.explain.cuts import forecast_cuts, just_before
+from nextact.explain.cuts import before_step, forecast_cuts, starts_alongside
+from nextact.explain.questions import is_over
+from nextact.explain.surprise import FLAG_BELOW
 from nextact.forecasts import Forecast, SampledForecast, Time
 from nextact.forecasts.forecast import if_answerable
 from nextact.forecasts.summary import ranked
@@ -17,7 +19,7 @@ from nextact.models import Forecaster
 from nextact.plotting.curves import curves_of
 from nextact.tasks.defaults import round_number
 from nextact.tasks.targets import labels_of, spans
-from nextact.timeline import Episode, Past
+from nextact.timeline import Episode, Past, Segments
 from nextact.utils.arrays import Floats
 from nextact.utils.text import span
 
@@ -28,8 +30,9 @@ LISTED = 4
 EXTRA_LANES = 4
 VISIBLE = 0.005
 # A replay from features has to read the past again for each window, so it explains less.
-DEPTH = {"labels": 12, "features": 4}
-EXPLAINED_FROM_FEATURES = 10
+DEPTH = {"labels": 12, "features": 3}
+# Steps beyond an excerpt that are read, to tell a late step from a skipped one.
+STEPS_BEYOND = 8
 FEWEST_SAMPLES = 10
 
 
@@ -37,12 +40,15 @@ class ViewerForecast(NamedTuple):
     """What the viewer shows from one past.
 
     `curves` holds, for each action whose probability is visible, that at each of `offsets`.
+    `upcoming` is the row of the segment that came next, or the number of segments if none did.
     """
 
     past: Past
     offsets: Floats
     curves: dict[str, Floats]
     answers: dict[str, Any]
+    explanation: Explanation | None
+    upcoming: int
 
 
 class Replay:
@@ -72,14 +78,23 @@ class Replay:
         grid = step * np.arange(np.ceil(start / step), np.ceil(end / step))
         times = np.unique([start, *grid.round(9), *starts[self.rows]])
         pasts = [self.shown.until(now) for now in times[(start <= times) & (times <= end)].tolist()]
-        self.moments = list(map(self._moment, pasts, self._forecasts(pasts)))
-        self.explanations = self._explanations()
-        self.remarks = self._remarks()
+        moments = [
+            self._moment(past, forecasts, int(starts.searchsorted(past.now, side="right")))
+            for past, forecasts in zip(pasts, self._forecasts(pasts), strict=True)
+        ]
+        self.surprises = self._surprises()
+        moments += [moment for _, moment in self.surprises.values()]
+        self.moments = sorted(moments, key=lambda m: (m.past.now, m.upcoming))
 
     def record(self) -> dict[str, Any]:
         """For the page's script."""
         episode, lanes = self.episode, self._lanes()
         actions, (starts, ends) = labels_of(episode).actions, spans(episode)
+        places = {id(moment): place for place, moment in enumerate(self.moments)}
+        flags = {
+            row: {"remark": remark, "moment": places[id(moment)]}
+            for row, (remark, moment) in self.surprises.items()
+        }
         # Some tools name an episode by the full path of its video.
         location = PureWindowsPath(episode.id)
         return {
@@ -89,15 +104,15 @@ class Replay:
             "start": self.start,
             "end": self.end,
             "knewLength": self.models[0].needs_length,
+            "complete": episode.complete,
             "meaning": self.meaning,
             "lanes": lanes,
             "truth": [
                 {"lane": lanes.index(actions[row]), "start": starts[row], "end": ends[row]}
-                | self.remarks.get(row, {})
+                | flags.get(row, {"remark": None})
                 for row in self.rows.tolist()
             ],
             "moments": [_moment_record(moment, lanes) for moment in self.moments],
-            "reasons": [_reasons_record(*pair) for pair in self.explanations.items()],
         }
 
     def _forecasts(self, pasts: Sequence[Past]) -> Iterator[Sequence[Forecast]]:
@@ -105,54 +120,48 @@ class Replay:
         each = (forecast_cuts(model, self.episode, pasts) for model in self.models)
         return zip(*each, strict=True)
 
-    def _moment(self, past: Past, forecasts: Sequence[Forecast]) -> ViewerForecast:
-        left = self.end - past.now
-        points = 2 + round(POINTS * left / (self.end - self.start))
+    def _moment(self, past: Past, forecasts: Sequence[Forecast], row: int) -> ViewerForecast:
+        """From a past after which the segment in this `row` comes, if there is one."""
+        segments, left = labels_of(self.episode), self.end - past.now
         answers = _first(forecasts, _upcoming) or {}
         answers["goals"] = _first(forecasts, lambda f: ranked(f.goal(), LISTED - 1, "name"))
-        answers["came"] = self._came_next(past.now)
+        answers["came"] = _first(forecasts, partial(_came, segments[row:]))
+        reasons = self._explanation(past, forecasts)
+        points = 2 + round(POINTS * left / (self.end - self.start))
         curves = _first(forecasts, lambda forecast: curves_of(forecast, left, points))
         if curves is None:
-            return ViewerForecast(past, np.empty(0), {}, answers)
+            return ViewerForecast(past, np.empty(0), {}, answers, reasons, row)
         offsets, probabilities, self.meaning = curves
         names, peaks = self.models[0].schema.actions.names, probabilities.max(axis=0)
         visible = {names[n]: probabilities[:, n].copy() for n in np.flatnonzero(peaks >= VISIBLE)}
-        return ViewerForecast(past, offsets, visible, answers)
+        return ViewerForecast(past, offsets, visible, answers, reasons, row)
 
-    def _came_next(self, now: float) -> dict[str, Any] | None:
-        segments = labels_of(self.episode)
-        first = int(segments.starts.searchsorted(now, side="right"))
-        if first == len(segments):
-            return None
-        start = segments.starts[first]
-        together = segments.actions[first : segments.starts.searchsorted(start, side="right")]
-        return {"names": together.tolist(), "after": span(start - now)}
+    def _explanation(self, past: Past, forecasts: Sequence[Forecast]) -> Explanation | None:
+        """Of the very forecast whose next action is shown, or else of the first."""
+        pairs = list(zip(self.models, forecasts, strict=True))
+        model, forecast = next((p for p in pairs if if_answerable(p[1].next_action)), pairs[0])
+        ends_at = self.episode.duration if model.needs_length else None
+        depth = DEPTH[self.inputs]
+        return if_answerable(
+            lambda: explain(model, past, depth=depth, ends_at=ends_at, forecast=forecast)
+        )
 
-    def _explanations(self) -> dict[float, Explanation]:
-        """By time: from labels, whenever an action starts or another becomes likeliest."""
-        if self.inputs == "features":
-            chosen = self.moments[:: -(-len(self.moments) // EXPLAINED_FROM_FEATURES)]
-        else:
-            states = [(len(m.past.segments or ()), _likeliest(m)) for m in self.moments]
-            chosen = [m for n, m in enumerate(self.moments) if not n or states[n] != states[n - 1]]
-        ends_at = self.episode.duration if self.models[0].needs_length else None
-        ask = partial(explain, self.models[0], depth=DEPTH[self.inputs], ends_at=ends_at)
-        pasts = (moment.past for moment in chosen)
-        return {past.now: found for past in pasts if (found := if_answerable(partial(ask, past)))}
-
-    def _remarks(self) -> dict[int, dict[str, Any]]:
-        """For each action that starts in view, its probability just before, and any flag."""
-        segments, found = labels_of(self.episode), {}
-        rows = self.rows[segments.starts[self.rows] >= self.start].tolist()
-        pasts = [just_before(self.shown, segments[row].start) for row in rows]
-        for row, forecasts in zip(rows, self._forecasts(pasts), strict=True):
-            if surprise := _first(forecasts, partial(surprise_of, action=segments.actions[row])):
+    def _surprises(self) -> dict[int, tuple[str, ViewerForecast]]:
+        """For each flagged step in view, by its row: a remark, and the forecast that it defied."""
+        segments, found, behind = labels_of(self.episode), {}, {}
+        first = int(segments.starts.searchsorted(self.start))
+        stop = int(self.rows.max(initial=-1)) + 1
+        rows = range(first, min(stop + STEPS_BEYOND, len(segments)))
+        pasts = [before_step(self.shown, segments[row].start, row) for row in rows]
+        for row, past, forecasts in zip(rows, pasts, self._forecasts(pasts), strict=True):
+            limit = 0 if starts_alongside(segments, row, past) else FLAG_BELOW
+            judge = partial(surprise_of, action=segments.actions[row], flag_below=limit)
+            if surprise := _first(forecasts, judge):
                 found[row] = surprise
-        said = remarks(list(found.values()))
-        return {
-            row: {"probability": found[row].probability, "remark": remark}
-            for row, remark in zip(found, said, strict=True)
-        }
+                if surprise.flagged and row < stop:
+                    behind[row] = self._moment(past, forecasts, row)
+        said = dict(zip(found, remarks(list(found.values())), strict=True))
+        return {row: (remark, behind[row]) for row in behind if (remark := said[row])}
 
     def _lanes(self) -> list[str]:
         """What happened and what else was most forecast, in order of time."""
@@ -178,9 +187,24 @@ def _first(forecasts: Sequence[Forecast], question: Callable[[Forecast], Any]) -
 def _upcoming(forecast: Forecast) -> dict[str, Any]:
     action, starts_in, _ = forecast.next_action()
     listed = ranked(action, LISTED, "name") or []
-    for entry in listed:
-        entry["when"] = _interval_text(_start_if_next(forecast, entry["name"]) or starts_in)
-    return {"next": listed, "over": action.over}
+    for place, entry in enumerate(listed):
+        # The start of whichever action is next says little of an unlikely one.
+        time = _start_if_next(forecast, entry["name"]) or (None if place else starts_in)
+        entry["when"] = _interval_text(time)
+    return {"next": listed, "over": action.over, "isOver": is_over(action)}
+
+
+def _came(later: Segments, forecast: Forecast) -> dict[str, Any] | None:
+    """The first of the `later` segments with any that start with it, and what each was given."""
+    if not later:
+        return None
+    start, answer = later[0].start, forecast.next_action().action
+    names = dict.fromkeys(later.until(start).actions.tolist())
+    wait = round(start - forecast.now, 5)
+    return {
+        "actions": [{"name": name, "probability": answer.get(name, 0.0)} for name in names],
+        "after": span(wait) if wait else None,
+    }
 
 
 def _start_if_next(forecast: Forecast, action: str) -> Time | None:
@@ -202,11 +226,6 @@ def _interval_text(time: Time | None) -> str | None:
     return f"in {span(time.median)}" + ("" if low == high else f" ({low} to {high})")
 
 
-def _likeliest(moment: ViewerForecast) -> Any:
-    """The next action's name or, for a model that has none, something that always changes."""
-    return moment.answers["next"][0]["name"] if moment.answers.get("next") else moment.past.now
-
-
 def _moment_record(moment: ViewerForecast, lanes: list[str]) -> dict[str, Any]:
     """The curve after the last lane's is the sum of all the actions that have no lane."""
     rest = [curve for action, curve in moment.curves.items() if action not in lanes]
@@ -219,14 +238,15 @@ def _moment_record(moment: ViewerForecast, lanes: list[str]) -> dict[str, Any]:
             for curve in curves
         ],
         **moment.answers,
+        "reasons": moment.explanation and _reasons_record(moment.explanation),
     }
 
 
-def _reasons_record(now: float, explanation: Explanation) -> dict[str, Any]:
+def _reasons_record(explanation: Explanation) -> dict[str, Any]:
+    largest = [part for part in explanation.contributions[:LISTED] if abs(part.value) >= VISIBLE]
     return {
-        "now": now,
         "claim": f"{explanation.answer} {explanation.question.describe()}",
         "probability": explanation.probability,
         "baseline": explanation.baseline,
-        "parts": [{"label": p.label, "value": p.value} for p in explanation.contributions],
+        "parts": [{"label": part.label, "value": round(part.value, 4)} for part in largest],
     }

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from nextact.evaluation.cross_validation import evaluate
 from nextact.evaluation.rows import Row
 from nextact.models import Model
@@ -11,6 +13,7 @@ from nextact.models.factory import model_class
 from nextact.tasks import Anchored, PerFrame, Protocol, protocols_for
 from nextact.tasks.defaults import round_number
 from nextact.timeline import Dataset
+from nextact.utils.arrays import Floats
 
 # The lead times, in usual actions.
 LEADS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
@@ -55,3 +58,8 @@ class ReportScores:
         inputs = self.followed.inputs
         rows = [r for r in self.result.rows if r.protocol is protocol and r.inputs == inputs]
         return rows if rows and rows[0].model == self.followed.model else []
+
+
+def waits_of(row: Row) -> Floats:
+    """For each forecast of the next action, the seconds until that action started."""
+    return np.array([query.truth.starts_in for fold in row.folds for query in fold.queries])

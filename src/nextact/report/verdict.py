@@ -6,7 +6,7 @@ import numpy as np
 
 from nextact.evaluation.measures import measure
 from nextact.evaluation.rows import Row
-from nextact.report.scores import ReportScores
+from nextact.report.scores import ReportScores, waits_of
 from nextact.utils.text import printable, span
 
 BASELINES = {
@@ -40,10 +40,9 @@ def verdict_of(scores: ReportScores) -> Verdict:
     sentences = [sentence for sentence in said if sentence]
     if scores.next_action is None:
         return Verdict(f"{row.model} scores {_score(row)} on the task {row.task}.", sentences, [])
-    waits = [query.truth.starts_in for fold in row.folds for query in fold.queries]
     headline = (
         f"The next action is right {row.headline:.0f}% of the time, "
-        f"typically {span(float(np.median(waits)))} before it starts."
+        f"typically {span(float(np.median(waits_of(row))))} before it starts."
     )
     return Verdict(headline, sentences, _figures(row))
 
@@ -60,8 +59,9 @@ def _against_baseline(scores: ReportScores, row: Row) -> str | None:
         return f"{theirs} There is too little data to say which is better."
     low, high = (kind.format(bound, "+") for bound in found.interval)
     gap = f"{kind.format(found.lead, '+')} {'points' if kind.unit == '%' else kind.unit}"
+    mine = f"{row.model}, with {_score(row)},"
     judgement = found.judgement() or "not clearly different"
-    return f"{theirs} {row.model} is {judgement}: {gap} (95% interval {low} to {high})."
+    return f"{theirs} {mine} is {judgement}: {gap} (95% interval {low} to {high})."
 
 
 def _winning_leads(scores: ReportScores) -> str | None:
@@ -115,5 +115,5 @@ def _figures(row: Row) -> list[tuple[str, str]]:
 def _score(row: Row) -> str:
     kind = measure(row.measure)
     if row.task == "next-action" and row.measure == "accuracy":
-        return f"{row.headline:.0f}%"
+        return f"{kind.format(row.headline)}%"
     return f"{kind.format(row.headline)}{' ' * (kind.unit != '%')}{kind.unit} ({kind.label})"

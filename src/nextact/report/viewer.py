@@ -57,7 +57,7 @@ def viewer_data(
                 replay = Replay(episode, shown[fold][episode.id], start, end, fitted[fold], inputs)
                 clip = clip_of(episode.id, start, end) if clip_of else None
                 records.append(replay.record() | {"fold": fold.name, "clip": clip})
-                explanations += replay.explanations.values()
+                explanations += [m.explanation for m in replay.moments if m.explanation]
     influence = Influence.of(explanations, DEPTH[inputs])
     return {"episodes": records, "influence": vars(influence) if influence.sizes else None}
 

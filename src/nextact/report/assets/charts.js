@@ -2,10 +2,35 @@
 
 const percentAxis = (title) => ({ ticksuffix: "%", title: { text: title } });
 
-function leadTimes(section, { question, leads, lines, intervals }) {
+function waits(section, { question, groups }) {
+  const labels = groups.map(({ times, median }) =>
+    times ? `it started after ${times}` : `all forecasts, typically ${median} before the start`,
+  );
+  const right = groups.map(({ accuracy }) => accuracy);
+  const rows = groups.map(({ times, median, accuracy, top5, forecasts }) => [
+    times ?? "all",
+    median,
+    percent(accuracy),
+    percent(top5),
+    `${forecasts}`,
+  ]);
+  const header = ["started after", "median", "right", "within five guesses", "forecasts"];
+  const caption = `The headline's question: ${question}. “All” is the mean over the folds.`;
+  const plot = chartIn(section, caption, numbers(header, rows));
+  const xaxis = { ...percentAxis("right"), range: [0, 103], dtick: 20 };
+  return () => labelledBars(plot, labels, right, right.map(percent), { xaxis }, 56);
+}
+
+function leadTimes(section, { title, question, leads, lines, intervals }) {
   const shown = (value) => (value === null ? "-" : percent(value));
   const rows = lines.map(({ model, accuracy }) => [model, ...accuracy.map(shown)]);
-  const caption = `${question} The band is the 95% interval.`;
+  const banded = intervals.some(Boolean);
+  const bounds = intervals.map((ends) => ends?.map(Math.round).join(" to ") ?? "-");
+  if (banded) rows.splice(1, 0, ["its 95% interval", ...bounds]);
+  const caption =
+    `${report.waits ? "Another question than the headline's. " : ""}${question}` +
+    (banded ? " The band is the 95% interval." : "");
+  section.querySelector("h2").textContent = `${title}, by lead time`;
   const plot = chartIn(section, caption, numbers(["model", ...leads], rows));
   const x = leads.map((_, place) => place);
   const edge = (side) => x.map((place) => intervals[place]?.[side] ?? lines[0].accuracy[place]);
@@ -24,7 +49,7 @@ function leadTimes(section, { question, leads, lines, intervals }) {
     const traces = lines.map(({ model, baseline, accuracy }, place) => ({
       x,
       y: accuracy,
-      name: plain(model, 24),
+      name: wrapped(model, 200),
       mode: "lines+markers",
       line: {
         color: place ? colours[baseline ? "muted" : "rival"] : colours.accent,
@@ -32,9 +57,7 @@ function leadTimes(section, { question, leads, lines, intervals }) {
         dash: dashes[place % dashes.length],
       },
       marker: { symbol: symbols[place % symbols.length], size: 7 },
-      hovertext: accuracy.map(
-        (value, at) => `${plain(model)}, ${leads[at]} ahead: ${shown(value)}`,
-      ),
+      hovertext: accuracy.map((value, at) => wrapped(`${model}, ${leads[at]} ahead: ${shown(value)}`)),
     }));
     draw(plot, [band, ...traces], {
       xaxis: { tickvals: x, ticktext: leads, title: { text: "lead time" }, showgrid: false },
@@ -60,7 +83,7 @@ function calibration(section, { said, right, forecasts }) {
       mode: "markers",
       marker: { size, color: colours.accent, opacity: 0.9, line: { color: colours.card } },
       cliponaxis: false,
-      hovertext: rows.map(([s, r, n]) => `said ${s}, right in ${r} of ${n} forecasts`),
+      hovertext: rows.map(([s, r, n]) => wrapped(`said ${s}, right in ${r} of ${n} forecasts`)),
     };
     draw(plot, [{ ...diagonal, line: { color: colours.past, dash: "dash", width: 1.5 } }, points], {
       xaxis: { ...percentAxis("how sure it was"), range: [-3, 104] },
@@ -70,24 +93,29 @@ function calibration(section, { said, right, forecasts }) {
 }
 
 /** Horizontal bars, each under its label so that long names fit a narrow screen. */
-function labelledBars(plot, labels, values, texts, { xaxis, ...layout }) {
-  const y = labels.map((_, row) => row);
-  const bars = { type: "bar", orientation: "h", x: values, y, width: 0.3 };
-  const letters = Math.floor(plot.clientWidth / 6) - 4;
-  const annotations = labels.map((label, row) => ({
-    text: `${plain(label, letters - texts[row].length)}  <b>${texts[row]}</b>`,
+function labelledBars(plot, labels, values, texts, { xaxis, ...layout }, pixels = 36) {
+  const room = (row) => plot.clientWidth - 40 - 1.15 * widthOf(texts[row]);
+  const lines = labels.map((label, row) => linesOf(label, room(row)));
+  // The axis counts pixels, from the top.
+  let bottom = 0;
+  const y = lines.map(({ length }) => (bottom += pixels + (length - 1) * LINE_HEIGHT) - 8);
+  const bars = { type: "bar", orientation: "h", x: values, y, width: 10 };
+  const annotations = lines.map((label, row) => ({
+    text: `${label.map(plain).join("<br>")}  <b>${texts[row]}</b>`,
     x: 0,
-    y: row - 0.15,
+    y: y[row] - 5,
     xanchor: "left",
     yanchor: "bottom",
+    align: "left",
     showarrow: false,
     font: { color: colours.ink },
   }));
-  const hovertext = labels.map((label, row) => `${plain(label, 90)}: ${texts[row]}`);
+  const hovertext = labels.map((label, row) => wrapped(`${label}: ${texts[row]}`));
   draw(plot, [{ ...bars, marker: { color: colours.accent }, hovertext }], {
-    xaxis: { rangemode: "tozero", showgrid: false, ...xaxis },
-    yaxis: { visible: false, range: [labels.length - 0.6, -0.8] },
-    height: Math.max(34 * labels.length + 50, 140),
+    xaxis: { rangemode: "tozero", showgrid: false, automargin: false, ...xaxis },
+    yaxis: { visible: false, range: [bottom + 4, 0] },
+    margin: { l: 12, r: 16, t: 0, b: 44 },
+    height: bottom + 48,
     annotations,
     ...layout,
   });
@@ -103,12 +131,11 @@ function coverage(section, groups) {
     "A bar short of the line is overconfident.";
   const plot = chartIn(section, caption, numbers(["", "held", "forecasts"], rows));
   const target = { type: "line", x0: 80, x1: 80, yref: "paper", y0: 0, y1: 1 };
-  return () =>
-    labelledBars(plot, labels, held, held.map(percent), {
-      xaxis: { ...percentAxis("held"), range: [0, 103], dtick: 20 },
-      shapes: [{ ...target, line: { color: colours.ink, dash: "dash", width: 1.5 } }],
-      height: 42 * labels.length + 66,
-    });
+  return () => {
+    const xaxis = { ...percentAxis("held"), range: [0, 103], dtick: 20 };
+    const shapes = [{ ...target, line: { color: colours.ink, dash: "dash", width: 1.5 } }];
+    labelledBars(plot, labels, held, held.map(percent), { xaxis, shapes }, 42);
+  };
 }
 
 function confusions(section, pairs) {
@@ -128,13 +155,6 @@ function influence(section, { labels, sizes, pasts }) {
     "How far each part of the past moves the likeliest answer, either way: " +
     `the mean over ${count(pasts, "moment")} of the viewer's episodes.`;
   const plot = chartIn(section, caption, numbers(["", "points"], rows));
-  return () => {
-    const bars = { type: "bar", orientation: "h", x: points, y: labels.map((_, row) => row) };
-    const hovertext = rows.map(([label, size]) => `${label}: ${size} points`);
-    draw(plot, [{ ...bars, width: 0.45, marker: { color: colours.accent }, hovertext }], {
-      xaxis: { title: { text: "points of probability" }, rangemode: "tozero" },
-      yaxis: rowsOf(labels, plot, 0.45).yaxis,
-      height: 36 * labels.length + 70,
-    });
-  };
+  const [texts, xaxis] = [rows.map((row) => row[1]), { title: { text: "points of probability" } }];
+  return () => labelledBars(plot, labels, points, texts, { xaxis });
 }

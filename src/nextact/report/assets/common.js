@@ -14,12 +14,29 @@ function element(tag, properties, ...children) {
 
 const note = (text) => element("p", { className: "note" }, text);
 
-/** A label for Plotly, which reads tags and $maths$ in its strings. Cut to `most` letters. */
-function plain(label, most = 60) {
-  const letters = [...label];
-  const shown = letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : label;
-  return shown.replace(/[&<>$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+/** Text for Plotly, which reads tags and $maths$ in its strings. */
+const plain = (label) => label.replace(/[&<>$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+
+const FONT = { family: getComputedStyle(document.body).fontFamily, size: 12 };
+const LINE_HEIGHT = 16;
+const ruler = element("canvas").getContext("2d");
+ruler.font = `${FONT.size}px ${FONT.family}`;
+const widthOf = (text) => ruler.measureText(text).width;
+
+/** Lines of at most `width` pixels, since Plotly wraps no text. A word is broken only if it must be. */
+function linesOf(label, width) {
+  const letters = (word) => [...new Intl.Segmenter().segment(word)].map(({ segment }) => segment);
+  const words = label.split(/(?<=[\s_/\-、。・])/);
+  const lines = [""];
+  for (const piece of words.flatMap((w) => (widthOf(w.trimEnd()) > width ? letters(w) : w))) {
+    if (lines.at(-1) && widthOf((lines.at(-1) + piece).trimEnd()) > width) lines.push("");
+    lines[lines.length - 1] += piece;
+  }
+  return lines.map((line) => line.trim());
 }
+
+/** A label for Plotly, whole. The default width fits a phone. */
+const wrapped = (label, width = 150) => linesOf(label, width).map(plain).join("<br>");
 
 const colours = {};
 
@@ -35,19 +52,18 @@ function readColours() {
 
 function draw(plot, traces, { xaxis, yaxis, ...layout }) {
   const axis = { fixedrange: true, zeroline: false, automargin: true, gridcolor: colours.rule };
-  const font = {
-    family: getComputedStyle(document.body).fontFamily,
-    size: 12,
-    color: colours.muted,
-  };
   const whole = {
-    font,
+    font: { ...FONT, color: colours.muted },
     width: plot.clientWidth,
     height: 300,
     margin: { l: 8, r: 12, t: 8, b: 8 },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
-    hoverlabel: { bgcolor: colours.card, bordercolor: colours.past, font: { color: colours.ink } },
+    hoverlabel: {
+      bgcolor: colours.card,
+      bordercolor: colours.past,
+      font: { ...FONT, color: colours.ink },
+    },
     showlegend: false,
     dragmode: false,
     xaxis: { ...axis, ...xaxis },
@@ -61,26 +77,36 @@ function draw(plot, traces, { xaxis, yaxis, ...layout }) {
   return Plotly.react(plot, hovered, whole, { displayModeBar: false });
 }
 
-/** An axis with one row for each label, the first on top, and the pixels that it needs. */
-function rowsOf(labels, plot, share = 0.3) {
-  const letter = 6.5;
-  const most = Math.floor(Math.min(plot.clientWidth * share, 210) / letter);
-  const longest = Math.min(Math.max(13, ...labels.map((label) => label.length)), most);
+/**
+ * An axis with a row for each label, the first on top. Its unit is a row of `pixels`, and a long
+ * label gets more room. `middles` are the rows' places; `left` and `height` are in pixels.
+ */
+function rowsOf(labels, plot, pixels, share = 0.36) {
+  const most = Math.min(plot.clientWidth * share, 240);
+  const lines = labels.map((label) => linesOf(label, most));
+  let bottom = 0;
+  const middles = lines.map(({ length }) => {
+    const size = Math.max((length * LINE_HEIGHT + 8) / pixels, 1);
+    return (bottom += size) - size / 2;
+  });
   const yaxis = {
-    tickvals: labels.map((_, row) => row),
-    ticktext: labels.map((label) => plain(label, most)),
+    tickvals: middles,
+    ticktext: labels.map((label) => wrapped(label, most)),
     tickfont: { color: colours.ink },
     ticklabelstandoff: 6,
-    range: [labels.length - 0.5, -0.5],
+    automargin: false,
+    range: [bottom, 0],
   };
-  return { yaxis, left: Math.ceil(longest * letter) + 14 };
+  const left = Math.ceil(Math.max(...lines.flat().map(widthOf))) + 12;
+  return { yaxis, middles, left, height: bottom * pixels };
 }
 
 /** A chart's numbers as a table, for the keyboard and for screen readers. */
 function numbers(header, rows) {
-  const line = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+  const cell = (tag, text) => element(tag, { className: widthOf(text) > 90 ? "long" : "" }, text);
+  const line = (tag, texts) => element("tr", {}, ...texts.map((text) => cell(tag, text)));
   const table = element("table", {}, line("th", header), ...rows.map((row) => line("td", row)));
-  const scrolls = element("div", { className: "scrolls" }, table);
+  const scrolls = element("div", { className: "scrolls", tabIndex: 0 }, table);
   return element("details", {}, element("summary", {}, "Numbers"), scrolls);
 }
 

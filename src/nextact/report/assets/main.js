@@ -17,7 +17,7 @@ if (report.episodes.length) {
   const viewer = new Viewer(report.episodes);
   drawings.push(() => viewer.draw());
 }
-const charts = { leadTimes, calibration, coverage, confusions, procedures, influence };
+const charts = { waits, leadTimes, calibration, coverage, confusions, procedures, influence };
 for (const [id, chart] of Object.entries(charts)) {
   if (report[id]) {
     byId(id).hidden = false;

@@ -1,7 +1,7 @@
 // The procedure as an arc diagram: steps forward bend to the right, and steps back to the left.
 
 /** Half an ellipse from one row to another, or a small loop from a row to itself. */
-function arc({ from, to }, rows) {
+function arc(from, to, rows) {
   const turns = Array.from({ length: 25 }, (_, point) => (Math.PI * point) / 24);
   if (from === to) {
     const x = turns.map((turn) => -0.07 * (1 - Math.cos(2 * turn)));
@@ -14,11 +14,18 @@ function arc({ from, to }, rows) {
   };
 }
 
+const linkText = ({ from, to, probability, came, of }) =>
+  wrapped(`${from} → ${to}: ${percent(probability)} expected; came in ${came} of ${of}`);
+
 function drawProcedure(plot, { actions, links }) {
-  const arcs = links.map((link) => {
-    const { x, y } = arc(link, actions.length);
+  const pixels = Math.max(184 / actions.length, 30);
+  const { yaxis, middles, left, height } = rowsOf(actions, plot, pixels, 0.42);
+  const drawn = links.filter((link) => link.drawn);
+  const arcs = drawn.map((link) => {
+    const [from, to] = [link.from, link.to].map((action) => middles[actions.indexOf(action)]);
+    const { x, y } = arc(from, to, height / pixels);
     const [color, symbol] =
-      link.to > link.from ? [colours.accent, "triangle-down"] : [colours.against, "triangle-up"];
+      to > from ? [colours.accent, "triangle-down"] : [colours.against, "triangle-up"];
     const width = 0.75 + link.probability / 28;
     // One arrowhead, at the middle.
     const size = x.map((_, point) => (point === 12 ? 6 + 2 * width : 0));
@@ -29,46 +36,59 @@ function drawProcedure(plot, { actions, links }) {
       line: { color, width },
       marker: { color, size, symbol, opacity: 1, line: { width: 0 } },
       opacity: 0.45 + link.probability / 200,
-      hovertext:
-        `${plain(actions[link.from], 30)} → ${plain(actions[link.to], 30)}<br>` +
-        `${percent(link.probability)} expected; came in ${link.came} of ${link.of}`,
+      hovertext: linkText(link),
     };
   });
-  const { yaxis } = rowsOf(actions, plot, 0.36);
   const dots = {
     x: actions.map(() => 0),
-    y: yaxis.tickvals,
+    y: middles,
     mode: "markers",
     marker: { size: 10, color: colours.ink, line: { color: colours.card, width: 2 } },
-    hovertext: actions.map((action) => plain(action)),
+    hovertext: actions.map((action) => wrapped(action)),
   };
-  const height = Math.max(30 * actions.length + 16, 200);
-  draw(plot, [...arcs, dots], { xaxis: { visible: false }, yaxis, height });
+  const margin = { l: left, r: 4, t: 8, b: 8 };
+  draw(plot, [...arcs, dots], { xaxis: { visible: false }, yaxis, margin, height: height + 16 });
+}
+
+function omissions({ links, leftOut, unlisted }) {
+  const undrawn = links.filter(({ drawn }) => !drawn).length;
+  return [
+    leftOut.length ? `Actions not drawn: ${leftOut.join(", ")}.` : "",
+    undrawn ? `The numbers hold ${count(undrawn, "more link")}, marked “not drawn”.` : "",
+    unlisted ? `What follows ${count(unlisted, "rarer action")} is not listed.` : "",
+  ].join(" ");
 }
 
 function procedures(section, graphs) {
   const options = graphs.map(({ name }) => element("option", {}, name));
-  const choice = element("select", { ariaLabel: "Goal", hidden: graphs.length < 2 }, ...options);
+  const properties = { ariaLabel: "Goal", autocomplete: "off", hidden: graphs.length < 2 };
+  const choice = element("select", properties, ...options);
   const caption =
-    "What the model expects after each action, in their usual order. Arcs on the right go " +
-    "forward, those on the left go back, and thicker is likelier.";
+    "What the model expects after each action, if anything follows, in their usual order. " +
+    "Arcs on the right go forward, those on the left go back, and thicker is likelier.";
   const below = element("div");
   const plot = chartIn(section, caption, below);
   plot.before(choice);
-  const show = () => {
-    const graph = graphs[choice.selectedIndex];
-    const rows = graph.links.map(({ from, to, probability, came, of }) => [
-      graph.actions[from],
-      graph.actions[to],
+  const chosen = () => graphs[choice.selectedIndex];
+  const list = () => {
+    const rows = chosen().links.map(({ from, to, probability, came, of, drawn }) => [
+      from,
+      to,
       percent(probability),
       `${came} of ${of}`,
+      drawn ? "" : "not drawn",
     ]);
-    below.replaceChildren(
-      graph.leftOut ? note(`Left out: ${count(graph.leftOut, "rarer or unlinked action")}.`) : "",
-      numbers(["after", "next", "expected", "came"], rows),
-    );
-    drawProcedure(plot, graph);
+    const header = ["after", "next", "expected", "came, of the times asked", ""];
+    below.replaceChildren(note(omissions(chosen())), numbers(header, rows));
   };
-  choice.onchange = show;
+  const show = () => {
+    plot.hidden = !chosen().actions.length;
+    if (!plot.hidden) drawProcedure(plot, chosen());
+  };
+  choice.onchange = () => {
+    list();
+    show();
+  };
+  list();
   return show;
 }

@@ -1,6 +1,8 @@
 // The viewer's chart: a lane for each action, with its probability above and what happened beneath.
 
 const RIGHT_MARGIN = 10;
+// Room for the clock, which stands above the labels.
+const LEAST_LEFT_MARGIN = 116;
 // Within a lane, whose middle is 0 and whose bottom is 0.5.
 const [FLOOR, TALLEST, TRUTH] = [0.28, 0.76, 0.39];
 
@@ -29,11 +31,11 @@ function joined(shapes, seconds, style) {
 }
 
 /** The unbroken runs of each lane's curve, as [time, y, percent], that reach `least` percent. */
-function runsOf({ now, offsets, curves }, lanes, least) {
-  return curves.slice(0, lanes).flatMap((curve, lane) => {
+function runsOf({ now, offsets, curves }, middles, least) {
+  return curves.slice(0, middles.length).flatMap((curve, lane) => {
     const runs = [[]];
     curve?.forEach((value, at) => {
-      const point = [now + offsets[at], lane + FLOOR - (TALLEST * value) / 100, value];
+      const point = [now + offsets[at], middles[lane] + FLOOR - (TALLEST * value) / 100, value];
       if ([at - 1, at, at + 1].some((near) => curve[near] >= least)) runs.at(-1).push(point);
       else runs.push([]);
     });
@@ -41,16 +43,17 @@ function runsOf({ now, offsets, curves }, lanes, least) {
   });
 }
 
-function forecastTraces(moment, labels, seconds) {
-  const areas = runsOf(moment, labels.length, 1).map(({ lane, run }) => [
-    [run[0][0], lane + FLOOR],
+function forecastTraces(moment, labels, middles, seconds) {
+  const areas = runsOf(moment, middles, 1).map(({ lane, run }) => [
+    [run[0][0], middles[lane] + FLOOR],
     ...run,
-    [run.at(-1)[0], lane + FLOOR],
+    [run.at(-1)[0], middles[lane] + FLOOR],
   ]);
   // An outline around a tiny probability would overstate it.
-  const outlines = runsOf(moment, labels.length, 5);
+  const outlines = runsOf(moment, middles, 5);
+  const names = labels.map((label) => wrapped(label));
   const hovertext = outlines.flatMap(({ lane, run }) => [
-    ...run.map(([, , value]) => `${plain(labels[lane])}: ${value}%`),
+    ...run.map(([, , value]) => `${names[lane]}: ${value}%`),
     "",
   ]);
   // A model that knows only a few moments ahead has those marked.
@@ -66,14 +69,14 @@ function forecastTraces(moment, labels, seconds) {
   ];
 }
 
-function truthTraces(episode, now, seconds) {
+function truthTraces(episode, now, middles, seconds) {
   // Even an instant gets a visible width.
   const least = (episode.end - episode.start) / 300;
   const blocks = episode.truth
     .filter(({ start }) => start <= now)
     .map(({ lane, start, end }) => {
       const stop = Math.max(Math.min(end, now), start + least);
-      const [top, bottom] = [lane + FLOOR - TALLEST * 0.8, lane + FLOOR];
+      const [top, bottom] = [FLOOR - TALLEST * 0.8, FLOOR].map((y) => middles[lane] + y);
       return [
         [start, bottom],
         [start, top],
@@ -82,7 +85,7 @@ function truthTraces(episode, now, seconds) {
       ];
     });
   const lines = episode.truth.map(({ lane, start, end }) =>
-    [start, Math.max(end, start + least)].map((time) => [time, lane + TRUTH]),
+    [start, Math.max(end, start + least)].map((time) => [time, middles[lane] + TRUTH]),
   );
   const flagged = episode.truth.filter(({ remark }) => remark);
   return [
@@ -90,11 +93,11 @@ function truthTraces(episode, now, seconds) {
     joined(lines, seconds, { line: { color: colours.ink, width: 3 } }),
     {
       x: flagged.map(({ start }) => start / seconds),
-      y: flagged.map(({ lane }) => lane + TRUTH),
+      y: flagged.map(({ lane }) => middles[lane] + TRUTH),
       mode: "markers",
       marker: { symbol: "diamond", size: 10, color: colours.against },
       cliponaxis: false,
-      hovertext: flagged.map(({ remark }) => plain(remark, 90)),
+      hovertext: flagged.map(({ remark }) => wrapped(remark)),
     },
   ];
 }
@@ -103,17 +106,17 @@ function truthTraces(episode, now, seconds) {
 function drawTimeline(plot, episode, moment) {
   const others = episode.moments.some(({ curves }) => curves.at(-1)?.some((value) => value >= 5));
   const labels = others ? [...episode.lanes, "(all others)"] : episode.lanes;
-  const { yaxis, left } = rowsOf(labels, plot);
+  const rows = rowsOf(labels, plot, Math.min(Math.max(470 / labels.length, 28), 64));
+  const { yaxis, middles, height } = rows;
+  const left = Math.max(rows.left, LEAST_LEFT_MARGIN);
   const [unit, seconds] = unitOf(episode);
   const [start, now, end] = [episode.start, moment.now, episode.end].map((time) => time / seconds);
   const tall = { yref: "paper", y0: 0, y1: 1, x1: now };
-  const floors = labels.map((_, lane) =>
-    [episode.start, episode.end].map((t) => [t, lane + FLOOR]),
-  );
+  const floors = middles.map((y) => [episode.start, episode.end].map((t) => [t, y + FLOOR]));
   const traces = [
     joined(floors, seconds, { line: { color: colours.rule, width: 1 } }),
-    ...forecastTraces(moment, labels, seconds),
-    ...truthTraces(episode, moment.now, seconds),
+    ...forecastTraces(moment, labels, middles, seconds),
+    ...truthTraces(episode, moment.now, middles, seconds),
   ];
   draw(plot, traces, {
     xaxis: {
@@ -123,9 +126,9 @@ function drawTimeline(plot, episode, moment) {
       tickangle: 0,
       showgrid: false,
     },
-    yaxis: { ...yaxis, automargin: false, showgrid: false },
+    yaxis: { ...yaxis, showgrid: false },
     margin: { l: left, r: RIGHT_MARGIN, t: 0, b: 24 },
-    height: Math.min(Math.max(470 / labels.length, 28), 64) * labels.length + 24,
+    height: height + 24,
     shapes: [
       {
         ...tall,

@@ -1,7 +1,8 @@
 // The episode viewer: moving "now", and the answers beside the timeline.
 
 const THUMB = 20;
-const REASONS_SHOWN = 4;
+// A finger that moves fewer pixels than this has tapped.
+const TAP = 8;
 const SECONDS_TO_PLAY = 20;
 
 function meter(label, number, share, remark) {
@@ -24,30 +25,48 @@ const probabilityMeters = (ranked) =>
       meter(name, percent(100 * probability), probability, when),
     );
 
-function nextItems({ next, over, came }) {
-  const truth = came ? `${came.names.join(" and ")}, after ${came.after}` : "nothing more";
-  return [
-    over >= 0.05 ? note(`Nothing more: ${percent(100 * over)}. Otherwise:`) : "",
-    ...probabilityMeters(next),
-    element("p", { className: "came" }, "What came: ", element("b", {}, truth)),
-  ];
+const inPercent = (probability) => percent(100 * probability);
+
+/** An action's probability supposes that one comes, as on the command line. */
+function nextItems({ next, over, isOver }) {
+  if (isOver) {
+    const others = next.map(({ name, probability }) => `${name} ${inPercent(probability)}`);
+    const otherwise = over < 0.99 ? note(`If more comes: ${others.join(", ")}.`) : "";
+    return [meter("nothing more", inPercent(over), over), otherwise];
+  }
+  const proviso = `If more comes (nothing more has ${inPercent(over)}):`;
+  return [over >= 0.05 ? note(proviso) : "", ...probabilityMeters(next)];
 }
 
-function reasonItems(episode, { now, claim, probability, baseline, parts }) {
-  const points = (value) => `${value < 0 ? "−" : "+"}${Math.abs(100 * value).toFixed(0)}`;
-  const shown = parts.filter(({ value }) => Math.abs(value) >= 0.005).slice(0, REASONS_SHOWN);
+function cameItem({ complete }, { came, isOver }) {
+  const box = (...children) => element("p", { className: "came" }, "What came: ", ...children);
+  if (!came) return box(element("b", {}, complete ? "nothing more" : "the record stops here"));
+  const names = came.actions.map(({ name }) => name).join(" and ");
+  const had = came.actions.map(({ probability }) => inPercent(probability)).join(" and ");
+  const when = came.after ? `after ${came.after}` : "right now";
+  return box(element("b", {}, `${names}, ${when}`), isOver ? "" : ` (given ${had})`);
+}
+
+/** The points that are shown lead from the one percentage to the other. */
+function reasonItems({ claim, probability, baseline, parts }) {
+  const points = (share) => Math.sign(share) * Math.round(Math.abs(100 * share));
+  const rows = parts.map(({ label, value }) => [label, points(value)]);
+  const rest = rows.reduce((left, row) => left - row[1], points(probability) - points(baseline));
+  if (rest) rows.push(["(the rest, and rounding)", rest]);
   const summary =
-    `At ${clockText(episode, now)}, “${claim}” had ${percent(100 * probability)}, against ` +
-    `${percent(100 * baseline)} from an empty past.${shown.length ? " In points:" : ""}`;
-  return [note(summary), ...shown.map(({ label, value }) => meter(label, points(value), value))];
+    `“${claim}” has ${inPercent(probability)}, against ${inPercent(baseline)} ` +
+    `from an empty past.${rows.length ? " In points:" : ""}`;
+  const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value)}`;
+  return [note(summary), ...rows.map(([label, value]) => meter(label, signed(value), value / 100))];
 }
 
 function showAnswers(episode, moment) {
+  const { next, isOver, goals, reasons } = moment;
   const trueGoal = episode.goal === null ? "" : note(`In truth: ${episode.goal}`);
-  const reasons = episode.reasons.findLast(({ now }) => now <= moment.now);
-  showPanel("next", "Next, with 80% interval", moment.next && nextItems(moment));
-  showPanel("goal", "Goal", moment.goals && [...probabilityMeters(moment.goals), trueGoal]);
-  showPanel("reasons", "Reasons", reasons && reasonItems(episode, reasons));
+  const title = !isOver && next?.[0]?.when ? "Next, with 80% interval" : "Next";
+  showPanel("next", title, next && [...nextItems(moment), cameItem(episode, moment)]);
+  showPanel("goal", "Goal", goals && [...probabilityMeters(goals), trueGoal]);
+  showPanel("reasons", "Reasons", reasons && reasonItems(reasons));
 }
 
 class Viewer {
@@ -59,12 +78,18 @@ class Viewer {
     byId("play").onclick = () => (this.playing ? this.pause() : this.play());
     this.slider.oninput = () => this.dragTo(this.slider.valueAsNumber);
     this.slider.onkeydown = (event) => this.press(event);
-    this.plot.onpointerdown = (event) => this.grab(event);
+    for (const area of [byId("scrubber"), this.plot]) {
+      area.onpointerdown = (event) => this.grab(area, event);
+    }
+    this.video.onloadedmetadata = () => this.playing || this.seek();
+    // The browser's own menu, or a media key, can pause the video too.
+    this.video.onpause = () => {
+      if (this.playing && this.video.paused && !this.video.ended) this.pause();
+    };
     this.open(episodes[0]);
   }
 
   open(episode) {
-    this.pause();
     this.episode = episode;
     this.times = episode.moments.map(({ now }) => now);
     Object.assign(this.slider, { min: episode.start, max: episode.end });
@@ -77,11 +102,11 @@ class Viewer {
   }
 
   describe() {
-    const { fold, whole, knewLength } = this.episode;
+    const { name, fold, whole, knewLength } = this.episode;
     const heldOut = count(report.heldOut, report.unit);
     return [
       `This page holds ${report.episodes.length} of ${heldOut}.`,
-      `This one is from fold ${fold}${whole ? "" : ", and only a stretch of it is shown"}.`,
+      `${name} is from fold ${fold}${whole ? "" : ", and only a stretch of it is shown"}.`,
       report.inputs === "features"
         ? "The model saw its features, and none of the labels drawn here."
         : "",
@@ -103,11 +128,12 @@ class Viewer {
     const { truth, lanes } = this.episode;
     const items = truth
       .filter(({ remark }) => remark)
-      .map(({ lane, start, probability, remark }) => {
-        const before = this.times.findLast((time) => time < start) ?? start;
-        const had = percent(100 * probability);
-        const details = ` at ${clockText(this.episode, start)} had ${had}; ${remark}`;
-        const onclick = () => this.dragTo(before);
+      .map(({ lane, start, remark, moment }) => {
+        const details = ` at ${clockText(this.episode, start)}, ${remark}`;
+        const onclick = () => {
+          this.goTo(moment);
+          byId("next").scrollIntoView({ block: "nearest" });
+        };
         const button = element(
           "button",
           { type: "button", onclick },
@@ -122,21 +148,41 @@ class Viewer {
   /** Stops at the nearest moment that has a forecast. */
   dragTo(time) {
     const distances = this.times.map((now) => Math.abs(now - time));
+    this.goTo(distances.lastIndexOf(Math.min(...distances)));
+  }
+
+  goTo(place) {
+    this.show(Math.min(Math.max(place, 0), this.times.length - 1));
     this.pause();
-    this.show(distances.indexOf(Math.min(...distances)));
+  }
+
+  /** Where "now" is in the clip, in its seconds. */
+  clipTime() {
     const { clip, start } = this.episode;
-    if (clip) this.video.currentTime = (this.times[this.place] - start) / clip.speed;
+    return Math.max(this.times[this.place] - start, 0) / clip.speed;
+  }
+
+  seek() {
+    if (!this.episode.clip) return;
+    this.video.currentTime = this.clipTime();
+    this.coverVideo();
+  }
+
+  /** A video may stop before its labels do, and its last picture is not of "now". */
+  coverVideo() {
+    this.video.classList.toggle("beyond", this.clipTime() > this.video.duration + 0.5);
   }
 
   show(place) {
     this.place = place;
     const moment = this.episode.moments[place];
     const clock = clockText(this.episode, moment.now);
-    const likeliest = moment.next?.[0];
+    const likeliest = moment.isOver ? "nothing more" : moment.next?.[0]?.name;
     this.slider.value = moment.now;
-    this.slider.ariaValueText = likeliest ? `${clock}. Next: ${likeliest.name}` : clock;
+    this.slider.ariaValueText = likeliest ? `${clock}. Next: ${likeliest}` : clock;
     byId("clock").textContent = `now ${clock}`;
     showAnswers(this.episode, moment);
+    if (this.episode.clip) this.coverVideo();
     this.draw();
   }
 
@@ -148,59 +194,71 @@ class Viewer {
   press(event) {
     const now = this.times[this.place];
     const starts = this.episode.truth.map(({ start }) => start);
-    const targets = {
-      ArrowRight: this.times[this.place + 1],
-      ArrowUp: this.times[this.place + 1],
-      ArrowLeft: this.times[this.place - 1],
-      ArrowDown: this.times[this.place - 1],
-      PageUp: starts.find((start) => start > now),
-      PageDown: starts.findLast((start) => start < now),
+    const placeOf = (time) => (time === undefined ? this.place : this.times.lastIndexOf(time));
+    const places = {
+      ArrowRight: this.place + 1,
+      ArrowUp: this.place + 1,
+      ArrowLeft: this.place - 1,
+      ArrowDown: this.place - 1,
+      PageUp: placeOf(starts.find((start) => start > now)),
+      PageDown: placeOf(starts.findLast((start) => start < now)),
+      Home: 0,
+      End: Infinity,
     };
-    if (!(event.key in targets) || event.altKey || event.metaKey) return;
+    if (!(event.key in places) || event.altKey || event.metaKey) return;
     event.preventDefault();
-    this.dragTo(targets[event.key] ?? now);
+    this.goTo(places[event.key]);
   }
 
-  grab(event) {
-    if (event.button) return;
+  /** A finger moves "now" by a tap or a sideways drag. Up and down, it scrolls the page. */
+  grab(area, down) {
+    const box = this.plot.getBoundingClientRect();
+    const onLabels = down.clientX < box.left + this.left - THUMB / 2;
+    if (down.button || !down.isPrimary || onLabels) return;
     const follow = ({ clientX }) => {
-      const box = this.plot.getBoundingClientRect();
       const share = (clientX - box.left - this.left) / (box.width - this.left - RIGHT_MARGIN);
       this.dragTo(this.episode.start + share * (this.episode.end - this.episode.start));
+      this.slider.focus({ preventScroll: true, focusVisible: false });
     };
+    const moved = (event, axis) => Math.abs(event[axis] - down[axis]);
+    let dragging = down.pointerType === "mouse";
     // This also keeps Plotly from starting a drag of its own.
-    event.preventDefault();
-    this.slider.focus({ preventScroll: true, focusVisible: false });
-    this.plot.setPointerCapture(event.pointerId);
-    this.plot.onpointermove = follow;
-    this.plot.onlostpointercapture = () => (this.plot.onpointermove = null);
-    // A finger may be about to scroll the page.
-    if (event.pointerType !== "touch") follow(event);
+    down.preventDefault();
+    area.setPointerCapture(down.pointerId);
+    area.onpointermove = (event) => {
+      dragging ||= moved(event, "clientX") > Math.max(TAP, moved(event, "clientY"));
+      if (dragging) follow(event);
+    };
+    area.onpointerup = (event) => {
+      if (!dragging && moved(event, "clientY") <= TAP) follow(event);
+    };
+    area.onlostpointercapture = () => (area.onpointermove = area.onpointerup = null);
+    if (dragging) follow(down);
   }
 
-  /** The video sets the pace, if there is one. */
+  /** At the video's pace, if there is one. */
   play() {
     const { clip, start, end } = this.episode;
-    if (this.place === this.times.length - 1) this.dragTo(start);
+    if (this.place === this.times.length - 1) this.goTo(0);
+    const pace = clip ? clip.speed : (end - start) / SECONDS_TO_PLAY;
     const [from, began] = [this.times[this.place], performance.now()];
-    const elapsed = () => (performance.now() - began) / 1000;
-    const clock = clip
-      ? () => start + this.video.currentTime * clip.speed
-      : () => from + (elapsed() * (end - start)) / SECONDS_TO_PLAY;
     this.playing = setInterval(() => {
-      const place = this.times.findLastIndex((time) => time <= clock());
+      const clock = from + (pace * (performance.now() - began)) / 1000;
+      const place = this.times.findLastIndex((time) => time <= clock);
       if (place > this.place) this.show(place);
-      if (place === this.times.length - 1 || (clip && this.video.ended)) this.pause();
+      if (place === this.times.length - 1) this.pause();
     }, 50);
-    // A pause that comes before the video has started rejects this promise.
-    if (clip) this.video.play().catch(() => {});
+    // From its end a video would start again. An early pause rejects this promise.
+    if (clip && !(this.clipTime() >= this.video.duration)) this.video.play().catch(() => {});
     byId("play").textContent = "Pause";
   }
 
+  /** The video runs on between two forecasts, so it goes back to the one that is shown. */
   pause() {
     clearInterval(this.playing);
     this.playing = null;
     this.video.pause();
+    this.seek();
     byId("play").textContent = "Play";
   }
 }
