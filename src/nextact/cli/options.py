@@ -44,6 +44,7 @@ class ReadOptions:
         attributes: A second table with a row for each episode, joined by its id. --context and
             --columns may name its columns.
         skip_bad_rows: Leave out the rows that cannot be read, and list them.
+        timezone: Where the log was kept, as in Europe/Berlin, for dates that do not say.
     """
 
     columns: tuple[str, ...] = ()
@@ -60,6 +61,7 @@ class ReadOptions:
     context: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = ()
     attributes: Path | None = None
     skip_bad_rows: bool = False
+    timezone: str | None = None
 
     def settings(self) -> ReadSettings:
         """These options as the readers take them."""

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from nextact.errors import InputError, option
 from nextact.readers.columns.roles import candidates
-from nextact.readers.columns.to_log import completeness, context_columns
+from nextact.readers.columns.table_reader import completeness, context_columns
 from nextact.readers.columns.units import table_times
 from nextact.readers.formats import tables_in
 from nextact.readers.log import Log
@@ -52,15 +53,15 @@ class Attributes:
         values = {name: np.append(table.names(column), "") for name, column in context.items()}
         used = {key, *context.values(), *self._roles.values()}
         unused = tuple(name for i, name in enumerate(table.header) if name and i not in used)
-        joined = [
-            replace(
-                log,
-                **{n: np.where(at < 0, getattr(log, n), of[at]) for n, of in fields.items()},
-                attributes={name: of[at] for name, of in values.items()},
-                unused=(*log.unused, *unused),
+        joined: list[Log] = []
+        for log, at in zip(logs, rows, strict=True):
+            changes: dict[str, Any] = {
+                name: np.where(at < 0, getattr(log, name), of[at]) for name, of in fields.items()
+            }
+            attributes = {name: of[at] for name, of in values.items()}
+            joined.append(
+                replace(log, attributes=attributes, unused=log.unused + unused, **changes)
             )
-            for log, at in zip(logs, rows, strict=True)
-        ]
         lacking = [
             name for log, at in zip(logs, rows, strict=True) for name in log.recording[at < 0]
         ]
@@ -107,7 +108,8 @@ class Attributes:
 
     def _fields(self) -> dict[str, Array]:
         """The fields of a log that the table's roles fill, with a value for each of its rows."""
-        table, fields = self._table, {}
+        table = self._table
+        fields: dict[str, Array] = {}
         for role, column in self._roles.items():
             if role == "episode_complete":
                 fields |= completeness(table, column)

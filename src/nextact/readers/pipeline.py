@@ -47,6 +47,7 @@ def read(
     context: str | Sequence[str] = (),
     attributes: PathLike | Any = None,
     skip_bad_rows: bool = False,
+    timezone: str | None = None,
 ) -> Dataset:
     r"""Read labels from a file, several files, a folder, or a pandas or polars frame.
 
@@ -81,6 +82,8 @@ def read(
         attributes: A second table or data frame, with a row for each episode, joined by its id.
             `context` and `columns` may name its columns, whose values hold throughout.
         skip_bad_rows: Leave out the rows that cannot be read, and list them in the notes.
+        timezone: Where the log was kept, as in "Europe/Berlin". Dates without an offset are in
+            this zone, and all others, Unix times too, are put in its local time.
 
     Returns:
         An episode for each subject of each recording, with times in seconds. The dataset's `notes`
@@ -122,5 +125,6 @@ def read(
         context,
         attributes,
         skip_bad_rows,
+        timezone,
     )
     return read_episodes(source, settings).dataset()

@@ -33,6 +33,7 @@ class ReadSettings:
     context: str | Sequence[str] = ()
     attributes: "PathLike | Any" = None
     skip_bad_rows: bool = False
+    timezone: str | None = None
     # Columns of context that are read where a table has them, as those of a saved model are.
     optional_context: Sequence[str] = ()
 

@@ -10,6 +10,7 @@ from nextact.errors import InputError, option
 from nextact.readers.columns.roles import Roles, choice, unit_of, words_of
 from nextact.readers.columns.times import DAY, Column, Times, counts_hours
 from nextact.readers.columns.units import are_whole_minutes, table_times
+from nextact.readers.columns.zones import in_one_zone
 from nextact.readers.log import factorise, next_starts
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import cell_text
@@ -131,7 +132,8 @@ def _are_times_of_day(table: Table, roles: Roles, start: Floats, settings: ReadS
     if short and not settings.unit and _DAWN <= latest * 60 < DAY:
         raise _hours_or_minutes(table, roles["start"], "beside its dates, ")
     hours = counts_hours(table.header[roles["start"]], settings)
-    return bool(latest < DAY and ((short and hours) or earliest >= _DAWN)) and settings.unit != "s"
+    daytime = (short and hours) or earliest >= _DAWN or latest >= _NOON
+    return bool(daytime and latest < DAY) and settings.unit != "s"
 
 
 def _on_their_days(
@@ -162,7 +164,7 @@ def _on_their_days(
         stated = _midnight(times["end_date"])
         last_day = np.where(np.isnan(stated), last_day, stated)
     completed = {"start": day + start, "end": last_day + end}
-    return {role: Times(completed[role], "date") for role in edges}
+    return in_one_zone(table, {role: Times(completed[role], "date") for role in edges}, settings)
 
 
 def _midnight(dates: Times) -> Floats:

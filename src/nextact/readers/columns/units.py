@@ -1,7 +1,7 @@
 """A table's columns of times, and what their numbers count."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import time, timedelta
 
@@ -10,6 +10,7 @@ import numpy as np
 from nextact.errors import InputError, option
 from nextact.readers.columns.roles import TIME_ROLES, Roles, unit_of, words_of
 from nextact.readers.columns.times import DAY, Column, Columns, Times, counts_hours, read_times
+from nextact.readers.columns.zones import in_one_zone
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import Cells, cell_text
 from nextact.readers.tables.table import Table
@@ -48,7 +49,7 @@ def table_times(
 
     start, kind = times["start"].seconds, times["start"].kind
     given = start[np.isfinite(start)]
-    _check_zones(table, [times[role] for role in edges])
+    times |= in_one_zone(table, {role: times[role] for role in edges}, settings)
     if kind == "clock" and not counts_hours(columns["start"].header, settings):
         times |= _hours_as_minutes(table, columns, times, settings)
     if kind != "number" or not given.size:
@@ -74,23 +75,12 @@ def table_times(
     for role in times.keys() & {"start", "end"}:
         seconds = times[role].seconds
         if (columns["start"].unit or settings.unit) == "days" and _are_serial_dates(given / DAY):
-            times[role] = Times(np.round(seconds - _SERIAL_EPOCH * DAY, 3), "date")
+            local = Times(np.round(seconds - _SERIAL_EPOCH * DAY, 3), "date")
+            times |= in_one_zone(table, {role: local}, settings)
         elif unix:
-            times[role] = Times(seconds / scale, "date")
+            moments = Times(seconds / scale, "date", 0.0 if settings.timezone else np.nan)
+            times |= in_one_zone(table, {role: moments}, settings)
     return times
-
-
-def _check_zones(table: Table, edges: Sequence[Times]) -> None:
-    """Beside times that state their zone, one that does not may be local or in UTC."""
-    zoned, bare = np.zeros((2, len(table.rows)), dtype=bool)
-    for times in edges:
-        if times.kind == "date":
-            zoned |= np.isfinite(times.utc_offsets)
-            bare |= np.isfinite(times.seconds) & np.isnan(times.utc_offsets)
-    if zoned.any() and bare.any():
-        example = table.rows[zoned.argmax()]
-        fault = f" has a time with no time zone, unlike row {example}"
-        raise table.error(bare, fault, "Give every time its offset, as in +01:00, or none.")
 
 
 def _hours_as_minutes(

@@ -62,8 +62,6 @@ class Table:
         parsed: Whether its format leaves nothing to interpret: the headers are fields of `Entry`,
             and the cells are names and seconds.
         roles: The header of each role, if its format fixes them. No other column then has one.
-        overrides: The options of reading that its format decides, whatever the user gave.
-        unknown_length: What its format writes for a recording whose length is not known.
     """
 
     source: str
@@ -78,14 +76,12 @@ class Table:
     in_workbook: bool = False
     parsed: bool = False
     roles: Mapping[str, str] = field(default_factory=dict)
-    overrides: Mapping[str, Any] = field(default_factory=dict)
-    unknown_length: float | None = None
 
     def place(self, position: int) -> str:
         """The file and row of a position in the columns, for a message."""
         return f"{self.source}, row {self.rows[position]}"
 
-    def error(self, wrong: Bools | Sequence[int], fault: str, remedy: str = "") -> BadRowsError:
+    def error(self, wrong: Bools | Ints | list[int], fault: str, remedy: str = "") -> BadRowsError:
         """The error for the rows that a mask, or a list of positions, picks."""
         positions = np.arange(len(self.rows))[np.asarray(wrong)]
         return BadRowsError(self.place(positions[0]), fault, remedy, positions)
