@@ -301,6 +301,7 @@ def test_point_events_have_no_timeline_and_are_asked_about_before_each_start():
         lambda: PerFrame(step=-1),
         lambda: PerFrame(offsets=()),
         lambda: PerFrame(headline="f1"),
+        lambda: Anchored(headline="recal5"),
         lambda: Anchored(offsets=(float("nan"),)),
         lambda: FutureSegments(observed=(20,)),
         lambda: Sequences(steps=0),

@@ -5,6 +5,7 @@ from pathlib import Path
 from nextact import models
 from nextact.cli.options import InputOptions, ReadOptions, SetOption, parse_settings
 from nextact.cli.output import OutputPath, print_text
+from nextact.cli.times import Seconds, SeveralSeconds
 from nextact.errors import InputError
 from nextact.models import DEFAULT_MODEL
 from nextact.tasks import Task
@@ -27,8 +28,8 @@ def run(
     settings: SetOption = (),
     seed: int | None = None,
     task: str | None = None,
-    offset: tuple[float, ...] = (),
-    horizon: float | None = None,
+    offset: SeveralSeconds = (),
+    horizon: Seconds | None = None,
     steps: int | None = None,
     reading: ReadOptions = ReadOptions(),
     inputs: InputOptions = InputOptions(),

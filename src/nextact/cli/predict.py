@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 
 from nextact import limits, models, readers, video
 from nextact.cli.options import InputOptions, ReadOptions, is_video_or_features
 from nextact.cli.output import OutputPath, note, print_json, print_text
+from nextact.cli.times import Seconds, parse_moment
 from nextact.errors import InputError, UnanswerableError
 from nextact.forecasts.display import forecast_text
 from nextact.forecasts.forecast import check_count
@@ -23,10 +25,10 @@ def run(
     *,
     history: str | None = None,
     episode: str | None = None,
-    at: float | None = None,
-    horizon: float | None = None,
+    at: str | None = None,
+    horizon: Seconds | None = None,
     goal: str | None = None,
-    ends_at: float | None = None,
+    ends_at: str | None = None,
     top: int = 3,
     explain: bool = False,
     output: OutputPath | None = None,
@@ -41,10 +43,11 @@ def run(
         data: Labels, a video or a feature file. Nothing in it after --at is used.
         history: The past, typed in place of a file, as in "wash 0-40, cut 40-".
         episode: Forecast only this episode of the labels.
-        at: The present, in seconds on the episode's clock. By default, the last time on record.
-        horizon: How many seconds of future to lay out. By default, the next few actions.
+        at: The present: the time since the episode's start, such as 42 (seconds) or 90min, or a
+            date, such as "2024-03-10 18:30". By default, the last time on record.
+        horizon: How much future to lay out, such as 60 or 4h. By default, the next few actions.
         goal: What the episode is for, if known.
-        ends_at: When the episode will end, if known.
+        ends_at: When the episode will end, if known, written as for --at.
         top: How many candidates to list.
         explain: Also show what in the past speaks for or against the likeliest next action.
         output: Also write the future's segments to this .csv, .tsv, .vtt or .eaf file.
@@ -53,8 +56,10 @@ def run(
     if (data is None) == (history is None):
         raise InputError('Give the past as a file or as --history "wash 0-40, cut 40-", not both.')
     check_count(top, "--top", limits.SAMPLES)
-    for flag, seconds in (("--at", at), ("--horizon", horizon)):
-        if seconds is not None and not 0 <= seconds < math.inf:
+    now = None if at is None else parse_moment(at, "--at")
+    end = None if ends_at is None else parse_moment(ends_at, "--ends-at")
+    for flag, seconds in (("--at", now), ("--horizon", horizon)):
+        if isinstance(seconds, float) and not 0 <= seconds < math.inf:
             raise InputError(f"{flag} is {seconds:g}. Give a finite time from zero on.")
     if output:
         from nextact.readers.writers import check_output
@@ -73,18 +78,22 @@ def run(
         )
         episodes: Iterable[Episode] = [Episode("history", typed)]
     else:
-        episodes = _episodes(data, episode, at, forecaster.schema, reading, inputs)
+        until = None if isinstance(now, datetime) else now
+        episodes = _episodes(data, episode, until, forecaster.schema, reading, inputs)
+    if isinstance(now, datetime):
+        episodes = _under_way(list(episodes), now)
 
     futures, printed = {}, []
     for recording in episodes:
-        past = recording.until(recording.duration if at is None else at)
+        past = recording.until(recording.duration if now is None else now)
         if recording.segments is None:
             check_covered(recording, past.now)
-        (forecast,) = forecaster.forecast_many([past], goals=[goal], ends_at=[ends_at])
+        stop = None if end is None else recording.seconds_at(end)
+        (forecast,) = forecaster.forecast_many([past], goals=[goal], ends_at=[stop])
         summary = forecast.full_summary(top, horizon)
         reasons = None
         if explain:
-            reasons = forecaster.explain(past, goal=goal, ends_at=ends_at, forecast=forecast)
+            reasons = forecaster.explain(past, goal=goal, ends_at=stop, forecast=forecast)
         if output and summary["segments"] is None:
             raise UnanswerableError(f"{forecaster.name} forecasts no segments to write. Drop -o.")
         futures[recording.id] = [Segment(**segment) for segment in summary["segments"] or ()]
@@ -102,6 +111,19 @@ def run(
             print_text("\n" * bool(position) + forecast_text(name, summary))
             if reasons is not None:
                 print_text(f"\n{reasons}")
+
+
+def _under_way(episodes: list[Episode], date: datetime) -> list[Episode]:
+    """The episodes that include a `date`. One alone is left to say why it does not."""
+    dated = [episode for episode in episodes if episode.origin is not None]
+    if len(dated) < 2:
+        return dated or episodes
+    if found := [episode for episode in dated if episode.includes(date)]:
+        return found
+    raise InputError(
+        f"No episode is under way at {date}. Give a date within one, or --episode and the time "
+        "since its start."
+    )
 
 
 def _episodes(

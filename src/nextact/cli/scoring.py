@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from nextact.cli.options import SetOption, parse_settings
 from nextact.cli.output import OutputPath, print_text
+from nextact.cli.times import Seconds
 from nextact.utils.files import is_special_file, replacing
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class ScoringOptions:
     seed: int = 0
     sample: int = 1000
     alert: str | None = None
-    lead: float | None = None
+    lead: Seconds | None = None
 
     def arguments(self) -> dict[str, Any]:
         """For `evaluate`. Making the models here refuses a wrong one before any reading."""

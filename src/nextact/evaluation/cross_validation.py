@@ -14,6 +14,7 @@ from nextact.models.factory import ModelLike
 from nextact.tasks import TASKS, Protocol, protocols_for
 from nextact.tasks.defaults import round_number
 from nextact.timeline import Dataset
+from nextact.timeline.clock import Duration, as_seconds
 from nextact.utils.files import PathLike
 
 BASELINES = ("markov", "persistence", "prior")
@@ -32,7 +33,7 @@ def evaluate(
     sample: Sample = "auto",
     baselines: Sequence[str] = BASELINES,
     alert: str | None = None,
-    lead: float | None = None,
+    lead: Duration | None = None,
     keep: bool = False,
     **settings: Any,
 ) -> Result:
@@ -87,7 +88,9 @@ def evaluate(
     made = [models.create(each, **own) for each, own in zip(chosen, per_model, strict=True)]
     notes = _notes(data, labelled)
 
-    protocols: list[Protocol] = [*_alerts(labelled, alert, lead)]
+    protocols: list[Protocol] = [
+        *_alerts(labelled, alert, None if lead is None else as_seconds(lead))
+    ]
     if task is None:
         learned = [name for name in TASKS if any(name in each.tasks for each in made)]
         task = [] if protocols else learned
