@@ -187,3 +187,21 @@ def test_a_code_is_no_typo(saved, usual, rare):
 )
 def test_labels_that_would_mislead_are_found(saved, content, kind):
     assert inspect(saved(content)).findings[0].kind == kind
+
+
+@pytest.mark.parametrize("exported", [60, 1000])
+def test_cases_of_any_length_that_end_anyhow(saved, exported):
+    rng, rows, last = random.Random(0), [], {}
+    for case in range(200):
+        day = rng.uniform(0, 60)
+        for _ in range(1 + int(rng.expovariate(1 / 15))):
+            last[str(case)] = day = day + rng.expovariate(1)
+            rows += [(case, at(day), rng.choice(STEPS))] * (day <= exported)
+    data = nextact.read(saved(table("case,time,action", rows)))
+    cut, found = {case for case in data if last[case] > exported}, set(unfinished(data))
+    assert len(cut ^ found) <= len(cut) / 5
+
+
+def test_a_stated_completeness_holds(saved):
+    rows = [(*row, "yes") for row in routine(range(30))]
+    assert not unfinished(nextact.read(saved(table("start,end,action,episode_complete", rows))))

@@ -1,13 +1,15 @@
 """Where each episode's clock starts, and times that cannot be on it."""
 
+import re
 from dataclasses import replace
+from pathlib import PurePath
 
 import numpy as np
 
 from nextact import limits
 from nextact.errors import InputError
 from nextact.readers.log import Log, factorise, first_rows, largest_each
-from nextact.readers.matching import named_by_file
+from nextact.readers.tables.cells import clean_name
 from nextact.utils.arrays import Bools, Floats, Ints
 from nextact.utils.text import span
 
@@ -33,6 +35,18 @@ def on_own_clocks(log: Log) -> Log:
 def last_times(log: Log) -> Floats:
     """Each row's end, or its start while it runs."""
     return np.where(np.isinf(log.end), log.start, log.end)
+
+
+def named_by_file(log: Log) -> Bools:
+    """The rows whose recording has no id but the name of their file or sheet."""
+    file = factorise(log.source)
+    names = np.array([_file_recording(source) for source in log.source[first_rows(file)]], object)
+    return np.asarray(log.recording == names[file])
+
+
+def _file_recording(source: str) -> str:
+    sheet = re.search(r"\[([^][]+)\]$", source)
+    return clean_name(sheet[1] if sheet else PurePath(source.removesuffix(".gz")).stem)
 
 
 def check_far_times(log: Log) -> None:
@@ -85,7 +99,7 @@ def _meetings(log: Log, recording: Ints) -> Ints:
     first = -largest_each(-log.start, episode, len(rows))
     last = largest_each(last_times(log), episode, len(rows))
     # People take turns. An id that they share is a reason to allow longer between them.
-    unnamed = named_by_file(log)[rows]
+    unnamed = named_by_file(log.where(rows))
     allowed = np.where(unnamed, np.where(last - first > HOUR, 0, MINUTE), HOUR)
     opens, late = np.zeros((2, len(rows)), dtype=bool)
     order, reach, current = np.lexsort((first, recording[rows])), 0.0, -1

@@ -107,4 +107,5 @@ def _offsets_at(local: Floats, starts: Floats, offsets: Floats) -> Floats:
     change = np.where(night > before, night, after)
     # An hour that is skipped or repeated counts by the old offset.
     change += np.maximum(known[new] - known[new - 1], 0)
-    return offsets[np.append(0, new)[np.maximum.accumulate(change).searchsorted(local, "right")]]
+    changes_before = np.maximum.accumulate(change).searchsorted(local, "right")
+    return offsets.take(np.append(0, new)[changes_before])

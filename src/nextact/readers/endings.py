@@ -4,9 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from nextact.readers.clocks import DAY, last_times
+from nextact.readers.clocks import DAY, last_times, named_by_file
 from nextact.readers.log import Log, factorise, grouped, largest_each
-from nextact.readers.matching import named_by_file
 from nextact.utils.arrays import Bools, Floats, Ints
 
 _MOST = 0.8
@@ -37,7 +36,7 @@ class Endings:
     def seconds(self) -> Floats:
         """From the first start to the last time on record."""
         count = len(self._sizes)
-        return largest_each(self._end, self._episode, count) - self._start[self._first]
+        return np.asarray(largest_each(self._end, self._episode, count) - self._start[self._first])
 
     @cached_property
     def continuous(self) -> Bools:
@@ -53,8 +52,11 @@ class Endings:
         endings = np.bincount(last, minlength=len(self._uses))[last]
         # An action such as "discharge", which comes last and only last.
         closed = (endings == self._uses[last]) & ((endings > 1) | ~long)
-        if not (alone or self._daily() or named_by_file(self._log).all()):
+        unnamed = named_by_file(self._log.where(self._order[self._first])).all()
+        if not (alone or unnamed or self._daily()):
             long &= sizes >= _CASE_ROWS
+        if sizes[(long | alone) & ~closed].sum() <= sizes.sum() / 2:
+            return none
         later = np.arange(len(action)) - self._first[self._episode] >= sizes[self._episode] // 2
         kind = factorise(self._episode, action)
         in_both_halves = (np.bincount(kind, later) > 0) & (np.bincount(kind, ~later) > 0)
@@ -89,7 +91,7 @@ class Endings:
 
     @property
     def _origin(self) -> Floats:
-        return self._log.origin[self._order[self._first]]
+        return self._log.origin.take(self._order[self._first])
 
     def _are_dated_cases(self) -> bool:
         return bool(self._judged.sum() > 2 and self._log.dated.any() and not self.continuous.any())
@@ -126,9 +128,11 @@ class Endings:
         as_long = np.zeros(len(edge))
         if not (recent := np.flatnonzero(judged & (silence <= longest[action]))).size:
             return as_long > 0
-        of_action = grouped(self._action[inner])
+        # Sixteen bits sort in linear time, and hold the limit on actions.
+        by_action = waits[np.argsort(self._action[inner].astype(np.uint16), kind="stable")]
+        edges = np.append(0, np.bincount(self._action[inner]).cumsum())
         for number, cases in grouped(action[recent]).items():
-            seen = np.sort(waits[of_action[number]])
+            seen = np.sort(by_action[edges[number] : edges[number + 1]])
             as_long[recent[cases]] = 1 - seen.searchsorted(silence[recent[cases]]) / len(seen)
         ended = judged * 1.0
         for _ in range(50):  # Expectation-maximisation: the cases cut off hide how often each ends.
@@ -138,7 +142,17 @@ class Endings:
         if whole.sum() < 2 or not cut.any():
             return cut & False
         # The last of any recordings ends when the log does. That is a sign only if the others end
-        # in set ways, or if it is one of several that are short.
+        # in set ways, or if it is one of several that are short, or that stop at once.
         in_set_ways = (ending[whole] >= 0.5).mean() >= _MOST
         short = cut.sum() > 2 and self._sizes[cut].mean() < _MOST * self._sizes[whole].mean()
-        return cut & bool(in_set_ways or short)
+        age = silence + self.seconds
+        younger = np.median(age[cut]) < np.median(age[whole])
+        window = max(np.median(silence[cut]), np.median(waits))
+        return cut & bool(in_set_ways or short or (younger and _crowded(silence[judged], window)))
+
+
+def _crowded(silence: Floats, window: float) -> bool:
+    """Whether far more cases stop in the last `window` seconds than in each of five before it."""
+    last = np.count_nonzero(silence <= window)
+    usual = max((np.count_nonzero(silence <= 6 * window) - last) / 5, 1)
+    return bool(last > 3 * (usual + np.sqrt(usual)))

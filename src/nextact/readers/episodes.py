@@ -40,7 +40,7 @@ class EpisodeRows:
         labelled = np.flatnonzero(log.action != "")
         self.order = labelled[np.lexsort((log.start[labelled], self.number[labelled]))]
         self._first = first_rows(self.number)
-        self._recordings = log.recording[self._first].tolist()
+        self._recordings: list[str] = log.recording[self._first].tolist()
         self._subjects = log.subject[self._first].tolist()
         self.ids = self._recordings
         if any(self._subjects):

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from nextact.readers.clocks import named_by_file
 from nextact.readers.log import Log, factorise, first_rows, grouped, largest_each
-from nextact.readers.matching import named_by_file
 from nextact.utils.arrays import Bools, Ints
 
 # With fewer rows in common, two files that have no ids may be alike by chance.

@@ -134,7 +134,8 @@ class Log:
 
     def places(self, positions: Ints, most: int = 8) -> str:
         """The files and rows of these positions, for a message."""
-        return listed_rows(self.rows_at(positions), most)
+        more = f" and {len(positions) - most:,} more" * (len(positions) > most)
+        return listed_rows(self.rows_at(positions[:most]), most) + more
 
     def with_note(self, note: str) -> Log:
         """The same rows, with one more note."""

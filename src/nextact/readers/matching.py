@@ -2,14 +2,10 @@
 
 import re
 from collections.abc import Container, Iterable, Iterator
-from pathlib import Path, PurePath
-
-import numpy as np
+from pathlib import Path
 
 from nextact.errors import InputError
-from nextact.readers.log import Log, factorise, first_rows
 from nextact.readers.tables.cells import clean_name
-from nextact.utils.arrays import Bools
 from nextact.utils.media import SOUND_SUFFIXES, VIDEO_SUFFIXES
 
 SUBJECT_MARK = "#"  # Between the recording and the subject in an id.
@@ -18,18 +14,6 @@ _DAY = re.compile(rf"{DAY_MARK}\d{{4}}-\d\d-\d\d(?={SUBJECT_MARK}|$)")
 _MEDIA_SUFFIX = re.compile(
     f"(?:{'|'.join(map(re.escape, sorted(VIDEO_SUFFIXES | SOUND_SUFFIXES)))})$", re.IGNORECASE
 )
-
-
-def named_by_file(log: Log) -> Bools:
-    """The rows whose recording has no id but the name of their file or sheet."""
-    file = factorise(log.source)
-    names = np.array([_file_recording(source) for source in log.source[first_rows(file)]], object)
-    return np.asarray(log.recording == names[file])
-
-
-def _file_recording(source: str) -> str:
-    sheet = re.search(r"\[([^][]+)\]$", source)
-    return clean_name(sheet[1] if sheet else PurePath(source.removesuffix(".gz")).stem)
 
 
 def without_day(name: str) -> str:

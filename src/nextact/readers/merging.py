@@ -48,6 +48,10 @@ def _with_implied_ends(log: Log, until_next: bool | None) -> Log:
     """Settle the rows that have no end. All files count together, as if they were one."""
     if not log.missing_end.any():
         return log
+    no, yes = option("until_next", False, flag="--instants"), option("until_next", True)
+    as_instants = f"with no end, read as instants. If each lasts until the next, give {yes}"
+    if until_next is None and np.isin(log.missing_end, (0, MissingEnd.MOMENT)).all():
+        return log.with_note_on(log.missing_end > 0, as_instants)
     action, blank = factorise(log.action), log.missing_end == MissingEnd.BLANK
     following = _following_starts(log, blank)
     last = np.isnan(following)
@@ -67,11 +71,9 @@ def _with_implied_ends(log: Log, until_next: bool | None) -> Log:
     final = np.where(blank, np.inf, np.fmax(final, log.start))
     end = np.where(lasting, np.where(last, final, following), log.end)
     if until_next is None:
-        no, yes = option("until_next", False, flag="--instants"), option("until_next", True)
         text = f"with no end, read as lasting until the next starts. If not, give {no}"
         log = log.with_note_on(lasting & ~last, text)
-        text = f"with no end, read as instants. If each lasts until the next, give {yes}"
-        log = log.with_note_on((log.missing_end > 0) & ~lasting, text)
+        log = log.with_note_on((log.missing_end > 0) & ~lasting, as_instants)
     return replace(log, end=end)
 
 
