@@ -199,7 +199,9 @@ def test_cases_of_any_length_that_end_anyhow(saved, exported):
             rows += [(case, at(day), rng.choice(STEPS))] * (day <= exported)
     data = nextact.read(saved(table("case,time,action", rows)))
     cut, found = {case for case in data if last[case] > exported}, set(unfinished(data))
-    assert len(cut ^ found) <= len(cut) / 5
+    assert len(cut & found) >= 0.9 * len(cut)
+    # Nothing tells a case that has just ended from one that is waiting.
+    assert all(last[case] > exported - 4 for case in found)
 
 
 def test_a_stated_completeness_holds(saved):

@@ -7,7 +7,7 @@ from pathlib import PurePath
 import numpy as np
 
 from nextact import limits
-from nextact.errors import InputError
+from nextact.errors import InputError, option
 from nextact.readers.log import Log, factorise, first_rows, largest_each
 from nextact.readers.tables.cells import clean_name
 from nextact.utils.arrays import Bools, Floats, Ints
@@ -88,7 +88,8 @@ def _check_zones(log: Log, recording: Ints) -> None:
     if (wrong := np.flatnonzero(bare & zoned)).size:
         raise InputError(
             f"{log.places(wrong, 3)}: the time has no zone, but others of "
-            f"{log.recording[wrong[0]]!r} have one. Give each its offset, as in +01:00."
+            f"{log.recording[wrong[0]]!r} have one. Write its offset, as in +01:00, or give "
+            f"its zone with {option('timezone', 'Europe/Berlin')}."
         )
 
 

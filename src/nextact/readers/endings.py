@@ -123,8 +123,8 @@ class Endings:
         """
         action, inner = self._action[edge], np.ones(len(waits), dtype=bool)
         inner[edge[self._sizes > 0]] = False
-        waits, judged = np.maximum(waits[inner], 0) * _WAIT_SLACK, judged & ~np.isnan(silence)
-        longest = largest_each(waits, self._action[inner], len(self._uses))
+        waits, judged = np.maximum(waits[inner], 0), judged & ~np.isnan(silence)
+        longest = largest_each(waits, self._action[inner], len(self._uses)) * _WAIT_SLACK
         as_long = np.zeros(len(edge))
         if not (recent := np.flatnonzero(judged & (silence <= longest[action]))).size:
             return as_long > 0
@@ -133,7 +133,7 @@ class Endings:
         edges = np.append(0, np.bincount(self._action[inner]).cumsum())
         for number, cases in grouped(action[recent]).items():
             seen = np.sort(by_action[edges[number] : edges[number + 1]])
-            as_long[recent[cases]] = 1 - seen.searchsorted(silence[recent[cases]]) / len(seen)
+            as_long[recent[cases]] = 1 - seen.searchsorted(silence[recent[cases]]) / (len(seen) + 1)
         ended = judged * 1.0
         for _ in range(50):  # Expectation-maximisation: the cases cut off hide how often each ends.
             ending = (np.bincount(action, ended, len(self._uses)) / self._uses)[action]

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextact.errors import by_interface
-from nextact.readers.checks import Finding, LabelChecks
+from nextact.readers.checks import Finding, LabelChecks, findings_of
 from nextact.readers.episodes import EpisodeRows
+from nextact.readers.hindsight import hindsight_checks
 from nextact.readers.pipeline import LabelSource, read_episodes
 from nextact.readers.settings import ReadSettings
 from nextact.timeline import Dataset
@@ -118,7 +119,9 @@ def inspect(source: LabelSource, **options: Any) -> Inspection:
         "overlaps": _summary(np.fmin(-gaps, seconds)[gaps < 0]),
     }
     actions = {name: _summary(checks.seconds[rows]) for name, rows in checks.actions.items()}
-    return Inspection(data, durations, actions, checks.findings(), episodes)
+    complete = np.array([episode.complete for episode in data.values()])
+    hindsight = findings_of(hindsight_checks(episodes, complete), episodes.log)
+    return Inspection(data, durations, actions, hindsight + checks.findings(), episodes)
 
 
 def _summary(seconds: Floats) -> DurationSummary:

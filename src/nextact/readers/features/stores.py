@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nextact.errors import InputError, by_interface
+from nextact.errors import InputError, by_interface, option
 from nextact.readers.features import arrays, feature_file, rulstm
 from nextact.readers.features.alignment import Extent
 from nextact.readers.features.arrays import RawFeatures
@@ -190,7 +190,8 @@ def _check_same_kind(readings: Readings, episode: Episode, path: Path) -> None:
     if bare_labels or (clock and clock.utcoffset() and not readings.zoned):
         raise InputError(
             f"Only one of {path} and the labels of {episode.id!r} has a time zone, so the two "
-            "cannot be lined up. Write the offset, as in +01:00, in both or in neither."
+            "cannot be lined up. Write the offset, as in +01:00, in both or in neither. "
+            f"Labels may be given theirs with {option('timezone', 'Europe/Berlin')}."
         )
 
 
