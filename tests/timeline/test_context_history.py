@@ -37,3 +37,11 @@ def test_a_cut_is_a_view_and_its_copies_hold_nothing_later():
     assert not np.shares_memory(guarded.times, PAN.times)
     assert "burnt" not in repr(vars(guarded))
     assert b"burnt" not in pickle.dumps(past)
+
+
+def test_an_earlier_now_cuts_the_context_and_the_others():
+    dated = EPISODE.replace(origin=0.0)
+    past = dated.until(45).replace(others={"B": dated.until(45)}).replace(now=10)
+    for each in (past, past.others["B"]):
+        assert (each.context["pan"], history(each)["pan"]) == ("cold", ([0], ("cold",)))
+    assert past.others["B"].clock == dated.clock_at(10)

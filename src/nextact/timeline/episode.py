@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 from nextact.errors import InputError
-from nextact.timeline.clock import Moment, as_seconds, on_episode_clock
+from nextact.timeline.clock import Moment, as_seconds, clock_after, on_episode_clock
 from nextact.timeline.context import Context, ContextSeries, ContextValue, context_at, context_until
 from nextact.timeline.segments import SegmentLike, Segments
 from nextact.timeline.stream import Stream
@@ -93,8 +93,7 @@ class Past:
 
     def replace(self, **changes: Any) -> Past:
         """A copy with these `changes` to its fields, and all the others kept."""
-        context = self.context if "now" in changes else self.context_history
-        return replace(self, **{"context": context, **changes})
+        return replace(self, **{"context": self.context_history, **changes})
 
     def each_other(self, change: Callable[[str, Past], Past]) -> Mapping[str, Past]:
         """`others` after `change`, which is given a subject and their past when that is read."""
@@ -293,7 +292,9 @@ class OtherPasts(Mapping[str, Past]):
         if isinstance(other, Episode):
             other = other.until(self._now)
         elif other.now > self._now:
-            other = other.replace(now=self._now)
+            other = other.replace(
+                now=self._now, clock=clock_after(other.clock, self._now - other.now)
+            )
         return self._change(subject, other) if self._change else other
 
     def __reduce__(self) -> tuple[Any, ...]:
