@@ -18,7 +18,7 @@ def read_labels(file: InputFile) -> list[Table]:
     """A label track, known by its first row."""
     if not _is_label(first_tabbed_row(file.text)):
         return []
-    source, recording, entries = file.source, file.path.stem.removesuffix(".audacity"), []
+    source, recording, entries = file.source, file.stem.removesuffix(".audacity"), []
     for row, written in enumerate(tabbed_rows(file.text, source), start=1):
         cells = [cell.strip() for cell in written]
         if not any(cells) or cells[0].startswith("\\"):  # A backslash marks a range of frequencies.

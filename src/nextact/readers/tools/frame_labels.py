@@ -25,7 +25,7 @@ def read_labels(file: InputFile) -> list[Table]:
     else:
         return []
     fps = file.settings.needed_fps(file.source, "labels frames")
-    columns = [[file.path.stem] * len(rows), labels, list(starts / fps), list(ends / fps)]
+    columns = [[file.stem] * len(rows), labels, list(starts / fps), list(ends / fps)]
     header = ["recording", "action", "start", "end"]
     return [Table(file.source, header, columns.__getitem__, rows, parsed=True)]
 

@@ -92,7 +92,7 @@ def _table(records: Sequence[Record], file: InputFile) -> Table:
         key: [each for each in task.annotations.values() if not each.get("was_cancelled")]
         for key, task in tasks.items()
     }
-    names = {key: _recording(tasks[key].data, file.path.stem) for key in tasks if kept[key]}
+    names = {key: _recording(tasks[key].data, file.stem) for key in tasks if kept[key]}
     counts = Counter(names.values())
     for key, name in names.items():
         several |= len(kept[key]) > 1

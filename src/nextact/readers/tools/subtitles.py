@@ -30,7 +30,7 @@ def read_cues(file: InputFile) -> list[Table]:
     """Subtitles, known by their suffix or by WebVTT's first line."""
     if not ((webvtt := file.text.lstrip().startswith("WEBVTT")) or file.suffix in SUFFIXES):
         return []
-    source, recording, entries, empty = file.source, file.path.stem, [], []
+    source, recording, entries, empty = file.source, file.stem, [], []
     for row, identifier, timing, lines in _cues(file.text, source):
         try:
             if not (times := _TIMING.fullmatch(timing)):

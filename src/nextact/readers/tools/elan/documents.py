@@ -30,7 +30,7 @@ def read_document(file: InputFile) -> list[Table]:
     document = parse_xml(read_bytes(file.path), file.path)
     if document.tag != "ANNOTATION_DOCUMENT":
         raise InputError(f"{file.path} is not an ELAN document. Save it from ELAN again.")
-    recording, notes = file.path.stem, []
+    recording, notes = file.stem, []
     with expecting("an ELAN document", file.path):
         linked = [_media(descriptor) for descriptor in document.iter("MEDIA_DESCRIPTOR")]
         media = main_media(linked, recording)

@@ -50,7 +50,7 @@ def read_headerless(file: InputFile) -> list[Table]:
         tier, subject = (row.cell(i) if i < layout.names else "" for i in (0, 1))
         action = row.cell(layout.names + layout.width) or tier or UNNAMED
         found.append((row.document, Entry(row.number, "", action, start, end, subject, tier)))
-    return [documents_table(file.source, file.path.stem, found)]
+    return [documents_table(file.source, file.stem, found)]
 
 
 def _rules_out_other_tables(layout: Layout, rows: Sequence[Row]) -> bool:
@@ -82,7 +82,7 @@ def read_tier_columns(file: InputFile) -> list[Table]:
     if not (found := tier_columns.HEADER_LINE.match(_first_line(file.text)[0])):
         return []
     rows = _rows(file, found["delimiter"])
-    table = tier_columns.read(rows, file.source, file.path.stem, file.settings)
+    table = tier_columns.read(rows, file.source, file.stem, file.settings)
     return [table] if table else []
 
 
