@@ -1,3 +1,4 @@
+import gzip
 import json
 import math
 
@@ -114,7 +115,9 @@ def test_pictures_without_times_need_a_rate(segments):
 def test_states_pair_by_their_modifiers(segments, saved):
     rows = ["wash,,pot,START,1,", "wash,,cup,START,2,", "wash,,cup,STOP,3,", "wash,,pot,STOP,9,"]
     assert segments(tabular(rows)) == {"o": [("wash", 1, 9), ("wash", 2, 3)]}
-    assert "modifiers are not read" in " ".join(nextact.read(saved(tabular(rows))).notes)
+    assert "modifiers are no part of an action" in " ".join(
+        nextact.read(saved(tabular(rows))).notes
+    )
     columns = {"action": "", "verb": "Behavior", "noun": "Modifier #1", "goal": "Status"}
     episode = nextact.read(saved(tabular(rows)), columns=columns)["o"]
     assert list(episode.segments) == [("wash pot", 1, 9), ("wash cup", 2, 3)]
@@ -140,3 +143,19 @@ def test_an_export_without_events_does_not_stop_a_folder(saved):
 def test_a_bad_time_names_its_row(segments):
     with pytest.raises(InputError, match="row 2 has a time that cannot be read"):
         segments(tabular(["beep,,,POINT,soon,"]))
+
+
+def test_a_skipped_stop_does_not_shift_later_pairs(segments):
+    rows = ["wash,,,START,1,", "wash,,,STOP,x,", "wash,,,START,5,", "wash,,,STOP,7,"]
+    export = tabular([*rows, "cut,,,POINT,8,5,5"])
+    assert segments(export, skip_bad_rows=True) == {"o": [("wash", 1, None), ("wash", 5, 7)]}
+    with pytest.raises(InputError, match="row 2 has 16 cells"):
+        segments(tabular(["cut,,,POINT,8,5,5"]) + "\n" + tabular(rows[2:]))
+
+
+def test_joined_exports_totals_and_compression(segments):
+    export = tabular(["beep,,,POINT,1,"]) + tabular(["beep,,,POINT,2,"]) + "Total,50\n"
+    right = {"o": [("beep", 1, 1), ("beep", 2, 2)]}
+    assert segments(export) == right
+    packed = gzip.compress(project([(1, "beep"), (2, "beep")]).encode())
+    assert segments(packed, "a.boris.gz") == right

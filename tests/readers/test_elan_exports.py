@@ -116,7 +116,7 @@ def test_another_table_is_not_taken_for_milliseconds(segments):
 
 def test_a_bad_row_is_named(segments):
     rows = "steps\t\t1.0\t3.0\t2.0\twash\n" * 2 + "steps\t\tsoon\t3.0\t2.0\twash\n"
-    with pytest.raises(InputError, match="row 3: 'soon' is not a time"):
+    with pytest.raises(InputError, match=r"row 3: 'wash' has no start.*skip_bad_rows"):
         segments(rows, "a.txt")
 
 
@@ -134,3 +134,17 @@ def test_a_document_is_on_the_clock_of_its_video(segments, name, start):
         'TIME_SLOT_REF1="b" TIME_SLOT_REF2="e"/></ANNOTATION></TIER></ANNOTATION_DOCUMENT>'
     )
     assert segments(document, f"{name}.eaf") == {name: [("wash", start, start + 0.5)]}
+
+
+def test_an_export_that_was_edited_in_a_spreadsheet(segments):
+    export = (
+        "File;steps;END TIME - MSEC;BEGIN TIME - MSEC\na.eaf;wash;3000;1000\nTotal;;3000;1000\n"
+    )
+    assert segments(export, "all.csv") == {"a": [("wash", 1, 3)]}
+    with pytest.raises(InputError, match=r"may be milliseconds.*unit='s'"):
+        segments("steps\t\t1000.0\t3000.0\twash\n", "a.txt")
+
+
+def test_an_annotation_may_mention_a_document(segments):
+    rows = "".join(f"notes\t\t1.5\t3.0\t{text}\n" for text in ("x", "see b.eaf", "y"))
+    assert [found.action for found in segments(rows, "a.txt")["a"]] == ["x", "see b.eaf", "y"]

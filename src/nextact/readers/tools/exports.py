@@ -1,13 +1,15 @@
 """What the tools' readers share: times in an export, and notes on what is left out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from nextact.errors import InputError
 from nextact.readers.tables.cells import clock_seconds
-from nextact.readers.tables.table import Table
+from nextact.readers.tables.table import FaultyRow, Table
 
 UNNAMED = "unnamed"
+OTHER = "other:"  # Before the header of a file's own column, which may serve as context.
 
 
 def seconds(text: str) -> float:
@@ -18,6 +20,19 @@ def seconds(text: str) -> float:
     if "," in text and "." in text:
         text = text.replace(min(",", ".", key=text.rfind), "")
     return clock_seconds(text.replace(",", "."))
+
+
+def sound_rows(rows: Iterable[list[str]], source: str) -> Iterator[list[str]]:
+    """These rows, or the error for one that could not be cut into cells."""
+    for number, cells in enumerate(rows, start=1):
+        if isinstance(cells, FaultyRow):
+            raise InputError(f"{source}, row {number}{cells.fault.text}. {cells.fault.remedy}")
+        yield cells
+
+
+def is_totals(first_cell: str) -> bool:
+    """Whether the last row of an export is one of totals that was added in a spreadsheet."""
+    return first_cell.lower().rstrip(":") in ("total", "totals", "grand total", "sum")
 
 
 def note_on(source: str, rows: Sequence[int], text: str) -> list[str]:

@@ -17,7 +17,7 @@ from nextact.readers.matching import media_stem
 from nextact.readers.tables.delimited import text_rows
 from nextact.readers.tables.table import Entry, Table, entries_table
 from nextact.readers.text_files import InputFile, expecting, finite, parse_json, parse_xml
-from nextact.readers.tools.exports import with_columns
+from nextact.readers.tools.exports import is_totals, sound_rows, with_columns
 from nextact.utils.media import SOUND_SUFFIXES, VIDEO_SUFFIXES
 
 _UPLOAD_PREFIX = re.compile(r"(?<=upload/)(\d+/)[0-9a-f]{8}-")
@@ -68,17 +68,23 @@ def read_csv_export(file: InputFile) -> list[Table]:
     first = re.split(r"[\r\n]", file.text[:10_000], maxsplit=1)[0]
     if not {"annotation_id", "annotator", "lead_time"} <= set(re.findall(r"\w+", first)):
         return []
-    header, *rows = text_rows(file.text, max(",;\t", key=first.count), file.source)
+    source = file.source
+    header, *rows = sound_rows(text_rows(file.text, max(",;\t", key=first.count), source), source)
+    numbered = {
+        row: dict(zip(header, map(str.strip, cells), strict=False))
+        for row, cells in enumerate(rows, start=2)
+        if any(cells) and cells != header and not is_totals(cells[0])
+    }
+    cells = (cell for record in numbered.values() for cell in record.items())
+    if not (controls := {name for name, text in cells if re.match(r'\[\{.*labels"', text)}):
+        return []
     records = [
         {
-            name: parse_json(cell, f"{file.source}, row {row}") if cell.startswith("[{") else cell
-            for name, cell in zip(header, cells, strict=False)
+            name: parse_json(text, f"{source}, row {row}") if text and name in controls else text
+            for name, text in record.items()
         }
-        for row, cells in enumerate(rows, start=2)
-        if any(cells) and cells != header
+        for row, record in numbered.items()
     ]
-    if not any(isinstance(cell, list) for record in records for cell in record.values()):
-        return []
     with expecting("a Label Studio export", file.source):
         return [_table(records, file)]
 
@@ -173,7 +179,7 @@ def _recording(data: Record, default: str) -> str:
     others = (value for value in data.values() if isinstance(value, str) and _MEDIA.search(value))
     locations = (_location(text) for text in (*usual, *others) if isinstance(text, str))
     location = _UPLOAD_PREFIX.sub(r"\1", next(filter(None, locations), ""))
-    return media_stem(re.sub(rf"(?i)(?:{_SUFFIXES})$", "", location)) or default
+    return media_stem(location) or default
 
 
 def _location(text: str) -> str:

@@ -30,7 +30,8 @@ def read_cues(file: InputFile) -> list[Table]:
     """Subtitles, known by their suffix or by WebVTT's first line."""
     if not ((webvtt := file.text.lstrip().startswith("WEBVTT")) or file.suffix in SUFFIXES):
         return []
-    source, recording, entries, empty = file.source, file.stem, [], []
+    source, recording, empty = file.source, file.stem, []
+    entries: list[Entry] = []
     for row, identifier, timing, lines in _cues(file.text, source):
         try:
             if not (times := _TIMING.fullmatch(timing)):

@@ -1,7 +1,7 @@
 """BORIS's events: the clock that they are on, and how starts and stops pair up."""
 
 import math
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -71,14 +71,16 @@ def _ends(events: Sequence[Event]) -> tuple[dict[int, float], list[int]]:
     """The end for each position that begins something, and the rows of stops without a start."""
     ends: dict[int, float] = {}
     lone_stops = []
-    begun: defaultdict[tuple[str, ...], deque[int]] = defaultdict(deque)
+    begun: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
     times = [event.entry.start if event.entry.action else 0.0 for event in events]
     for position in sorted(range(len(events)), key=lambda i: (times[i], events[i].kind == STOP)):
         entry, kind, state, _ = events[position]
         if kind in (POINT, WHOLE):
             ends[position] = entry.start if kind == POINT else entry.end
         elif kind != START and begun[state]:
-            ends[begun[state].popleft()] = entry.start
+            # A state cannot nest in itself, so an earlier start has lost its stop.
+            tied = len(begun[state]) > 1 and times[begun[state][-1]] == entry.start
+            ends[begun[state].pop(-2 if tied else -1)] = entry.start
         elif kind == STOP:
             lone_stops.append(entry.row)
         else:

@@ -3,13 +3,15 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import PurePath
 
 from nextact.errors import InputError, option
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import cell_text, header_key
 from nextact.readers.tables.delimited import first_tabbed_row, tabbed_rows
-from nextact.readers.tables.table import Entry, Table, body_table
-from nextact.readers.text_files import InputFile
+from nextact.readers.tables.table import Entry, Fault, Table, body_table
+from nextact.readers.text_files import InputFile, unpacked_name
 from nextact.readers.tools.boris.events import (
     POINT,
     START,
@@ -20,7 +22,7 @@ from nextact.readers.tools.boris.events import (
     picture_time,
     without_offset,
 )
-from nextact.readers.tools.exports import seconds, with_columns
+from nextact.readers.tools.exports import OTHER, is_totals, note_on, seconds, with_columns
 
 _NO_SUBJECT = "No focal subject"
 _BLANK = ("", "NA", "nan", "NaN")
@@ -40,6 +42,8 @@ _COLUMNS = {
     "first picture": ("Image index start", "Image index"),
     "last picture": ("Image index stop",),
 }
+# These restate how long things last, which no forecast may be told.
+_OF_THE_END = re.compile(r"^Duration \(s\)|^(?:Observation|Coding|Total) duration| stop$")
 _NAME_ROLES = ("goal", "group", "verb", "noun")
 # What an aggregated export without a header ends with; user variables come before it.
 _LAST_COLUMNS = [
@@ -57,7 +61,7 @@ def read_headerless(file: InputFile) -> list[Table]:
     variables = kind - _LAST_COLUMNS.index("Behavior type") - 4
     if variables < 1:
         return []
-    length = "Total length" if re.fullmatch(r"[\d.]+", first[3]) else ""
+    length = "Total length" if re.fullmatch(r"\d[\d.,E+]*", first[3]) else ""
     header = ["Observation id", "", "", length, *[""] * variables, *_LAST_COLUMNS]
     return [body_table(header, tabbed_rows(file.text, file.source), file.source)]
 
@@ -67,66 +71,84 @@ def tidied(table: Table, settings: ReadSettings) -> Table:
     keys = [header_key(name) for name in table.header]
     if not {"subject", "behavior"} <= set(keys) or _SIGNS.isdisjoint(keys):
         return table
-    # The user's variables may have any name, and come before the columns of the event.
-    last = {key: i for i, key in enumerate(keys)}
-    found = {
-        role: [last[key] for key in map(header_key, names) if key in last]
-        for role, names in _COLUMNS.items()
-    }
-    columns = {role: positions[0] for role, positions in found.items() if positions}
-    modifiers = [i for i, key in enumerate(keys) if re.fullmatch(r"modifier(s|\d+)", key)]
-    state = [last["subject"], last["behavior"], *modifiers]
-    columns = {role: i for role, i in columns.items() if role not in settings.columns}
-    columns |= {role: table.find(name) for role, name in settings.columns.items() if name}
+    columns = _columns(table, keys, settings)
     if "start" not in columns or columns.keys().isdisjoint(("end", "phase")):
         return table
 
-    events, rows = [], dict(_rows(table, columns))
+    modifiers = [i for i, key in enumerate(keys) if re.fullmatch(r"modifier(s|\d+)", key)]
+    state = [*(i for i, key in enumerate(keys) if key in ("subject", "behavior"))][-2:] + modifiers
+    rows, notes = dict(_rows(table, columns)), list(table.notes)
+    if rows and is_totals(cell_text(table.column(0)[final := max(rows)])):
+        del rows[final]
+        notes += note_on(table.source, [table.rows[final]], "totals, left out")
     # An old export's total is the time of the last event, offset and all, if the media end sooner.
-    last_event = any(row["offset"] and _is_at_total(row) for row in rows.values())
-    rows = {i: {**row, "total": ""} for i, row in rows.items()} if last_event else rows
+    if any(row["offset"] and _is_at_total(row) for row in rows.values()):
+        rows = {position: {**row, "total": ""} for position, row in rows.items()}
+    events, faults = [], dict(table.faults)
     for position, row in rows.items():
         key = (row["episode"], *(cell_text(table.column(i)[position]) for i in state))
-        events.append(_event(row, int(table.rows[position]), key, table.source, settings))
-    notes = [*table.notes, *[f"{table.source} has no events."] * (not events)]
-    if unread := [table.header[i] for i in modifiers if i not in columns.values()]:
+        number = int(table.rows[position])
+        event = faults.get(number) or _event(row, number, key, table.source, settings)
+        if isinstance(event, Fault):
+            faults[number], event = event, Event(Entry(number, ""), POINT)
+        events.append(event)
+    notes += [f"{table.source} has no events."] * (not events)
+    unread = [table.header[i] for i in modifiers if i not in columns.values()]
+    if unread and any(any(event.state[3:]) for event in events):
         remedy = option("columns", {"action": "", "verb": "Behavior", "noun": unread[0]})
-        if any(any(event.state[3:]) for event in events):
-            notes.append(f"{table.source}: modifiers are not read. To add one, give {remedy}.")
-    parsed = events_table(table.source, events, *notes)
-    numbered = {int(table.rows[position]): row for position, row in rows.items()}
-    named = (role for role in _NAME_ROLES if role in columns)
-    return with_columns(parsed, **{r: [numbered[n][r] for n in parsed.rows] for r in named})
+        notes.append(
+            f"{table.source}: modifiers are no part of an action. To add one, give {remedy}."
+        )
+    parsed = replace(events_table(table.source, events, *notes), faults=faults)
+    kept = table.take(table.rows.searchsorted(parsed.rows).tolist())
+    named = {role: list(kept.names(columns[role])) for role in _NAME_ROLES if role in columns}
+    others = {
+        f"{OTHER}{name}": kept.column(i)
+        for i, name in enumerate(table.header)
+        if name and i not in columns.values() and not _OF_THE_END.search(name)
+    }
+    return with_columns(parsed, **named, **others)
+
+
+def _columns(table: Table, keys: list[str], settings: ReadSettings) -> dict[str, int]:
+    """The user's variables may have any name, and come before the columns of the event."""
+    last = {key: i for i, key in enumerate(keys)}
+    usual = {
+        role: last[key]
+        for role, names in _COLUMNS.items()
+        for key in map(header_key, reversed(names))
+        if key in last and role not in settings.columns
+    }
+    return usual | {role: table.find(name) for role, name in settings.columns.items() if name}
 
 
 def _rows(table: Table, columns: Mapping[str, int]) -> Iterator[tuple[int, Row]]:
     """Each event's position and cells by role, with what an old export states above its header."""
     above = {row[0]: row[1] for row in reversed(table.above) if len(row) > 1}
-    stem = re.split(r"[/\\]", table.source)[-1].rpartition(".")[0]
+    stem = unpacked_name(PurePath(table.source)).stem
     shared = dict.fromkeys([*_COLUMNS, "tier", "episode_duration", *_NAME_ROLES], "")
-    shared["episode"] = above.get("Observation id") or table.sheet or stem or table.source
+    shared["episode"] = above.get("Observation id") or table.sheet or stem
     shared["offset"] = above.get("Time offset (s)", "")
     heading = table.header[columns["start"]]
     for position, cells in enumerate(zip(*map(table.column, columns.values()), strict=True)):
         row = dict(zip(columns, map(cell_text, cells), strict=True))
-        if any(row.values()) and row["start"] != heading:  # Files may be joined end to end.
+        filled = any(row.values()) or table.rows[position] in table.faults
+        if filled and row["start"] != heading:  # Files may be joined end to end.
             yield position, shared | row
 
 
 def _event(
     row: Row, number: int, state: tuple[str, ...], source: str, settings: ReadSettings
-) -> Event:
+) -> Event | Fault:
     place = f"{source}, row {number}"
     action = row["action"] or f"{row['verb']} {row['noun']}".strip()
     if not (action and row["episode"]):
-        raise InputError(f"{place} lacks its behavior or observation. Fill it in, or delete it.")
+        return Fault(" lacks its behavior or observation", "Fill it in.")
     kind = row["phase"].upper()
     if (row["end"] and kind != POINT) or not kind:
         kind = WHOLE
     if kind not in (POINT, START, STOP, WHOLE):
-        raise InputError(
-            f"{place}: {row['phase']!r} is no START, STOP, POINT or STATE. Correct it."
-        )
+        return Fault(f": {row['phase']!r} is no START, STOP, POINT or STATE", "Correct it.")
     try:
         pictures = bool(re.search("pictures|images", row["type"]))
         offset = 0.0 if pictures or row["offset"] in (*_BLANK, "None") else seconds(row["offset"])
@@ -144,7 +166,7 @@ def _event(
     except InputError:
         raise
     except ValueError as error:
-        raise InputError(f"{place} has a time that cannot be read: {error}. Correct it.") from None
+        return Fault(f" has a time that cannot be read: {error}", "Correct the times.")
     subject = "" if row["subject"] == _NO_SUBJECT else row["subject"]
     entry = Entry(number, row["episode"], action, start, end, subject, row["tier"])
     return Event(entry, kind, state, length)

@@ -13,15 +13,16 @@ from nextact.readers.tables.delimited import tabbed_rows, text_rows
 from nextact.readers.tables.table import Entry, Table
 from nextact.readers.text_files import InputFile
 from nextact.readers.tools.elan import tier_columns
-from nextact.readers.tools.elan.rows import Row, document_rows, documents_table
+from nextact.readers.tools.elan.rows import Row, document_rows, documents_table, without_totals
 from nextact.readers.tools.elan.times import MILLISECONDS, SECONDS, TIMECODE, Layout, layout_of
-from nextact.readers.tools.exports import UNNAMED
+from nextact.readers.tools.exports import UNNAMED, sound_rows
 
 _REMARK = re.compile(r'"?#.* -- offset: |"?[^\t,;]*\.eaf"?[\t,;]*$', re.IGNORECASE)
 _TWO_TIMES = re.compile(r'(?:^|\t)"? ?[\d:.,]+ ?"?\t"? ?[\d:.,]+ ?"?\t')
 # In a CSV, ELAN puts quotes around the text, and none around the times.
 _CSV_ROW = re.compile(r'(?:"(?:[^"]|"")*",){0,2}(?:[\d:.]+,){2,}"')
 _SAMPLE = 100
+_BRIEF = 100  # Annotations mostly last more milliseconds than this, and fewer seconds.
 
 
 def read_headerless(file: InputFile) -> list[Table]:
@@ -33,7 +34,7 @@ def read_headerless(file: InputFile) -> list[Table]:
         delimiter = ";" if first.count(";") > 2 else ","
     else:
         return []
-    rows = _rows(file, delimiter)
+    rows, notes = without_totals(_rows(file, delimiter), file.source)
     layout = layout_of([row.cells for row in rows[:_SAMPLE]]) if rows else None
     if layout is None:
         return []
@@ -46,11 +47,11 @@ def read_headerless(file: InputFile) -> list[Table]:
     found = []
     for row in rows:
         edges = layout.names, layout.names + len(layout.formats)
-        start, end = (row.time(column, time_format, fps, file.source) for column in edges)
+        start, end = (row.time(column, time_format, fps) for column in edges)
         tier, subject = (row.cell(i) if i < layout.names else "" for i in (0, 1))
         action = row.cell(layout.names + layout.width) or tier or UNNAMED
         found.append((row.document, Entry(row.number, "", action, start, end, subject, tier)))
-    return [documents_table(file.source, file.stem, found)]
+    return [documents_table(file.source, file.stem, found, *notes)]
 
 
 def _rules_out_other_tables(layout: Layout, rows: Sequence[Row]) -> bool:
@@ -64,11 +65,19 @@ def _rules_out_other_tables(layout: Layout, rows: Sequence[Row]) -> bool:
 
 def _time_format(layout: Layout, rows: Sequence[Row], file: InputFile, *, certain: bool) -> str:
     """The first format. Whole numbers are milliseconds, unless the file may not be ELAN's."""
-    if layout.formats != (MILLISECONDS,):
-        return layout.formats[0]
     unit = file.settings.unit
-    edges = (row.cells[layout.names :][:2] for row in rows[:_SAMPLE] if layout.fits(row.cells))
-    brief = median(int(end) - int(begin) for begin, end in edges) < 100
+    edges = [row.cells[layout.names :][:2] for row in rows[:_SAMPLE] if layout.fits(row.cells)]
+    whole = all(cell.removesuffix(".0").isdigit() for pair in edges for cell in pair)
+    if len(layout.formats) > 1 or not whole:
+        return layout.formats[0]
+    brief = median(float(end) - float(begin) for begin, end in edges) < _BRIEF
+    if layout.formats == (SECONDS,):
+        if not (brief or certain or unit == "s"):
+            raise InputError(
+                f"{file.source} has times such as {edges[0][1]}, which may be milliseconds. If so, "
+                f"write them without decimals. If they are seconds, give {option('unit', 's')}."
+            )
+        return SECONDS
     if unit not in (None, "s", "ms") or (brief and not (unit or certain)):
         raise InputError(
             f"{file.source} has no header. If ELAN exported it, give {option('unit', 'ms')}. "
@@ -79,23 +88,25 @@ def _time_format(layout: Layout, rows: Sequence[Row], file: InputFile, *, certai
 
 def read_tier_columns(file: InputFile) -> list[Table]:
     """Text with a header of times and tiers."""
-    if not (found := tier_columns.HEADER_LINE.match(_first_line(file.text)[0])):
+    first = _first_line(file.text)[0]
+    if not tier_columns.TIME_HEADER.search(first):
         return []
-    rows = _rows(file, found["delimiter"])
+    rows = _rows(file, "\t" if "\t" in first else max(",;", key=first.count))
     table = tier_columns.read(rows, file.source, file.stem, file.settings)
     return [table] if table else []
 
 
 def tidied(table: Table, settings: ReadSettings) -> Table:
     """The annotations in a sheet with a header of times and tiers; any other table as it is."""
-    if table.parsed or not tier_columns.HEADER_LINE.match("\t".join(table.header)):
+    if table.parsed or not any(map(tier_columns.TIME_HEADER.fullmatch, table.header)):
         return table
     body = zip(*map(table.column, range(len(table.header))), strict=True)
     numbers = chain(range(1, len(table.above) + 2), table.rows.tolist())
     cells = ([cell_text(cell) for cell in row] for row in chain(table.above, [table.header], body))
     rows = document_rows(zip(numbers, cells, strict=True))
     stem = table.sheet or PurePath(table.source).stem
-    return tier_columns.read(rows, table.source, stem, settings) or table
+    read = tier_columns.read(rows, table.source, stem, settings)
+    return table if read is None or table.faults else read
 
 
 def _first_line(text: str) -> tuple[str, bool]:
@@ -111,4 +122,5 @@ def _rows(file: InputFile, delimiter: str) -> list[Row]:
         cells = tabbed_rows(re.sub(r'(?m)^"(#[^"\t\r\n]*)"(?=\r?$)', r"\1", file.text), file.source)
     else:
         cells = text_rows(file.text, delimiter, file.source)
-    return document_rows(enumerate(([cell_text(cell) for cell in row] for row in cells), start=1))
+    sound = sound_rows(cells, file.source)
+    return document_rows(enumerate(([cell_text(cell) for cell in row] for row in sound), start=1))

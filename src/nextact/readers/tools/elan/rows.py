@@ -12,9 +12,9 @@ from nextact.readers.matching import media_stem
 from nextact.readers.tables.table import Entry, Table, entries_table
 from nextact.readers.tools.elan.media import Media, main_media
 from nextact.readers.tools.elan.times import Cells, time_of
-from nextact.readers.tools.exports import with_columns
+from nextact.readers.tools.exports import is_totals, note_on, with_columns
 
-_MEDIA = re.compile(r"#(.+) -- offset: (-?\d{1,15})(?:, duration: \S+ / \S+ / (\d{1,15}))?")
+_MEDIA = re.compile(r"#(.+) -- offset: (-?\d{1,15})(?:, ?duration: \S+ / \S+ / (\d{1,15}))?")
 
 
 @dataclass(eq=False)
@@ -36,23 +36,23 @@ class Row(NamedTuple):
         """The text in a column; empty if the row ends before it."""
         return self.cells[column] if column < len(self.cells) else ""
 
-    def time(self, column: int, time_format: str, fps: float, source: str) -> float:
-        """The seconds in a column."""
+    def time(self, column: int, time_format: str, fps: float) -> float:
+        """The seconds in a column; NaN if it holds none, which makes this a bad row."""
         try:
             return time_of(self.cell(column), time_format, fps)
-        except ValueError as error:
-            raise InputError(f"{source}, row {self.number}: {error}. Correct it.") from None
+        except ValueError:
+            return math.nan
 
 
 def document_rows(numbered: Iterable[tuple[int, Cells]]) -> list[Row]:
-    """The rows that are no remarks. A document is named in its rows' last cells, or above them."""
+    """The rows that are no remarks. A document is named in its rows, or above them."""
     rows: list[Row] = []
-    above, named, in_remarks = Document(), dict[str, Document](), True
+    above, in_remarks = Document(), True
     for number, cells in numbered:
         filled = max((i + 1 for i, cell in enumerate(cells) if cell), default=0)
         if not filled:
             continue
-        media = _MEDIA.match(cells[0])
+        media = _MEDIA.match(",".join(cells[:2]))
         if media or (filled == 1 and _is_document(cells[0])):
             # A name may follow the remarks on a document that had no annotations.
             if not in_remarks or (above.media and not media):
@@ -64,12 +64,30 @@ def document_rows(numbered: Iterable[tuple[int, Cells]]) -> list[Row]:
                 above.path = cells[0].removeprefix("#")
             in_remarks = True
             continue
-        document, in_remarks = above, False
-        if _is_document(path := cells[filled - 1]):
-            document = named.setdefault(path, Document(path, above.media))
-            cells = cells[: filled - 1 - (filled > 1 and _is_document(cells[filled - 2]))]
-        rows.append(Row(number, cells, document))
+        in_remarks = False
+        rows.append(Row(number, cells, above))
+    return _with_named_documents(rows)
+
+
+def _with_named_documents(rows: list[Row]) -> list[Row]:
+    """Take out the cells with a document's name and path, if most rows have any."""
+    paths = [[cell for cell in row.cells if _is_document(cell)] for row in rows]
+    timed = (row for row in rows if any(cell[:1].isdigit() for cell in row.cells))
+    if sum(map(bool, paths)) * 2 <= sum(not is_totals(row.cell(0)) for row in timed):
+        return rows
+    named: dict[str, Document] = {}
+    for position, (row, found) in enumerate(zip(rows, paths, strict=True)):
+        if path := max(found, key=len, default=""):
+            document = named.setdefault(path, Document(path, row.document.media))
+            cells = ["" if cell in found else cell for cell in row.cells]
+            rows[position] = Row(row.number, cells, document)
     return rows
+
+
+def without_totals(rows: Sequence[Row], source: str) -> tuple[Sequence[Row], list[str]]:
+    """The rows before any last one of totals, and a note on that."""
+    totals = [row.number for row in rows[-1:] if is_totals(row.cell(0))]
+    return rows[: len(rows) - len(totals)], note_on(source, totals, "totals, left out")
 
 
 def _is_document(cell: str) -> bool:

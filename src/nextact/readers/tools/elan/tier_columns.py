@@ -7,15 +7,16 @@ from typing import NamedTuple
 from nextact.errors import InputError, option
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.table import Entry, Table
-from nextact.readers.tools.elan.rows import Document, Row, documents_table
+from nextact.readers.tools.elan.rows import Document, Row, documents_table, without_totals
 from nextact.readers.tools.elan.times import CLOCK, MILLISECONDS, NTSC, SECONDS, TIMECODE, Cells
 from nextact.readers.tools.exports import note_on
 
 # What a time is called depends on ELAN's language, and the name of its format does not.
-_TIME = r"([^\t,;\"]+) - (hh:mm:ss\.ms|ss\.msec|msec|PAL[^\t,;\"]*|NTSC[^\t,;\"]*)"
-HEADER_LINE = re.compile(rf'"?{_TIME} *"?(?P<delimiter>[\t,;])')
+TIME_HEADER = re.compile(
+    r'([^\t,;"]{1,40}) - (hh:mm:ss\.ms|ss\.msec|msec|PAL\b[^\t,;"]*|NTSC\b[^\t,;"]*)', re.IGNORECASE
+)
 
-_TIME_HEADER = re.compile(_TIME)
+_ORDER = {"begin time": 0, "end time": 1, "duration": 2}
 _NO_TIERS = ("", "file", "file path", "cv description")
 _ID = re.compile(r"(.*?)\s*(\[a\d+\])", re.DOTALL)
 
@@ -34,24 +35,17 @@ def read(rows: Sequence[Row], source: str, stem: str, settings: ReadSettings) ->
 
     Naming one tier's column as the action reads its rows as they are written.
     """
-    at = next(
-        (
-            i
-            for i, row in enumerate(rows)
-            if _TIME_HEADER.fullmatch(row.cells[0] if row.cells else "")
-        ),
-        None,
-    )
+    at = next((i for i, row in enumerate(rows) if any(map(TIME_HEADER.fullmatch, row.cells))), None)
     if at is None or "Annotation" in (header := rows[at].cells):
         return None
     only = settings.columns.get("action")
     if settings.columns and (len(settings.columns) > 1 or not only or only not in header):
         return None
-    body = [row for row in rows[at + 1 :] if row.cell(0) != header[0]]
+    body, notes = without_totals([row for row in rows[at + 1 :] if row.cells != header], source)
     tiers = [
         column
         for column, name in enumerate(header)
-        if not _TIME_HEADER.fullmatch(name) and name.lower() not in _NO_TIERS
+        if not TIME_HEADER.fullmatch(name) and name.lower() not in _NO_TIERS
     ]
     cells, empty = [], []
     for row, (start, end) in zip(body, _spans(header, body, source), strict=True):
@@ -70,26 +64,32 @@ def read(rows: Sequence[Row], source: str, stem: str, settings: ReadSettings) ->
         found = [(cell.row.document, cell.entry) for cell in cells]
     else:
         found = _joined(cells, tiers, source, settings)
-    notes = note_on(source, empty, "with no text to show their tier, left out")
+    notes += note_on(source, empty, "with no text to show their tier, left out")
     return documents_table(source, stem, found, *notes)
 
 
 def _spans(header: Cells, body: Sequence[Row], source: str) -> Iterator[tuple[float, float]]:
     """Any two of begin, end and duration, which come in that order, in their first format."""
-    times = {i: time for i, name in enumerate(header) if (time := _TIME_HEADER.fullmatch(name))}
-    written = times[0][2]
-    columns = [column for column, time in times.items() if time[2] == written][:2]
+    times = {i: time for i, name in enumerate(header) if (time := TIME_HEADER.fullmatch(name))}
+    written = times[min(times)][2].lower()
+    names = {
+        column: time[1].lower() for column, time in times.items() if time[2].lower() == written
+    }
+    columns = sorted(names, key=lambda column: _ORDER.get(names[column], 0))[:2]
     if len(columns) < 2:
         raise InputError(f"{source} has only one time for each row. Export begin and end times.")
     time_format = written if written in (CLOCK, SECONDS, MILLISECONDS) else TIMECODE
-    fps = NTSC if written.startswith("NTSC") else 50 if "50" in written else 25
-    names = [times[column][1] for column in columns]
+    fps = NTSC if written.startswith("ntsc") else 50 if "50" in written else 25
     for row in body:
-        first, second = (row.time(column, time_format, fps, source) for column in columns)
-        if names[1] != "Duration":
+        first, second = (row.time(column, time_format, fps) for column in columns)
+        if names[columns[1]] != "duration":
             yield first, second
         else:
-            yield (first - second, first) if names[0] == "End Time" else (first, first + second)
+            yield (
+                (first - second, first)
+                if names[columns[0]] == "end time"
+                else (first, first + second)
+            )
 
 
 def _joined(
@@ -97,9 +97,10 @@ def _joined(
 ) -> list[tuple[Document, Entry]]:
     """Each annotation once. Those of one tier never overlap, so what overlaps is a repeat."""
     chosen = [settings.tier] if isinstance(settings.tier, str) else settings.tier
-    joined: dict[int, Entry] = {}
+    timed = {i: cell for i, cell in enumerate(cells) if cell.entry.start <= cell.entry.end}
+    joined = {i: cell.entry for i, cell in enumerate(cells) if i not in timed}
     latest: dict[tuple[Document, int], tuple[int, _Cell]] = {}
-    for position, cell in sorted(enumerate(cells), key=lambda pair: pair[1].entry.start):
+    for position, cell in sorted(timed.items(), key=lambda pair: pair[1].entry.start):
         entry, track = cell.entry, (cell.row.document, cell.column)
         first, last = latest.get(track, (position, cell))
         if first != position and (last.key, last.entry.action) == (cell.key, entry.action):
