@@ -17,7 +17,7 @@ _UNIX_FROM = 1e9  # No observation lasts 30 years.
 _EXCLUSION = 0.001  # BORIS stops a state this long before the one that excludes it starts.
 
 
-class Event(NamedTuple):
+class CodedEvent(NamedTuple):
     """One row, with times on the clock of its media.
 
     Attributes:
@@ -48,7 +48,7 @@ def picture_time(index: float, place: str, settings: ReadSettings) -> float:
     return (index - 1) / settings.needed_fps(place, "is on a picture that has no time")
 
 
-def events_table(source: str, events: Sequence[Event], *notes: str) -> Table:
+def events_table(source: str, events: Sequence[CodedEvent], *notes: str) -> Table:
     """A row for each point and state, in the order of their first rows."""
     ends, lone_stops = _ends(events)
     kept = sorted(ends)
@@ -67,7 +67,7 @@ def events_table(source: str, events: Sequence[Event], *notes: str) -> Table:
     )
 
 
-def _ends(events: Sequence[Event]) -> tuple[dict[int, float], list[int]]:
+def _ends(events: Sequence[CodedEvent]) -> tuple[dict[int, float], list[int]]:
     """The end for each position that begins something, and the rows of stops without a start."""
     ends: dict[int, float] = {}
     lone_stops = []

@@ -17,7 +17,7 @@ from nextact.readers.tools.boris.events import (
     START,
     STOP,
     WHOLE,
-    Event,
+    CodedEvent,
     events_table,
     picture_time,
     without_offset,
@@ -90,7 +90,7 @@ def tidied(table: Table, settings: ReadSettings) -> Table:
         number = int(table.rows[position])
         event = faults.get(number) or _event(row, number, key, table.source, settings)
         if isinstance(event, Fault):
-            faults[number], event = event, Event(Entry(number, ""), POINT)
+            faults[number], event = event, CodedEvent(Entry(number, ""), POINT)
         events.append(event)
     notes += [f"{table.source} has no events."] * (not events)
     unread = [table.header[i] for i in modifiers if i not in columns.values()]
@@ -139,7 +139,7 @@ def _rows(table: Table, columns: Mapping[str, int]) -> Iterator[tuple[int, Row]]
 
 def _event(
     row: Row, number: int, state: tuple[str, ...], source: str, settings: ReadSettings
-) -> Event | Fault:
+) -> CodedEvent | Fault:
     place = f"{source}, row {number}"
     action = row["action"] or f"{row['verb']} {row['noun']}".strip()
     if not (action and row["episode"]):
@@ -169,7 +169,7 @@ def _event(
         return Fault(f" has a time that cannot be read: {error}", "Correct the times.")
     subject = "" if row["subject"] == _NO_SUBJECT else row["subject"]
     entry = Entry(number, row["episode"], action, start, end, subject, row["tier"])
-    return Event(entry, kind, state, length)
+    return CodedEvent(entry, kind, state, length)
 
 
 def _is_at_total(row: Row) -> bool:

@@ -11,7 +11,7 @@ from nextact.readers.text_files import InputFile, expecting, finite
 from nextact.readers.tools.boris.events import (
     POINT,
     SWITCH,
-    Event,
+    CodedEvent,
     events_table,
     picture_time,
     without_offset,
@@ -25,7 +25,7 @@ def read_project(file: InputFile) -> list[Table]:
     project, source = file.json, file.source
     if not (isinstance(project, dict) and {"observations", "behaviors_conf"} <= project.keys()):
         return []
-    events: list[Event] = []
+    events: list[CodedEvent] = []
     with expecting("a BORIS project", source):
         ethogram = project["behaviors_conf"].values()
         kinds = {b["code"]: SWITCH if "state" in b["type"].lower() else POINT for b in ethogram}
@@ -42,7 +42,7 @@ def read_project(file: InputFile) -> list[Table]:
 
 def _events(
     name: str, observation: Record, kinds: Mapping[str, str], file: InputFile
-) -> Iterator[Event]:
+) -> Iterator[CodedEvent]:
     pictures, length = observation.get("type") == "IMAGES", _length(observation)
     offset = 0.0 if pictures else finite(observation.get("time offset") or 0)
     for row, (written, subject, action, modifiers, *rest) in enumerate(observation["events"], 1):
@@ -57,9 +57,9 @@ def _events(
             time = _without_creation_date(time, observation)
         state = (name, str(subject), action, str(modifiers))
         entry = Entry(row, name, action, time, time, subject or "")
-        yield Event(entry, kinds.get(action, POINT), state, length)
+        yield CodedEvent(entry, kinds.get(action, POINT), state, length)
     if not observation["events"]:
-        yield Event(Entry(1, name), POINT, length=length)
+        yield CodedEvent(Entry(1, name), POINT, length=length)
 
 
 def _media_lengths(observation: Record) -> list[tuple[str, float]]:

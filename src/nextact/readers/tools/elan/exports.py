@@ -13,8 +13,13 @@ from nextact.readers.tables.delimited import tabbed_rows, text_rows
 from nextact.readers.tables.table import Entry, Table
 from nextact.readers.text_files import InputFile
 from nextact.readers.tools.elan import tier_columns
-from nextact.readers.tools.elan.rows import Row, document_rows, documents_table, without_totals
-from nextact.readers.tools.elan.times import MILLISECONDS, SECONDS, TIMECODE, Layout, layout_of
+from nextact.readers.tools.elan.rows import (
+    ExportRow,
+    document_rows,
+    documents_table,
+    without_totals,
+)
+from nextact.readers.tools.elan.times import MILLISECONDS, SECONDS, TIMECODE, TimeLayout, layout_of
 from nextact.readers.tools.exports import UNNAMED, sound_rows
 
 _REMARK = re.compile(r'"?#.* -- offset: |"?[^\t,;]*\.eaf"?[\t,;]*$', re.IGNORECASE)
@@ -54,7 +59,7 @@ def read_headerless(file: InputFile) -> list[Table]:
     return [documents_table(file.source, file.stem, found, *notes)]
 
 
-def _rules_out_other_tables(layout: Layout, rows: Sequence[Row]) -> bool:
+def _rules_out_other_tables(layout: TimeLayout, rows: Sequence[ExportRow]) -> bool:
     """A table of episode, start, end and action that lacks its header looks much the same."""
     if layout.width > 2:
         return layout.names > 0 or layout.formats != (MILLISECONDS,)
@@ -63,7 +68,9 @@ def _rules_out_other_tables(layout: Layout, rows: Sequence[Row]) -> bool:
     return layout.names == 2 and one_each and not any(any(row.cells[5:]) for row in rows)
 
 
-def _time_format(layout: Layout, rows: Sequence[Row], file: InputFile, *, certain: bool) -> str:
+def _time_format(
+    layout: TimeLayout, rows: Sequence[ExportRow], file: InputFile, *, certain: bool
+) -> str:
     """The first format. Whole numbers are milliseconds, unless the file may not be ELAN's."""
     unit = file.settings.unit
     edges = [row.cells[layout.names :][:2] for row in rows[:_SAMPLE] if layout.fits(row.cells)]
@@ -116,7 +123,7 @@ def _first_line(text: str) -> tuple[str, bool]:
     return first, first not in lines[:1]
 
 
-def _rows(file: InputFile, delimiter: str) -> list[Row]:
+def _rows(file: InputFile, delimiter: str) -> list[ExportRow]:
     if delimiter == "\t":
         # Remarks are quoted even where the quotation marks in annotations are text.
         cells = tabbed_rows(re.sub(r'(?m)^"(#[^"\t\r\n]*)"(?=\r?$)', r"\1", file.text), file.source)

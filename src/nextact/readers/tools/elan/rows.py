@@ -25,7 +25,7 @@ class Document:
     media: list[Media] = field(default_factory=list)
 
 
-class Row(NamedTuple):
+class ExportRow(NamedTuple):
     """A row, without the cells that name its `document`."""
 
     number: int
@@ -44,9 +44,9 @@ class Row(NamedTuple):
             return math.nan
 
 
-def document_rows(numbered: Iterable[tuple[int, Cells]]) -> list[Row]:
+def document_rows(numbered: Iterable[tuple[int, Cells]]) -> list[ExportRow]:
     """The rows that are no remarks. A document is named in its rows, or above them."""
-    rows: list[Row] = []
+    rows: list[ExportRow] = []
     above, in_remarks = Document(), True
     for number, cells in numbered:
         filled = max((i + 1 for i, cell in enumerate(cells) if cell), default=0)
@@ -65,11 +65,11 @@ def document_rows(numbered: Iterable[tuple[int, Cells]]) -> list[Row]:
             in_remarks = True
             continue
         in_remarks = False
-        rows.append(Row(number, cells, above))
+        rows.append(ExportRow(number, cells, above))
     return _with_named_documents(rows)
 
 
-def _with_named_documents(rows: list[Row]) -> list[Row]:
+def _with_named_documents(rows: list[ExportRow]) -> list[ExportRow]:
     """Take out the cells with a document's name and path, if most rows have any."""
     paths = [[cell for cell in row.cells if _is_document(cell)] for row in rows]
     timed = (row for row in rows if any(cell[:1].isdigit() for cell in row.cells))
@@ -80,11 +80,11 @@ def _with_named_documents(rows: list[Row]) -> list[Row]:
         if path := max(found, key=len, default=""):
             document = named.setdefault(path, Document(path, row.document.media))
             cells = ["" if cell in found else cell for cell in row.cells]
-            rows[position] = Row(row.number, cells, document)
+            rows[position] = ExportRow(row.number, cells, document)
     return rows
 
 
-def without_totals(rows: Sequence[Row], source: str) -> tuple[Sequence[Row], list[str]]:
+def without_totals(rows: Sequence[ExportRow], source: str) -> tuple[Sequence[ExportRow], list[str]]:
     """The rows before any last one of totals, and a note on that."""
     totals = [row.number for row in rows[-1:] if is_totals(row.cell(0))]
     return rows[: len(rows) - len(totals)], note_on(source, totals, "totals, left out")

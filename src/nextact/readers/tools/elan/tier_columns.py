@@ -7,7 +7,7 @@ from typing import NamedTuple
 from nextact.errors import InputError, option
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.table import Entry, Table
-from nextact.readers.tools.elan.rows import Document, Row, documents_table, without_totals
+from nextact.readers.tools.elan.rows import Document, ExportRow, documents_table, without_totals
 from nextact.readers.tools.elan.times import CLOCK, MILLISECONDS, NTSC, SECONDS, TIMECODE, Cells
 from nextact.readers.tools.exports import note_on
 
@@ -24,13 +24,13 @@ _ID = re.compile(r"(.*?)\s*(\[a\d+\])", re.DOTALL)
 class _Cell(NamedTuple):
     """An annotation as one row gives it, with its id if that was exported."""
 
-    row: Row
+    row: ExportRow
     column: int
     key: str
     entry: Entry
 
 
-def read(rows: Sequence[Row], source: str, stem: str, settings: ReadSettings) -> Table | None:
+def read(rows: Sequence[ExportRow], source: str, stem: str, settings: ReadSettings) -> Table | None:
     """The annotations below the header; None for a table that is read as any other.
 
     Naming one tier's column as the action reads its rows as they are written.
@@ -68,7 +68,7 @@ def read(rows: Sequence[Row], source: str, stem: str, settings: ReadSettings) ->
     return documents_table(source, stem, found, *notes)
 
 
-def _spans(header: Cells, body: Sequence[Row], source: str) -> Iterator[tuple[float, float]]:
+def _spans(header: Cells, body: Sequence[ExportRow], source: str) -> Iterator[tuple[float, float]]:
     """Any two of begin, end and duration, which come in that order, in their first format."""
     times = {i: time for i, name in enumerate(header) if (time := TIME_HEADER.fullmatch(name))}
     written = times[min(times)][2].lower()

@@ -35,7 +35,7 @@ def time_of(cell: str, time_format: str, fps: float) -> float:
     return (whole * 30 + int(frame) - 2 * (minutes - minutes // 10)) / NTSC
 
 
-class Layout(NamedTuple):
+class TimeLayout(NamedTuple):
     """Rows of `names` cells, then two or three `times`, each in all of `formats`, then the text.
 
     The names are the tier and the participant, and the times the begin, end and duration.
@@ -66,7 +66,7 @@ class Layout(NamedTuple):
 
 
 _LAYOUTS = [
-    Layout(names, formats, times)
+    TimeLayout(names, formats, times)
     for count in range(1, len(FORMATS) + 1)
     # Seconds have decimals, so whole numbers are tried as milliseconds first.
     for formats in reversed(list(combinations(FORMATS, count)))
@@ -75,7 +75,7 @@ _LAYOUTS = [
 ]
 
 
-def layout_of(rows: Sequence[Cells]) -> Layout | None:
+def layout_of(rows: Sequence[Cells]) -> TimeLayout | None:
     """Of the layouts that most rows fit, the one with the most times."""
     longest = max(map(len, rows))
     possible = (layout for layout in _LAYOUTS if layout.names + layout.width < longest)
