@@ -88,3 +88,11 @@ def test_an_impossible_hour(saved, hour):
 def test_days_need_dates(saved):
     with pytest.raises(InputError, match="row 2 has no date"):
         nextact.read(saved("start,end,action\n0,1,x\n"), day_starts=4)
+
+
+def test_a_named_zone_knows_of_summer_time_before_any_row_does(saved):
+    path = saved("start,end,action\n2024-03-30 22:00,2024-03-31 07:00,sleep\n")
+    saturday, sunday = nextact.read(path, day_starts=4, timezone="Europe/Berlin").values()
+    assert (hours(saturday), saturday.duration) == ([("sleep", 18, 23)], 23 * HOUR)
+    assert hours(sunday) == [("sleep", 0, 3)]
+    assert sunday.until(0).clock.isoformat() == "2024-03-31T04:00:00+02:00"

@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import replace
+from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -15,8 +17,11 @@ from nextact.utils.arrays import Array, Floats, Ints
 _CLOCKS_CHANGE = 2 * HOUR  # Local time. Offsets show that summer time began, but not when.
 
 
-def in_days(log: Log, day_starts: str | float) -> Log:
-    """A recording for each day, whose zero is `day_starts`. An action is split at each cut."""
+def in_days(log: Log, day_starts: str | float, zone: str | None) -> Log:
+    """A recording for each day, whose zero is `day_starts`. An action is split at each cut.
+
+    Local time is that of the named `zone`, or else what the rows' offsets show.
+    """
     hour = _seconds_after_midnight(day_starts)
     if (undated := np.flatnonzero(np.isnan(log.origin) | (log.action == "").all())).size:
         raise InputError(
@@ -29,7 +34,7 @@ def in_days(log: Log, day_starts: str | float) -> Log:
     stops = np.round(log.origin + largest_each(last_times(log), episode, len(log))[episode], 6)
     # What still runs has lasted as long as its episode is on record.
     until = np.minimum(end, stops)
-    dates, zeros, offsets, first, last = _calendars(log, start, until, hour)
+    dates, zeros, offsets, first, last = _calendars(log, start, until, hour, zone)
 
     count = last - first + 1
     limits.ROWS.check(count.sum(), "Cut into days")
@@ -77,7 +82,7 @@ def _seconds_after_midnight(day_starts: str | float) -> float:
 
 
 def _calendars(
-    log: Log, start: Floats, until: Floats, hour: float
+    log: Log, start: Floats, until: Floats, hour: float, zone: str | None
 ) -> tuple[Array, Floats, Floats, Ints, Ints]:
     """The days of each recording in turn, and each row's first and last among them.
 
@@ -88,14 +93,23 @@ def _calendars(
     for rows in grouped(factorise(log.recording, log.origin)).values():
         rows = rows[np.argsort(start[rows], kind="stable")]
         dates = np.arange(start[rows[0]] // DAY - 2, until[rows].max() // DAY + 3, dtype=np.int64)
-        offsets = _offsets_at(dates * DAY + hour, start[rows], log.utc_offset[rows])
-        zeros = np.maximum.accumulate(dates * DAY + hour - np.nan_to_num(offsets))
+        local = dates * DAY + hour
+        if zone:
+            offsets = _offsets_in(ZoneInfo(zone), local)
+        else:
+            offsets = _offsets_at(local, start[rows], log.utc_offset[rows])
+        zeros = np.maximum.accumulate(local - np.nan_to_num(offsets))
         first[rows] = so_far + zeros.searchsorted(start[rows], side="right") - 1
         last[rows] = so_far + zeros.searchsorted(until[rows]) - 1
         calendars.append((dates.astype("datetime64[D]"), zeros, offsets))
         limits.ROWS.check(so_far := so_far + len(dates), "Cut into days")
     all_dates, zeros, offsets = map(np.concatenate, zip(*calendars, strict=True))
     return all_dates, zeros, offsets, first, np.maximum(first, last)
+
+
+def _offsets_in(zone: ZoneInfo, local: Floats) -> Floats:
+    moments = local.astype("datetime64[s]").tolist()
+    return np.array([(zone.utcoffset(at) or timedelta()).total_seconds() for at in moments])
 
 
 def _offsets_at(local: Floats, starts: Floats, offsets: Floats) -> Floats:

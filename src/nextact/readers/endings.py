@@ -91,7 +91,7 @@ class Endings:
 
     @property
     def _origin(self) -> Floats:
-        return self._log.origin.take(self._order[self._first])
+        return np.asarray(self._log.origin[self._order[self._first]])
 
     def _are_dated_cases(self) -> bool:
         return bool(self._judged.sum() > 2 and self._log.dated.any() and not self.continuous.any())
@@ -147,8 +147,9 @@ class Endings:
         short = cut.sum() > 2 and self._sizes[cut].mean() < _MOST * self._sizes[whole].mean()
         age = silence + self.seconds
         younger = np.median(age[cut]) < np.median(age[whole])
-        window = max(np.median(silence[cut]), np.median(waits))
-        return cut & bool(in_set_ways or short or (younger and _crowded(silence[judged], window)))
+        window = float(max(np.median(silence[cut]), np.median(waits)))
+        crowded = younger and _crowded(silence[judged], window)
+        return np.asarray(cut & bool(in_set_ways or short or crowded))
 
 
 def _crowded(silence: Floats, window: float) -> bool:

@@ -22,7 +22,9 @@ def merge_logs(logs: Sequence[Log], settings: ReadSettings) -> Log:
         log = without_overlap(_with_distinct_recordings(Log.joined(logs)))
     check_far_times(log := on_own_clocks(log))
     log = _chosen(_with_implied_ends(log, settings.until_next), settings)
-    return log if settings.day_starts is None else in_days(log, settings.day_starts)
+    if settings.day_starts is None:
+        return log
+    return in_days(log, settings.day_starts, settings.timezone)
 
 
 def _with_distinct_recordings(log: Log) -> Log:
