@@ -25,7 +25,7 @@ def read_events(file: InputFile) -> list[Table]:
     """The actions in lines of events; none if the lines are the rows of a plain table."""
     given = file.settings
     as_table = given.columns or given.unit or given.fps or given.until_next is not None
-    if as_table or not file.text.lstrip().startswith("{"):
+    if as_table or file.text.lstrip().startswith("["):
         return []
     limits.ROWS.check(file.text.count("\n"), file.source)
     numbered = enumerate(map(clean_name, io.StringIO(file.text, newline="")), start=1)
