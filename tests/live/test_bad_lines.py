@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from datetime import timedelta
 from itertools import islice
 
 import pytest
@@ -199,8 +200,9 @@ def test_only_a_subject_at_rest_makes_room_for_another(model, monkeypatch):
 
 
 def test_stale_input_spends_no_alert(model):
+    second = timedelta(seconds=1)
     events = [*unit()[:2], {"time": 9.5}, {"action": "place", "start": 9.6}]
-    ticks = answers(model, events, stale_after=1, alerts=[Alert("screw", 2)])
+    ticks = answers(model, events, stale_after=second, alerts=[Alert("screw", 2 * second)])
     assert ticks[2]["alerts"][0]["probability"] > 0.5
     assert [(t["problems"], t["alerts"][0]["fired"]) for t in ticks[2:]] == [
         (["stale input"], False),
@@ -258,7 +260,7 @@ def test_the_command_answers_every_line_on_stdout(model, tmp_path):
     lines = (
         '{"id": 1, "action": "pick", "start": 0}\n{"id": 2, "time": -1}\n{\n{"id": 3, "time": 2}'
     )
-    command = [sys.executable, "-m", "nextact", "live", tmp_path / "model", "-", "--every", "1"]
+    command = [sys.executable, "-m", "nextact", "live", tmp_path / "model", "-", "--every", "1s"]
     ran = subprocess.run(command, input=lines, capture_output=True, text=True, check=True)
     printed = [json.loads(line) for line in ran.stdout.splitlines()]
     answered = [(each["id"], "error" in each) for each in printed if not each.get("heartbeat")]

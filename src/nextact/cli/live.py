@@ -11,6 +11,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from nextact.cli.output import print_json
+from nextact.cli.times import Seconds
 from nextact.errors import InputError
 from nextact.live import Alert, Session, Subjects, answer_lines, follow_video
 from nextact.models import load
@@ -21,17 +22,17 @@ def run(
     source: Annotated[str, Parameter(allow_leading_hyphen=True)],
     *,
     alert: list[str] | None = None,
-    lead: float = 5.0,
+    lead: Seconds = 5.0,
     threshold: float = 0.5,
     confidence: float = 0.6,
-    stale_after: float | None = None,
+    stale_after: Seconds | None = None,
     last_action: str | None = None,
     goal: str | None = None,
     top: int = 3,
-    every: float | None = None,
+    every: Seconds | None = None,
     realtime: bool = False,
     render: Path | None = None,
-    give_up: float = math.inf,
+    give_up: Seconds = math.inf,
     fps: float | None = None,
     encoder: str | None = None,
     device: str | None = None,

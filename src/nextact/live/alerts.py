@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from nextact.errors import InputError, option_name
 from nextact.forecasts import Forecast, Probabilities
 from nextact.forecasts.forecast import if_answerable
+from nextact.timeline.clock import store_as_seconds
 
 # An alert re-arms below this share of its threshold. The margin keeps it from chattering.
 REARM_SHARE = 0.5
@@ -22,7 +23,7 @@ class Alert:
 
     Args:
         action: The action to watch for.
-        lead: How many seconds ahead it looks.
+        lead: How many seconds ahead it looks, or a `timedelta`.
         threshold: It fires when the probability of a start within `lead` reaches this.
 
     Examples:
@@ -37,6 +38,7 @@ class Alert:
     armed: bool = field(default=True, init=False)
 
     def __post_init__(self) -> None:
+        store_as_seconds(self, "lead")
         if not 0 < self.lead < math.inf:
             raise InputError(
                 f"An alert's {option_name('lead')} is {self.lead} s. Give a time above zero."

@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
+from datetime import timedelta
 from time import monotonic
 from typing import cast
 
@@ -14,6 +15,7 @@ from nextact.live.session import Session
 from nextact.live.subjects import Subjects
 from nextact.live.tick import Refusal, Tick
 from nextact.readers.tables.cells import clean_name
+from nextact.timeline.clock import as_seconds
 
 # While no line comes, a tick this often shows time passing.
 IDLE_SECONDS = 1.0
@@ -22,7 +24,7 @@ LEAST_WAIT = 0.01
 
 
 def follow_events(
-    session: Session, lines: Iterable[str], *, every: float | None = None
+    session: Session, lines: Iterable[str], *, every: float | timedelta | None = None
 ) -> Generator[Tick, None, None]:
     """Feed a session lines of text, and give a tick for each, and one a second while none comes.
 
@@ -48,9 +50,10 @@ def follow_events(
 
 
 def answer_lines(
-    subjects: Subjects, lines: Iterable[str], *, every: float | None = None
+    subjects: Subjects, lines: Iterable[str], *, every: float | timedelta | None = None
 ) -> Generator[Tick | Refusal, None, None]:
     """As `follow_events`, for `subjects`, `lines` and `every`, but a bad line gives its refusal."""
+    every = None if every is None else as_seconds(every)
     if every is not None and not 1e-3 <= every < math.inf:
         raise InputError(f"{option_name('every')} is {every} s. Give a time of 0.001 s or more.")
     interval = every or IDLE_SECONDS

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
+from datetime import timedelta
 from itertools import chain
 from typing import Any, Self, cast
 
@@ -22,8 +23,9 @@ from nextact.live.tick import AlertRecord, SurpriseRecord, Tick
 from nextact.models import Forecaster, Model
 from nextact.models.tracker import Tracker
 from nextact.readers.cycles import LEAP, Change, Cycle
-from nextact.readers.events import Event
+from nextact.readers.events import LiveEvent
 from nextact.timeline import Past, Segment, Segments
+from nextact.timeline.clock import as_seconds
 
 # Rows are overdue after this many of their intervals, and never sooner than after a second.
 STALE_INTERVALS = 3
@@ -67,7 +69,7 @@ class Session:
         *,
         alerts: Sequence[Alert] = (),
         confidence: float = 0.6,
-        stale_after: float | None = None,
+        stale_after: float | timedelta | None = None,
         last_action: str | None = None,
         goal: str | None = None,
         top: int = 3,
@@ -83,6 +85,7 @@ class Session:
             raise InputError(
                 f"{option_name('confidence')} is {confidence}. Give a probability from 0 to 1."
             )
+        stale_after = None if stale_after is None else as_seconds(stale_after)
         if stale_after is not None and not stale_after > 0:
             raise InputError(
                 f"{option_name('stale_after')} is {stale_after} s. Give a time above zero."
@@ -166,7 +169,7 @@ class Session:
         """Start a new cycle at the next tick. A signal handler or another thread may call this."""
         self._cycle_wanted = True
 
-    def take(self, event: Event, now: float) -> Iterator[float]:
+    def take(self, event: LiveEvent, now: float) -> Iterator[float]:
         """Take an `event` as this is iterated. One that cannot be used is refused at the call.
 
         Args:
@@ -240,7 +243,7 @@ class Session:
             "dropped": 0,  # Only a source can drop rows, and it fills this in.
         }
 
-    def _taking(self, event: Event, now: float, changes: list[Change]) -> Iterator[float]:
+    def _taking(self, event: LiveEvent, now: float, changes: list[Change]) -> Iterator[float]:
         first = min(event.times(), default=now)
         since, jumped = max(self.now, now), False
         for change in changes:

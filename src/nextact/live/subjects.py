@@ -11,7 +11,7 @@ from nextact.errors import InputError, NextactWarning
 from nextact.live.problems import OVERDUE
 from nextact.live.session import Session
 from nextact.live.tick import Refusal, Tick
-from nextact.readers.events import KEYS, Event, event_fields, parse_event
+from nextact.readers.events import KEYS, LiveEvent, event_fields, parse_event
 from nextact.readers.tables.cells import clean_name
 
 MOST_SUBJECTS = 1000
@@ -139,7 +139,7 @@ class Subjects:
         return next((name for name, each in self._named.items() if not each.is_at_work), None)
 
     def _tick(
-        self, name: str | None, subject: _Subject, time: float, event: Event | None = None
+        self, name: str | None, subject: _Subject, time: float, event: LiveEvent | None = None
     ) -> Tick:
         tick = subject.session.tick(time)
         tick["id"] = None if event is None else event.id

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from nextact.errors import InputError
 from nextact.limits import Limit
-from nextact.readers.events import UNIX_TIME, Event
+from nextact.readers.events import UNIX_TIME, LiveEvent
 from nextact.timeline import Segment
 
 # Reports come late by less than this many seconds. Past it, one of two times must be wrong.
@@ -78,7 +78,7 @@ class Cycle:
         """Whether no action has begun in it and no row has come."""
         return self.latest_start == -math.inf and not self.latest_rows
 
-    def changes(self, event: Event, now: float, last_action: str | None = None) -> list[Change]:
+    def changes(self, event: LiveEvent, now: float, last_action: str | None = None) -> list[Change]:
         """What an `event` does, or an `InputError` if it cannot be used.
 
         Args:
@@ -160,7 +160,7 @@ class _Draft:
     """Tries an event on a copy of a cycle, and lists the changes. `time` is its latest."""
 
     cycle: Cycle
-    event: Event
+    event: LiveEvent
     time: float
     now: float
     last_action: str | None

@@ -13,7 +13,7 @@ import numpy as np
 from nextact import limits
 from nextact.errors import InputError
 from nextact.readers.cycles import Change, Cycle
-from nextact.readers.events import KEYS, UNIX_TIME, Event, event_fields, parse_event
+from nextact.readers.events import KEYS, UNIX_TIME, LiveEvent, event_fields, parse_event
 from nextact.readers.tables.cells import clean_name
 from nextact.readers.tables.table import Fault, Table
 from nextact.readers.text_files import InputFile
@@ -77,7 +77,7 @@ class _Subject:
     first_action: str | None = None
     doubted_from: int = 0
 
-    def take(self, row: int, event: Event, following: Event | None) -> int | None:
+    def take(self, row: int, event: LiveEvent, following: LiveEvent | None) -> int | None:
         """Take an event. If it shows that an earlier row had a wrong time, give that row."""
         if not event.times() and event.action is not None:
             raise InputError('It has no time. Give its "start" or "end".')
@@ -96,7 +96,7 @@ class _Subject:
             self.cycle.apply(change)
         return wrong
 
-    def _starts_afresh(self, event: Event, following: Event | None) -> bool:
+    def _starts_afresh(self, event: LiveEvent, following: LiveEvent | None) -> bool:
         """Live, a last action says where a cycle ends. Here the next event shows it."""
         if event.action != self.first_action or following is None:
             return False
@@ -124,7 +124,7 @@ class _Subject:
 def _follow(lines: Mapping[int, str]) -> tuple[dict[str | None, _Subject], dict[int, str]]:
     """What each subject did, and what is wrong with each row that cannot be used."""
     faults: dict[int, str] = {}
-    events: dict[str | None, list[tuple[int, Event]]] = {}
+    events: dict[str | None, list[tuple[int, LiveEvent]]] = {}
     for row, line in lines.items():
         try:
             event = parse_event(event_fields(line))

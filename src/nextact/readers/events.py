@@ -31,7 +31,7 @@ _OTHER_WORDS = {
 _NO_TIME = re.compile("score|conf(idence)?|p(rob(ability)?)?")
 
 
-class Event(msgspec.Struct):
+class LiveEvent(msgspec.Struct):
     """An action that starts or ends, a row of features, a reset, or only the time."""
 
     time: Seconds | None = None
@@ -50,7 +50,7 @@ class Event(msgspec.Struct):
         return [time for time in (self.time, self.start, self.end) if time is not None]
 
 
-KEYS = frozenset(Event.__struct_fields__)
+KEYS = frozenset(LiveEvent.__struct_fields__)
 
 
 def event_fields(line: str) -> dict[str, Any]:
@@ -61,12 +61,12 @@ def event_fields(line: str) -> dict[str, Any]:
         raise InputError(f"{error}. {_EXAMPLE}") from None
 
 
-def parse_event(fields: Mapping[str, Any]) -> Event:
+def parse_event(fields: Mapping[str, Any]) -> LiveEvent:
     """The event that a line's `fields` describe, with clean names and its times in seconds."""
     # Actions and people are often numbered.
     names = {key: str(fields[key]) for key in ("action", "subject") if type(fields.get(key)) is int}
     try:
-        event = msgspec.convert({**fields, **names}, Event, strict=False)
+        event = msgspec.convert({**fields, **names}, LiveEvent, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{error}. {_EXAMPLE}") from None
     for key in sorted(fields.keys() - KEYS):
@@ -96,7 +96,7 @@ def _seconds(time: float | None) -> float | None:
     raise InputError(f"Its time of {time:g} is {fault}. Give seconds.")
 
 
-def _check_can_be_ignored(key: str, fields: Mapping[str, Any], event: Event) -> None:
+def _check_can_be_ignored(key: str, fields: Mapping[str, Any], event: LiveEvent) -> None:
     word, value = header_key(key), fields[key]
     for own, words in _OTHER_WORDS.items():
         # Beside a row, a name or a state tells of the sensor.
