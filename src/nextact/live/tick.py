@@ -31,6 +31,7 @@ class SurpriseRecord(TypedDict):
         flagged: Whether `rarity` is under 5%.
         expected: The action that was likeliest.
         skipped: For a flagged step, the steps that were due before it.
+        over: Whether it was likelier that no action would come at all.
     """
 
     action: str
@@ -40,6 +41,7 @@ class SurpriseRecord(TypedDict):
     flagged: bool
     expected: str
     skipped: list[str]
+    over: bool
 
 
 class Tick(Summary):
