@@ -151,7 +151,7 @@ def test_summaries_and_text_show_dates(model):
     assert summary["start_date"]["median"] == "2024-03-10T19:30:00.000"
     assert summary["end_date"]["interval"] == ["2024-03-11T06:00:00.000"] * 2
     assert summary["dated_segments"][0]["start"] == summary["clock"]
-    assert (summary["remaining"]["median"], summary["remaining"]["text"]) == (41_400, "11.5 h")
+    assert (summary["remaining"]["median"], summary["in_words"]["remaining"]) == (41_400, "11.5 h")
     text = forecast_text("day", summary)
     assert "day at Sun 2024-03-10 18:30:00" in text
     assert "60.0 min, about 19:30\n" in text

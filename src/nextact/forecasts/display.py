@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from itertools import zip_longest
-from typing import Any
+from typing import Any, Literal
 
-from nextact.forecasts.summary import DatesSummary, FullSummary, SegmentRecord, TimeSummary
+from nextact.forecasts.summary import DatesSummary, FullSummary, SegmentRecord
 from nextact.utils.text import date_text, printable, span, table_text
 
 # The most segments of a timeline that are drawn.
@@ -68,21 +68,21 @@ def _answer_rows(summary: FullSummary) -> list[list[object]]:
             rows.append([heading, text])
 
     add("Now", _probabilities(summary["current"], nothing=summary["idle"]) or _unknown(summary))
-    clock, over = _date(summary["clock"]), summary["nothing_more"] or 0
+    over = summary["nothing_more"] or 0
     if summary["starts_in"]:
         over = max(over, summary["starts_in"]["never"])
     if over >= 0.5:
         add("Next", "probably " * (over < 0.99) + f"nothing more ({over:.0%})")
     if over < 0.99:
         add("If more" if over >= 0.5 else "Next", _probabilities(summary["next"]))
-        add("Starts in", _time(summary["starts_in"], summary["start_date"], clock))
-        add("Lasts", _time(summary["duration"]))
+        add("Starts in", _time(summary, "starts_in", summary["start_date"]))
+        add("Lasts", _time(summary, "duration"))
     add("Goal", _probabilities(summary["goal"], "goal"))
     # With nothing under way and nothing to come, there is no end left to wait for.
     ended = min(over, summary["idle"] or 0) >= 0.99
     add("Ended with" if ended else "Ends with", _probabilities(summary["final_action"]))
     if not ended:
-        add("Ends in", _time(summary["remaining"], summary["end_date"], clock))
+        add("Ends in", _time(summary, "remaining", summary["end_date"]))
     if not summary["sequences"]:
         add("To come", _probabilities(summary["occurs"]))
     for offset, answer in (summary["ahead"] or {}).items():
@@ -113,13 +113,16 @@ def _probabilities(
 
 
 def _time(
-    time: TimeSummary | None, dates: DatesSummary | None = None, clock: datetime | None = None
+    summary: FullSummary,
+    key: Literal["starts_in", "duration", "remaining"],
+    dates: DatesSummary | None = None,
 ) -> str | None:
+    time, clock = summary[key], _date(summary["clock"])
     if time is None or time["median"] is None or time["never"] > 0.9:
         return None
     date = dates and _date(dates["median"])
     when = f", about {date_text(date, clock, seconds=time['median'] < SOON)}" if date else ""
-    return time["text"] + when
+    return f"{summary['in_words'][key]}{when}"
 
 
 def _date(text: str | None) -> datetime | None:

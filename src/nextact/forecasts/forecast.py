@@ -21,6 +21,7 @@ from nextact.forecasts.summary import (
     dates_summary,
     iso_date,
     ranked,
+    time_in_words,
     time_summary,
 )
 from nextact.timeline import Schema, Segment
@@ -174,14 +175,16 @@ class Forecast:
             segments = if_answerable(partial(self.segments, horizon))
         else:
             segments = self.segments(horizon := check_seconds(horizon))
-        upcoming, remaining = if_answerable(self.next_action), if_answerable(self.remaining)
+        action, starts_in, duration = if_answerable(self.next_action) or (None, None, None)
+        remaining = if_answerable(self.remaining)
+        times = {"starts_in": starts_in, "duration": duration, "remaining": remaining}
         lists = if_answerable(lambda: self.sequences(5, k))
         return {
             **self.summary(k),
             "clock": iso_date(self.clock),
-            "start_date": dates_summary(upcoming and upcoming.starts_in, self.clock),
+            "start_date": dates_summary(starts_in, self.clock),
             "final_action": ranked(if_answerable(self.final_action), k),
-            "nothing_more": upcoming and round(upcoming.action.over, 6),
+            "nothing_more": None if action is None else round(action.over, 6),
             "remaining": time_summary(remaining),
             "end_date": dates_summary(remaining, self.clock),
             "occurs": ranked(if_answerable(self.occurs), k),
@@ -190,6 +193,7 @@ class Forecast:
             "horizon": horizon,
             "segments": None if segments is None else [segment._asdict() for segment in segments],
             "dated_segments": dated_segments(segments, self.now, self.clock),
+            "in_words": {name: time_in_words(time) for name, time in times.items()},
             "simulated": self.schema.simulated,
         }
 

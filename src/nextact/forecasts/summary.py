@@ -25,15 +25,11 @@ class RankedGoal(TypedDict):
 
 
 class TimeSummary(TypedDict):
-    """Seconds: the median, the 80% interval and the probability of never. None is never.
-
-    `text` has the median and the interval in the units that people would use.
-    """
+    """Seconds: the median, the 80% interval and the probability of never. None is never."""
 
     median: float | None
     interval: list[float | None]
     never: float
-    text: str
 
 
 class DatesSummary(TypedDict):
@@ -81,6 +77,7 @@ class FullSummary(Summary):
 
     `nothing_more` is the probability that no action follows. Where the past has a clock, `clock`
     is the date of now, `start_date` that of the next start and `end_date` that of the end.
+    `in_words` has `starts_in`, `duration` and `remaining` in the units that people would use.
     """
 
     clock: str | None
@@ -95,6 +92,7 @@ class FullSummary(Summary):
     horizon: float
     segments: list[SegmentRecord] | None
     dated_segments: list[DatedSegmentRecord] | None
+    in_words: dict[str, str | None]
     simulated: bool
 
 
@@ -111,9 +109,15 @@ def time_summary(time: Time | None) -> TimeSummary | None:
         return None
     seconds = [time.median, *time.interval(0.8)]
     median, low, high = (round(s, 6) if math.isfinite(s) else None for s in seconds)
-    middle, soonest, latest = map(span, seconds)
-    text = middle + ("" if soonest == latest else f" (80%: {soonest} to {latest})")
-    return {"median": median, "interval": [low, high], "never": round(time.never, 6), "text": text}
+    return {"median": median, "interval": [low, high], "never": round(time.never, 6)}
+
+
+def time_in_words(time: Time | None) -> str | None:
+    """The median and the 80% interval, as in "2.4 min (80%: 50 s to 4.0 min)"."""
+    if time is None:
+        return None
+    median, low, high = map(span, (time.median, *time.interval(0.8)))
+    return median + ("" if low == high else f" (80%: {low} to {high})")
 
 
 def dates_summary(time: Time | None, clock: datetime | None) -> DatesSummary | None:
