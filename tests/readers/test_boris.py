@@ -159,3 +159,10 @@ def test_joined_exports_totals_and_compression(segments):
     assert segments(export) == right
     packed = gzip.compress(project([(1, "beep"), (2, "beep")]).encode())
     assert segments(packed, "a.boris.gz") == right
+
+
+def test_a_modifier_may_serve_as_context(saved):
+    path = saved(tabular(["beep,,pot,POINT,1,"]))
+    assert "'Modifier #1'" in "".join(nextact.read(path).notes)
+    (episode,) = nextact.read(path, context="Modifier #1").values()
+    assert episode.until(1).context == {"Modifier #1": "pot"}

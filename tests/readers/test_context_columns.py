@@ -69,6 +69,7 @@ def test_attributes_may_be_a_frame_of_subjects(saved):
     ("options", "message"),
     [
         ({"context": "Teams"}, "Did you mean 'Team'"),
+        ({"attributes": "id,n\na,1.5\nb,2\nc,ca. 3", "context": "n"}, "numbers, but also 'ca. 3'"),
         ({"context": "end"}, "'end' is the end, which is not known"),
         ({"attributes": "id,n\nx,1\n"}, "no column with the ids.*'a', 'b'"),
         ({"attributes": "id,n\na,1\na,2\n"}, "row 3 has the id 'a', as row 2"),
@@ -83,7 +84,7 @@ def test_context_that_cannot_be_used(saved, options, message):
     if "attributes" in options:
         options = options | {"attributes": saved(options["attributes"], "cases.csv")}
     with pytest.raises(InputError, match=message):
-        nextact.read(saved(LOG), **options)
+        nextact.read(saved(LOG + "c,0,1,pass,,,\n"), **options)
 
 
 def test_the_command_line_takes_several_columns(saved, cli):

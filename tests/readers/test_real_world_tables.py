@@ -142,6 +142,7 @@ def test_no_guess_stands_in_for_an_answer(segments, table, message):
             [(32400, 32401.5), (32401.5, 32402)],
         ),
         (f"Complete Timestamp,Activity\n{DAY} 9:00,x\n{DAY} 9:05,y", [(0, 0), (300, 300)]),
+        ("date,time,action\n45352,9:00:00,x\n45353,9:00:00,y", [(0, 0), (24 * H, 24 * H)]),
         ("end,duration,action\n5,2,x\n9,1,y", [(3, 5), (8, 9)]),
         (f"start,end,action\n,{DAY} 9:00,x\n{DAY} 9:05,{DAY} 9:06,y", [(0, 0), (300, 360)]),
         ("time,action\n202403010900,x\n202403011000,y", [(0, 0), (H, H)]),
@@ -255,7 +256,7 @@ def test_every_skipped_row_is_listed(saved, cli):
     printed = cli("inspect", path, "--skip-bad-rows").out
     rows = re.findall(r"\d+", " ".join(re.findall(r"Left out: \S+, rows? ([\d, ]+)", printed)))
     assert sorted(map(int, rows)) == list(range(3, 17))
-    lines = saved('{"episode": 1, "start": 0, "end": 1, "action": "x"}\n{"sta\n[1]', "a.jsonl")
+    lines = saved('{"sta\n{"episode": 1, "start": 0, "end": 1, "action": "x"}\n[1]', "a.jsonl")
     assert listed(nextact.read(lines, skip_bad_rows=True)) == {"1": [("x", 0, 1)]}
     with pytest.raises(InputError, match="is not a time"):
         nextact.read(saved("start,action\nsoon,x"), skip_bad_rows=True)

@@ -34,8 +34,8 @@ class Attributes:
         self._settings, self._table = settings, _table(settings)
         chosen = {r: self._table.look_up(n) for r, n in settings.columns.items() if r in _ROLES}
         self._roles = {role: column for role, column in chosen.items() if column is not None}
-        columns = {**settings.columns, **dict.fromkeys(self._roles, "")} if self._roles else None
-        self.other_settings = replace(settings, columns=columns or settings.columns)
+        columns = {role: name for role, name in settings.columns.items() if role not in self._roles}
+        self.other_settings = replace(settings, columns=columns)
 
     def joined_to(self, logs: Sequence[Log]) -> list[Log]:
         """The logs with this table's roles and context, and notes on the ids that do not match."""

@@ -15,7 +15,8 @@ from nextact.timeline.context import Context, ContextSeries, ContextValue
 from nextact.utils.arrays import Array, Bools, Ints
 
 # What programs write for a missing number. Among categories, these are names like any other.
-_NO_NUMBER = {"nan", "na", "n/a", "#n/a", "null", "none", "-", "?"}
+_NO_NUMBER = {"nan", "na", "n/a", "#n/a", "#div/0!", "#value!", "null", "none", "-", "?"}
+_MEASURE, _FRACTION = re.compile(r"-?\d+(?:[.,]\d+)?"), re.compile(r"-?\d+[.,]\d+")
 _CODE = re.compile(r"0\d+")
 
 
@@ -41,19 +42,32 @@ def with_context_values(logs: Sequence[Log], settings: ReadSettings) -> list[Log
 def _values(name: str, texts: set[str], settings: ReadSettings) -> dict[str, ContextValue | None]:
     """What each text in a column stands for. It holds numbers only if it holds nothing else."""
     given = sorted(text for text in texts if text and text.lower() not in _NO_NUMBER)
+    categories: dict[str, ContextValue | None] = {text: text for text in texts if text}
+    if is_identifier(name) or any(map(_CODE.fullmatch, given)):
+        return categories
     readings = []
-    if not (is_identifier(name) or any(map(_CODE.fullmatch, given))):
-        for mark in [settings.decimal] if settings.decimal else ("point", "comma"):
-            if None not in (numbers := [plain_number(text, mark) for text in given]):
-                readings.append(numbers)
+    for mark in [settings.decimal] if settings.decimal else ("point", "comma"):
+        if None not in (numbers := [plain_number(text, mark) for text in given]):
+            readings.append(numbers)
     if not readings:
-        return {text: text for text in texts if text}
+        _check_no_measurements(name, given)
+        return categories
     if readings[0] != readings[-1] and any("," in text for text in given):
         raise InputError(
             f"{next(text for text in given if ',' in text)!r} in {name!r} can be read in two ways. "
             f"Settle it with {option('decimal', 'point')} or {option('decimal', 'comma')}."
         )
     return dict(zip(given, readings[0], strict=True))
+
+
+def _check_no_measurements(name: str, texts: Sequence[str]) -> None:
+    """A stray word must not turn each of a column's measurements into a category."""
+    words = [text for text in texts if not _MEASURE.fullmatch(text)]
+    if words and 2 * len(words) < len(texts) and any(map(_FRACTION.fullmatch, texts)):
+        raise InputError(
+            f"{name!r} holds numbers, but also {words[0][:60]!r}. Write a number there, or leave "
+            "the cell blank."
+        )
 
 
 def _with_values(log: Log, name: str, values: dict[str, ContextValue | None]) -> Log:

@@ -101,7 +101,7 @@ def _told(values: Array, action: Ints, times: Mapping[str, Floats]) -> Iterator[
         rest = _centred(_ranks(seconds[timed].round(6)), given)
         if isinstance(of[0], float):
             own = _centred(_ranks(of.astype(float)), given)
-            explained = (own @ rest) ** 2 / max(own @ own, 1e-9)
+            explained = (own @ rest) ** 2 / max(float(own @ own), 1e-9)
         else:
             kind = factorise(given, of)
             others = np.bincount(kind)[kind] - 1
@@ -119,7 +119,7 @@ def _is_end(values: Array, start: Floats, end: Floats, episode: Ints) -> bool:
     own, *clocks = (
         _centred(of[timed].astype(float), episode[timed]) for of in (values, start, end)
     )
-    by_start, by_end = (own @ own - (own @ of) ** 2 / max(of @ of, 1e-9) for of in clocks)
+    by_start, by_end = (own @ own - (own @ of) ** 2 / max(float(of @ of), 1e-9) for of in clocks)
     return bool(by_end < (1 - _EXPLAINED) * by_start and by_start > 1e-12 * (own @ own))
 
 

@@ -54,8 +54,9 @@ class InputFile:
 
     @property
     def is_json_lines(self) -> bool:
-        """Whether more follows a first line that is a JSON object."""
-        return bool(_SEVERAL_OBJECTS.match(self.text))
+        """Whether more follows a first line that is a JSON object, or that should be one."""
+        named = self.suffix in (".jsonl", ".ndjson") and not self.text.lstrip().startswith("[")
+        return bool(_SEVERAL_OBJECTS.match(self.text) or (named and "\n{" in self.text))
 
     @cached_property
     def json(self) -> Any:

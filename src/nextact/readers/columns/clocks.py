@@ -9,7 +9,7 @@ import numpy as np
 from nextact.errors import InputError, option
 from nextact.readers.columns.roles import Roles, choice, unit_of, words_of
 from nextact.readers.columns.times import DAY, Column, Times, counts_hours
-from nextact.readers.columns.units import are_whole_minutes, table_times
+from nextact.readers.columns.units import are_whole_minutes, from_serial_dates, table_times
 from nextact.readers.columns.zones import in_one_zone
 from nextact.readers.log import factorise, next_starts
 from nextact.readers.settings import ReadSettings
@@ -148,6 +148,7 @@ def _on_their_days(
     }
     edges = {role: roles[role] for role in ("start", "end") if role in roles}
     times = table_times(table, edges, replace(settings, unit="min"), dates)
+    times |= {role: from_serial_dates(times[role], 60) for role in dates}
     if times["date"].kind != "date":
         raise InputError(
             f"{table.source}: {dates['date'].header!r} holds no dates. Write dates, or leave the "

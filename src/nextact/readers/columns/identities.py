@@ -1,6 +1,6 @@
 """Which episode and subject each row belongs to, where the usual headers do not say it all."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -16,12 +16,17 @@ from nextact.readers.columns.roles import (
     words_of,
 )
 from nextact.readers.log import Log, factorise, first_rows, next_starts
+from nextact.readers.tables.cells import cell_text
 from nextact.readers.tables.table import Table
 from nextact.utils.arrays import Array, Ints
 
 # Work passes from hand to hand, so one of these never splits an episode.
-_WORKERS = {"resource", "orgresource", "operator", "employee", "worker", "agent", "nurse"}
+_RESOURCES = {"resource", "orgresource"}
+_WORKERS = _RESOURCES | {"operator", "employee", "worker", "agent", "nurse"}
+# These act among one another, and so share a recording.
+_TOGETHER = {"speaker", "player", "resident"}
 _PEOPLE = {"user", "customer", "client", "patient", "visitor", "student", "member", "respondent"}
+_ANYONE = _WORKERS | _TOGETHER | _PEOPLE
 _CASES = {"case", "trace", "ticket", "incident", "claim", "order", "instance", "admission"}
 _ID_WORDS = {"id", "uid", "uuid", "guid", "serial"}
 
@@ -33,35 +38,40 @@ def _bare(header: str) -> str:
 def is_identifier(header: str) -> bool:
     """Whether a header says that its numbers are names."""
     words = set(words_of(header))
-    return bool(words & (NUMBER_WORDS - {"number", "index"}) or _bare(header) in _PEOPLE | _WORKERS)
+    return bool(words & (NUMBER_WORDS - {"number", "index"}) or _bare(header) in _ANYONE)
 
 
 def person_roles(table: Table, roles: Roles, free: Iterable[int], *, dated: bool) -> dict[str, int]:
     """The roles of a `free` column that says who acts, in a table that names no subject."""
-    found = [i for i in free if _bare(table.header[i]) in _PEOPLE | _WORKERS]
+    found = [i for i in free if _bare(table.header[i]) in _ANYONE]
     found.sort(key=lambda i: _bare(table.header[i]) in _WORKERS)
     if "subject" in roles or not found:
         return {}
-    column, names = found[0], table.names(found[0])
+    column, name = found[0], _bare(table.header[found[0]])
     if "episode" not in roles:
         # Dates need no common zero, but the seconds of one video do.
-        apart = dated and len(set(names) - {""}) > 1
+        apart = dated and name not in _TOGETHER and len(set(table.names(column)) - {""}) > 1
         return {"subject": column, "episode": column} if apart else {"subject": column}
-    episodes = table.names(roles["episode"])
-    if (
-        _CASES & {*words_of(table.header[roles["episode"]])}
-        or _bare(table.header[column]) in _WORKERS
-    ):
-        named = (episodes != "") | (names != "")
-        if _count(episodes[named], names[named]) > _count(episodes[named]):
+    if name in _RESOURCES:
+        return {}
+    is_case = _CASES & {*words_of(table.header[roles["episode"]])}
+    if is_case or name in _WORKERS:
+        person: dict[str, str] = {}
+        pairs = zip(
+            *(map(cell_text, table.column(i)) for i in (roles["episode"], column)), strict=True
+        )
+        if any(episode and person.setdefault(episode, who) != who for episode, who in pairs):
             return {}
     return {"subject": column}
 
 
-def episode_column(table: Table, log: Log, free: Iterable[int]) -> int | None:
+def episode_column(
+    table: Table, log: Log, free: Iterable[int], context: Container[int]
+) -> int | None:
     """The `free` column that tells episodes apart, in a table whose headers name none.
 
-    `log` has the table's rows. Where the signs are not enough to be sure, this asks.
+    `log` has the table's rows. Where the signs are not enough to be sure, this asks, though
+    not for the header alone of a column that is named as `context`.
     """
     labelled = np.flatnonzero(log.action != "")
     log, episode = log.where(labelled), log.episodes()[labelled]
@@ -80,7 +90,7 @@ def episode_column(table: Table, log: Log, free: Iterable[int]) -> int | None:
         afresh, alike = _starts_afresh(log, episode, parts), _begin_alike(log, parts)
         if identifies and (afresh or alike):
             sure.append(column)
-        if afresh or identifies or (alike and _count(parts) > 2):
+        if afresh or (identifies and column not in context) or (alike and _count(parts) > 2):
             sign = "has its own first and last steps" if alike else "may be an episode"
             doubts.append((not afresh, not alike, column, "starts afresh" if afresh else sign))
     if len(sure) == 1 or not doubts:

@@ -28,7 +28,7 @@ ROLES = {
     "noun": "noun; object",
     "goal": "goal; recipe, outcome",
     "group": "group",
-    "subject": "subject; person, participant, actor; speaker, player, resident",
+    "subject": "subject; person, participant, actor",
     "tier": "tier",
     "phase": "lifecycle transition, lifecycle, transition, behavior type; status, event type",
     "date": "date, start date",

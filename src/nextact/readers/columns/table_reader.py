@@ -60,15 +60,20 @@ class TableReader:
         self._check_action(log)
         if "episode" in roles:
             log, self.helping = identities.with_outer_ids(table, log, self._free("episode"))
-        elif (column := identities.episode_column(table, log, self._free("episode"))) is not None:
+        elif (column := self._episode_column(log)) is not None:
             return replace(self, roles=self._as_assigned(only_ends) | {"episode": column}).read()
         if (phases := self._phases()) is not None:
             log = with_paired_ends(log, phases, *map(self._paired_by, ("instance", "resource")))
         elif not (only_ends and "duration" in roles):
             self._check_no_other_edge(log, times["start"].kind, "start" if only_ends else "end")
             log = with_stated_ends(log, times, self.settings.fps, of_starts=self._lists_starts())
-        unused = tuple(name for column in self._free() if (name := self._unused_name(column)))
+        left = (column for column in self._free() if column not in self._context.values())
+        unused = tuple(filter(None, map(self._unused_name, left)))
         return replace(self._without_blanks(log), unused=unused)
+
+    def _episode_column(self, log: Log) -> int | None:
+        context = self._context.values()
+        return identities.episode_column(self.table, log, self._free("episode"), context)
 
     def _as_assigned(self, only_ends: bool) -> dict[str, int]:
         return {"end" if only_ends and r == "start" else r: i for r, i in self.roles.items()}
@@ -209,8 +214,6 @@ class TableReader:
     def _free(self, role: str = "") -> list[int]:
         """The columns not yet read, which may play `role` unless the user has chosen for it."""
         taken = {*self.roles.values(), *self.helping}
-        if role != "subject":
-            taken |= {*self._context.values()}
         columns = [i for i in range(len(self.table.header)) if i not in taken]
         return [] if role in self.settings.columns else columns
 

@@ -11,12 +11,13 @@ from nextact.readers.columns.roles import (
     ROLES,
     assign_roles,
 )
-from nextact.readers.columns.table_reader import TableReader
+from nextact.readers.columns.table_reader import TableReader, context_columns
 from nextact.readers.columns.times import UNIT_WORDS
 from nextact.readers.log import BadRowsError, Log, listed_rows
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import cell_text
 from nextact.readers.tables.table import Table
+from nextact.readers.tools.exports import OTHER
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 _RULE = re.compile(r"[-=+: ]*[-=]{3}[-=+: ]*")
@@ -25,7 +26,7 @@ _RULE = re.compile(r"[-=+: ]*[-=]{3}[-=+: ]*")
 def table_log(table: Table, settings: ReadSettings) -> Log:
     """The labels in a table. Ends that it does not state are marked, and not yet filled in."""
     if table.parsed:
-        return _skipping_bad_rows(table, settings, _parsed_log)
+        return _skipping_bad_rows(table, settings, lambda of: _parsed_log(of, settings))
     if table.roles:
         fixed = {**dict.fromkeys(ROLES, ""), **table.roles, **settings.columns}
         settings = replace(settings, columns=fixed)
@@ -39,9 +40,13 @@ def table_log(table: Table, settings: ReadSettings) -> Log:
     )
 
 
-def _parsed_log(table: Table) -> Log:
+def _parsed_log(table: Table, settings: ReadSettings) -> Log:
     columns = {name: table.column(i) for i, name in enumerate(table.header)}
-    return Log.of(table.notes, source=table.source, row=table.rows, **columns)
+    log = Log.of(table.notes, source=table.source, row=table.rows, **columns)
+    own = [name.removeprefix(OTHER) if name.startswith(OTHER) else "" for name in table.header]
+    chosen = context_columns(replace(table, header=own), settings)
+    unused = tuple(name for i, name in enumerate(own) if name and i not in chosen.values())
+    return replace(log, context={name: table.names(i) for name, i in chosen.items()}, unused=unused)
 
 
 def _skipping_bad_rows(table: Table, settings: ReadSettings, read: Callable[[Table], Log]) -> Log:

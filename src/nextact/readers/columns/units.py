@@ -110,7 +110,11 @@ def are_whole_minutes(cells: Iterable[object]) -> bool:
 
 def _are_resaved(cells: Cells) -> bool:
     texts = (text for text in map(cell_text, cells) if ":" in text)
-    forms = {match and match.lastgroup for match in map(_RESAVED.fullmatch, texts)}
+    forms = set()
+    for match in map(_RESAVED.fullmatch, texts):
+        if match is None:
+            return False
+        forms.add(match.lastgroup)
     return forms == {"short", "long"}
 
 
@@ -120,6 +124,15 @@ def _has_fractional_frames(times: Times, settings: ReadSettings) -> bool:
         return False
     frames = times.seconds[np.isfinite(times.seconds)] * (settings.fps or 1)
     return not np.allclose(frames, frames.round(), rtol=0, atol=1e-4)
+
+
+def from_serial_dates(times: Times, unit: float) -> Times:
+    """A spreadsheet's numbers for dates, which were read as counts of `unit` seconds, as dates."""
+    days = times.seconds / unit
+    given = days[np.isfinite(days)]
+    if times.kind != "number" or not given.size or not _are_serial_dates(given):
+        return times
+    return Times(np.round((days - _SERIAL_EPOCH) * DAY, 3), "date")
 
 
 def _are_serial_dates(days: Floats) -> bool:

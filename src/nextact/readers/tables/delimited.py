@@ -42,16 +42,17 @@ def read_table(file: InputFile) -> list[Table]:
     """The header is the row, and the delimiter the one, that score best."""
     text, source, score = file.text, file.source, file.header_score
     limits.ROWS.check(max(text.count("\n"), text.count("\r")) - 1, source)
-    heads = {d: head_of(_lenient_rows(text[:200_000], d)) for d in _DELIMITERS}
+    top = text[:200_000]
+    heads = {d: head_of(_lenient_rows(top, d)) for d in _DELIMITERS if d in top or d == ","}
 
     def fit(delimiter: str) -> tuple[bool, int, int]:
         best = max(map(score, heads[delimiter]), default=0)
         # Spaces also split titles and headers into words, so they are the last resort.
         return best > 1 and delimiter != " ", best, max(map(len, heads[delimiter]), default=0)
 
-    delimiter = max(_DELIMITERS, key=fit)
+    delimiter = max(heads, key=fit)
     if delimiter == " " and fit(delimiter)[1] < 2:
-        delimiter = max(_DELIMITERS[:-1], key=fit)
+        delimiter = max((d for d in heads if d != " "), key=fit)
     rows, head = _marked_rows(text, delimiter), heads[delimiter]
     if delimiter == "\t" and (at := header_row(head, score)) is not None and _is_aligned(head[at:]):
         rows = _without_padding(rows, at)
