@@ -29,8 +29,8 @@ LISTED = 4
 # Lanes for actions that were forecast but did not happen.
 EXTRA_LANES = 4
 VISIBLE = 0.005
-# A replay from features has to read the past again for each window, so it explains less.
-DEPTH = {"labels": 12, "features": 3}
+# Every moment is explained, at a forecast for each part. One from features costs the most.
+DEPTH = {"labels": 8, "features": 3}
 # Steps beyond an excerpt that are read, to tell a late step from a skipped one.
 STEPS_BEYOND = 8
 FEWEST_SAMPLES = 10

@@ -39,12 +39,12 @@ function nextItems({ next, over, isOver }) {
 }
 
 function cameItem({ complete }, { came, isOver }) {
-  const box = (...children) => element("p", { className: "came" }, "What came: ", ...children);
+  const box = (...children) => element("div", { className: "came" }, "What came: ", ...children);
   if (!came) return box(element("b", {}, complete ? "nothing more" : "the record stops here"));
   const names = came.actions.map(({ name }) => name).join(" and ");
   const had = came.actions.map(({ probability }) => inPercent(probability)).join(" and ");
   const when = came.after ? `after ${came.after}` : "right now";
-  return box(element("b", {}, `${names}, ${when}`), isOver ? "" : ` (given ${had})`);
+  return box(element("b", {}, `${names}, ${when}`), isOver ? "" : note(`The model gave that ${had}.`));
 }
 
 /** The points that are shown lead from the one percentage to the other. */
