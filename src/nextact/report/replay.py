@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nextact.errors import UnanswerableError
 from nextact.explain import Explanation, explain, remarks, surprise_of
 from nextact.explain.cuts import before_step, forecast_cuts, starts_alongside
 from nextact.explain.questions import is_over
@@ -142,9 +144,9 @@ class Replay:
         model, forecast = next((p for p in pairs if if_answerable(p[1].next_action)), pairs[0])
         ends_at = self.episode.duration if model.needs_length else None
         depth = DEPTH[self.inputs]
-        return if_answerable(
-            lambda: explain(model, past, depth=depth, ends_at=ends_at, forecast=forecast)
-        )
+        with suppress(UnanswerableError):
+            return explain(model, past, depth=depth, ends_at=ends_at, forecast=forecast)
+        return None
 
     def _surprises(self) -> dict[int, tuple[str, ViewerForecast]]:
         """For each flagged step in view, by its row: a remark, and the forecast that it defied."""
