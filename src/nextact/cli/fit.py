@@ -1,6 +1,8 @@
 """nextact fit"""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nextact import models
 from nextact.cli.options import InputOptions, ReadOptions, SetOption, parse_settings
@@ -12,6 +14,11 @@ from nextact.tasks import Task
 from nextact.utils.files import check_writable
 from nextact.utils.text import printable
 
+# It loads NumPy, which --help does without.
+if TYPE_CHECKING:
+    from nextact.timeline import Dataset
+
+CONTEXT_IN_WORDS = {"clock": "the clock", "subject": "the subject", "others": "other subjects"}
 TASKS_OF_OPTION = {
     "--offset": ("short-term", "fixed-interval"),
     "--horizon": ("segments", "long-term"),
@@ -60,7 +67,26 @@ def run(
     print_text(
         printable(f"Fitted {fitted.name} on {len(dataset):,} episodes: {', '.join(learned)}.")
     )
+    if given := _context_given(dataset):
+        print_text(printable(_context_line(given, getattr(fitted, "context_used", None))))
     print_text(printable(f"Saved {output}."))
+
+
+def _context_given(data: "Dataset") -> list[str]:
+    schema, in_company = data.schema, any(episode.participants for episode in data.values())
+    own = ["clock"] * schema.dated + ["subject"] * (len(schema.subjects) > 1)
+    return [*own, *schema.context, *["others"] * in_company]
+
+
+def _context_line(given: Sequence[str], kept: Sequence[str] | None) -> str:
+    def listed(names: Sequence[str]) -> str:
+        return ", ".join(CONTEXT_IN_WORDS.get(name, repr(name)) for name in names)
+
+    line = f"Context given: {listed(given)}."
+    if kept is None:
+        return line
+    outcome = "all of it" if set(kept) >= set(given) else listed(kept) or "none of it"
+    return f"{line} Validation kept {outcome}."
 
 
 def _question(

@@ -136,9 +136,10 @@ def _episodes(
 ) -> Iterable[Episode]:
     if is_video_or_features(path, schema):
         return [inputs.episode(path, schema, until, fps=reading.fps)]
-    data = reading.read(path)
-    if not inputs.given:
-        return data.values() if chosen is None else [data[chosen]]
-    data = inputs.attach(data if chosen is None else data.subset([chosen]), schema, fps=reading.fps)
-    # Given features or videos, the forecast comes from those alone.
-    return with_only(data, "features").values()
+    data = reading.read(path, schema.context)
+    if inputs.given:
+        if chosen is not None:
+            data = data.subset(e.id for e in data[chosen].participants.values() or [data[chosen]])
+        # Given features or videos, the forecast comes from those alone.
+        data = with_only(inputs.attach(data, schema, fps=reading.fps), "features")
+    return data.values() if chosen is None else [data[chosen]]

@@ -1,11 +1,9 @@
 """From a log to a dataset, with an episode for each subject of each recording."""
 
 import math
-from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import timedelta, timezone, tzinfo
 from itertools import groupby
 from pathlib import PurePath
 
@@ -19,6 +17,7 @@ from nextact.readers.endings import Endings
 from nextact.readers.log import Log, factorise, first_rows, largest_each
 from nextact.readers.matching import SUBJECT_MARK, is_media_name, without_day
 from nextact.timeline import Dataset, Episode, Segments
+from nextact.timeline.zones import ChangingZone, named_zone
 from nextact.utils.arrays import Array, Bools, Ints
 
 
@@ -27,6 +26,7 @@ class EpisodeRows:
 
     Attributes:
         log: The rows.
+        zone: The name of the time zone that they were read in, if one was given.
         ids: Each episode's id.
         number: For each row, the position of its episode in `ids`.
         order: The rows that hold a segment, by episode and start.
@@ -34,8 +34,8 @@ class EpisodeRows:
         endings: Which episodes stop only because the log does.
     """
 
-    def __init__(self, log: Log) -> None:
-        self.log, self.number = log, log.episodes()
+    def __init__(self, log: Log, zone: str | None = None) -> None:
+        self.log, self.zone, self.number = log, zone, log.episodes()
         self.ends = np.where(np.isinf(log.end), np.nan, log.end)
         labelled = np.flatnonzero(log.action != "")
         self.order = labelled[np.lexsort((log.start[labelled], self.number[labelled]))]
@@ -158,6 +158,10 @@ class EpisodeRows:
         none is UTC.
         """
         log, order = self.log, np.flatnonzero(~np.isnan(self.log.start))
+        if self.zone:
+            return [
+                None if math.isnan(t) else named_zone(self.zone) for t in log.origin[self._first]
+            ]
         if np.isnan(log.utc_offset).all():
             return [None] * len(self.ids)
         order = order[np.lexsort((log.start[order], self.number[order]))]
@@ -186,31 +190,3 @@ class EpisodeRows:
                 f"one, or leave the column out with {option('columns', {role: ''})}."
             )
         return values
-
-
-@dataclass(frozen=True)
-class ChangingZone(tzinfo):
-    """A zone whose offset changes, as with summer time.
-
-    Attributes:
-        changes: The Unix times at which each offset but the first comes into force.
-        zones: The offsets, in order.
-    """
-
-    changes: tuple[float, ...] = ()
-    zones: tuple[timezone, ...] = (UTC,)
-
-    def fromutc(self, dt: datetime) -> datetime:
-        moment = dt.replace(tzinfo=UTC)
-        return moment.astimezone(self.zones[bisect(self.changes, moment.timestamp())])
-
-    def utcoffset(self, dt: datetime | None) -> timedelta | None:
-        later = zip(self.changes, self.zones[1:], strict=True)
-        passed = sum(dt is not None and dt.replace(tzinfo=z).timestamp() >= at for at, z in later)
-        return self.zones[passed].utcoffset(None)
-
-    def dst(self, dt: datetime | None) -> None:
-        """An offset does not say whether it is summer time."""
-
-    def tzname(self, dt: datetime | None) -> None:
-        """An offset has no name."""

@@ -27,7 +27,8 @@ def read_episodes(source: LabelSource, settings: ReadSettings) -> EpisodeRows:
         raise InputError(f"{named} holds no labels. Give a file with at least one action.")
     if attributes:
         logs = attributes.joined_to(logs)
-    return EpisodeRows(merge_logs(with_context_values(logs, settings), settings))
+    log = merge_logs(with_context_values(logs, settings), settings)
+    return EpisodeRows(log, settings.timezone)
 
 
 def read(

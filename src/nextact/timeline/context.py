@@ -89,6 +89,11 @@ def context_until(context: Context, now: float) -> dict[str, ContextSeries]:
     return {name: series for name, series in cuts.items() if series}
 
 
+def category_text(value: ContextValue) -> str:
+    """A category as text. A column of codes may be read as numbers in one file alone."""
+    return value if isinstance(value, str) else f"{value:.15g}"
+
+
 def _fixed(value: ContextValue) -> ContextSeries:
     return _unchecked(read_only(np.zeros(1)), (value,))
 

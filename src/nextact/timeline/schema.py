@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import timedelta, tzinfo
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 from weakref import WeakKeyDictionary
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from nextact.errors import InputError, NextactWarning
+from nextact.timeline.context import ContextSeries, category_text
 from nextact.timeline.description import UNDESCRIBED, StreamDescription
 from nextact.timeline.episode import Episode, Past
 from nextact.timeline.stream import Stream
 from nextact.timeline.vocabulary import Vocabulary
+from nextact.timeline.zones import ChangingZone, named_zone
 from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
 
 PHASES = 20
 # So many unseen actions are remembered, since a live source may go on sending new ones.
 MOST_WARNED = 1000
+# Only the commonest subjects, and the commonest categories of a column, are kept.
+MOST_CATEGORIES = 1000
 
 
 def _parse_encoder_line(fields: dict[str, Any]) -> None:
@@ -64,10 +73,14 @@ class StreamSpec:
         return self if described else replace(self, description=stream.description)
 
 
-@storable("Schema")
+def _add_context(fields: dict[str, Any]) -> None:
+    fields.update(context={}, subjects=(), dated=False, timezone=None, utc_offsets=())
+
+
+@storable("Schema", _add_context)
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """The actions, goals and streams of a dataset, and how common each action is.
+    """The actions, goals, streams and context of a dataset, and how common each action is.
 
     `dataset.schema` makes one, and a fitted model keeps its training data's as `model.schema`.
 
@@ -81,6 +94,12 @@ class Schema:
         usual_seconds: The median time from one start to the next.
         goal_kinds: The number of goals, and one more if only some episodes name theirs.
         simulated: Whether the data came from the simulator.
+        context: The further columns, by name: each one's categories, or None if it holds numbers.
+        subjects: The subjects that episodes name.
+        dated: Whether episodes have dates.
+        timezone: The name of their time zone, if they share one that has a name.
+        utc_offsets: Otherwise, each offset that the dates have, as the Unix time at which it is
+            first seen and its seconds. Dates that were written with no zone have neither.
 
     Examples:
         >>> from nextact import Dataset
@@ -98,6 +117,11 @@ class Schema:
     usual_seconds: float
     goal_kinds: int
     simulated: bool = False
+    context: Mapping[str, tuple[str, ...] | None] = field(default_factory=dict)
+    subjects: tuple[str, ...] = ()
+    dated: bool = False
+    timezone: str | None = None
+    utc_offsets: tuple[tuple[float, float], ...] = ()
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], actions: Vocabulary, simulated: bool) -> Schema:
@@ -123,6 +147,10 @@ class Schema:
         usual = float(np.median(strides[strides > 0])) if (strides > 0).any() else 1.0
         goals = Vocabulary(tuple(sorted({e.goal for e in episodes if e.goal is not None})))
         unnamed = any(e.goal is None and e.segments is not None for e in episodes)
+        columns = sorted({name for episode in episodes for name in episode.context})
+        dated = [episode for episode in episodes if episode.origin is not None]
+        zones = {e.timezone.key if isinstance(e.timezone, ZoneInfo) else None for e in dated}
+        zone = zones.pop() if len(zones) == 1 else None
         return cls(
             actions,
             goals,
@@ -133,7 +161,19 @@ class Schema:
             usual,
             len(goals) + bool(goals and unnamed),
             simulated,
+            {name: _categories(name, episodes) for name in columns},
+            _commonest(e.subject for e in episodes if e.subject is not None),
+            bool(dated),
+            zone,
+            () if zone else _utc_offsets(dated),
         )
+
+    @property
+    def zone(self) -> tzinfo | None:
+        """The time zone of the dates, if it is known. After the last date, its offset holds."""
+        if self.timezone:
+            return named_zone(self.timezone)
+        return ChangingZone.of(self.utc_offsets) if self.utc_offsets else None
 
     def check(self, past: Past) -> None:
         """Raise an `InputError` if a stream of `past` is of another kind than in training."""
@@ -161,6 +201,29 @@ class Schema:
 
 # The unseen actions that each schema has warned of. Kept apart, as a fitted model never changes.
 _WARNED: WeakKeyDictionary[Schema, set[str]] = WeakKeyDictionary()
+
+
+def _categories(name: str, episodes: Sequence[Episode]) -> tuple[str, ...] | None:
+    columns = [episode.context.get(name) for episode in episodes]
+    values = [v for c in columns for v in (c.values if isinstance(c, ContextSeries) else [c])]
+    if not any(isinstance(value, str) for value in values):
+        return None
+    return _commonest(category_text(value) for value in values if value is not None)
+
+
+def _commonest(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(name for name, _ in Counter(sorted(names)).most_common(MOST_CATEGORIES)))
+
+
+def _utc_offsets(episodes: Sequence[Episode]) -> tuple[tuple[float, float], ...]:
+    seen = []
+    for episode in episodes:
+        origin, zone = episode.origin or 0.0, episode.timezone
+        changes = zone.changes if isinstance(zone, ChangingZone) else ()
+        for time in (origin, *changes, origin + episode.duration) if zone else ():
+            if (clock := episode.clock_at(time - origin)) and clock.tzinfo:
+                seen.append((time, (clock.utcoffset() or timedelta()).total_seconds()))
+    return tuple(next(run) for _, run in groupby(sorted(seen), itemgetter(1)))
 
 
 def _stream_specs(episodes: Sequence[Episode]) -> dict[str, StreamSpec]:

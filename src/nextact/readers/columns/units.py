@@ -78,7 +78,7 @@ def table_times(
             local = Times(np.round(seconds - _SERIAL_EPOCH * DAY, 3), "date")
             times |= in_one_zone(table, {role: local}, settings)
         elif unix:
-            moments = Times(seconds / scale, "date", 0.0 if settings.timezone else np.nan)
+            moments = Times(seconds / scale, "date", 0.0)
             times |= in_one_zone(table, {role: moments}, settings)
     return times
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from nextact.errors import option, unknown
+from nextact.errors import option
 from nextact.readers.columns.times import Times
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.table import Table
+from nextact.timeline.zones import named_zone
 from nextact.utils.arrays import Floats
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -26,7 +27,7 @@ def in_one_zone(
     """
     dates = {role: of for role, of in times.items() if of.kind == "date"}
     if settings.timezone:
-        return {role: _in_zone(of, _zone(settings.timezone)) for role, of in dates.items()}
+        return {role: _in_zone(of, named_zone(settings.timezone)) for role, of in dates.items()}
     zoned, bare = np.zeros((2, len(table.rows)), dtype=bool)
     for of in dates.values():
         zoned |= np.isfinite(of.utc_offsets)
@@ -37,13 +38,6 @@ def in_one_zone(
         named = f"{add}, or name the zone, as in {option('timezone', 'Europe/Berlin')}."
         raise table.error(bare, fault, settings.remedy(by_option=named, by_editing=f"{add}."))
     return dates
-
-
-def _zone(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(name)
-    except (LookupError, ValueError, OSError):
-        raise unknown("time zone", name, sorted(available_timezones())) from None
 
 
 def _in_zone(dates: Times, zone: ZoneInfo) -> Times:
