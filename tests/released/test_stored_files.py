@@ -4,6 +4,7 @@ Each release has a folder here, which `write_fixtures.py` wrote with that releas
 simulated data. Never rewrite one: if a test fails, mend the reader or add a migration.
 """
 
+import copy
 import hashlib
 import json
 import math
@@ -274,7 +275,66 @@ def check_model(path, tmp_path):
     for stage, opened in ("stored", model), ("saved", load(tmp_path / "again.nextact", path.stem)):
         assert opened.name == stored["kind"]
         asked = questions(opened, path.parents[1])
-        assert_same({name: if_answerable(asked[name]) for name in answers}, answers, stage)
+        found = {name: if_answerable(asked[name]) for name in answers}
+        sampled = [name for name in answers if is_sampled_anew(path, opened, name)]
+        assert_same(found, {name: answers[name] for name in answers if name not in sampled}, stage)
+        if stage == "stored" and sampled:
+            assert_within_noise(opened, path.parents[1], {name: answers[name] for name in sampled})
+            first = found
+        elif sampled:
+            assert_same(found, first, stage)
+
+
+def is_sampled_anew(path, model, question):
+    """Whether today's sampler draws other futures than the release's for this question."""
+    if path.parents[1].name != "0.1.0" or model.name not in ("semimarkov", "markov"):
+        return False
+    # What is still to come is predicted directly there, and the samples are made to agree with it.
+    direct = path.stem == "semimarkov-long" and ("occurs" in question or "time_until" in question)
+    return direct or question.startswith(("late", "recognised"))
+
+
+def assert_within_noise(model, release, answers):
+    """Each stored answer could be one more of those that other seeds of the sampler give."""
+    runs = []
+    for seed in range(12):
+        other = copy.copy(model)
+        other.seed = seed
+        asked = questions(other, release)
+        runs.append({name: asked[name]() for name in answers})
+    for name, stored in answers.items():
+        found = [run[name] for run in runs]
+        if "sampled_segments" in name:
+            assert all(len(futures) == len(stored) for futures in found), name
+        elif "sequences" in name:
+            assert stored[0] in [each for lists in found for each in lists], name
+        elif "segments" in name:
+            assert max(shared_time(stored, each) for each in found) > 0.85, name
+        else:
+            stored, found = flat(stored), np.array([flat(each) for each in found])
+            finite = np.isfinite(found).all(axis=0) & np.isfinite(stored)
+            assert all(
+                x in column for x, column in zip(stored[~finite], found.T[~finite], strict=True)
+            ), name
+            stored, found = stored[finite], found[:, finite]
+            # The last term is for outcomes too rare for a dozen runs to show their spread.
+            noise = 4 * found.std(axis=0, ddof=1) + 0.01 * np.maximum(np.abs(stored), 1)
+            assert (np.abs(stored - found.mean(axis=0)) <= noise).all(), name
+
+
+def flat(answer):
+    return (
+        np.concatenate([flat(a) for a in answer])
+        if isinstance(answer, list)
+        else np.array([answer], float)
+    )
+
+
+def shared_time(first, second):
+    """The share of two timelines' time in which they hold the same action."""
+    both = sum(max(min(e, f) - max(s, t), 0) for a, s, e in first for b, t, f in second if a == b)
+    total = max(sum(end - start for _, start, end in timeline) for timeline in (first, second))
+    return both / total if total else 1
 
 
 def each(pattern):

@@ -250,7 +250,8 @@ def test_what_is_still_to_come_in_a_long_episode():
         )
     )
     verbs = {"verb": {"boil": "heat", "bake": "heat"}}
-    model = nextact.fit(Dataset(data.values(), parts=verbs))
+    unused = [f"spare {n}" for n in range(100)]
+    model = nextact.fit(Dataset(data.values(), actions=unused, parts=verbs))
     answer = model.forecast(
         Past(3, [Segment("peel", 0, 1), Segment("wait", 1, 2), Segment("peel", 2)])
     ).occurs()

@@ -5,7 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from nextact.models.semimarkov import EventTable, PairTable, SemiMarkovBase, TransitionModel
+from nextact.models.semimarkov import (
+    EventTable,
+    PairTable,
+    SemiMarkovBase,
+    TimingModel,
+    TransitionModel,
+)
 from nextact.timeline import Dataset
 from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
@@ -61,6 +67,7 @@ class Markov(SemiMarkovBase):
     counts_whole_plans = False
 
     def _fit(self, data: Dataset, events: EventTable) -> None:
+        self.timing = TimingModel.fit(events, self.schema, events.covariates())
         self.to_next = Bigram.fit(events, events.following, events.boundary + 1)
         self.to_goal = Bigram.fit(events, events.goal, self.schema.goal_kinds)
 

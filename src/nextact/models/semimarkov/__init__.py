@@ -5,12 +5,17 @@
 | `model`       | `SemiMarkov`, which joins the parts, and its tracker                     |
 | `base`        | Forecasting and planning from labels, for any model of transitions       |
 | `events`      | The training data as one table, and how actions are numbered             |
+| `covariates`  | What is known of each step as it starts                                  |
+| `boosting`    | Boosted rules, and which kinds of context are worth keeping              |
 | `transitions` | Which action comes next, the goal, and which actions are still to come   |
 | `durations`   | How long actions last (the holding times), and their gaps and overlaps   |
 | `recognition` | Classifiers and a particle filter, for when the actions are hidden       |
 | `state`       | Where an episode stands, from its labels or from the filter              |
-| `sampler`     | The futures that follow a state                                          |
+| `context`     | What the clock, the subject, columns and other subjects add              |
+| `rollout`     | Drawing the steps of many futures, as pure functions                     |
+| `sampler`     | The futures that follow a state, with its random numbers from `draws`    |
 | `forecast`    | The answers that those futures give at one moment                        |
+| `replay`      | Futures from the training log, beside what really followed               |
 | `planning`    | The steps between two actions                                            |
 | `optimiser`   | Adam and other tools for fitting small networks in NumPy                 |
 

@@ -1,4 +1,5 @@
 from .base import SemiMarkovBase as SemiMarkovBase
+from .durations.timing import TimingModel as TimingModel
 from .events import EventTable as EventTable
 from .recognition.recogniser import fit_recognisers as fit_recognisers
 from .transitions.base import PairTable as PairTable

@@ -12,10 +12,14 @@ from nextact.errors import InputError, option_name
 from nextact.forecasts import Forecast
 from nextact.forecasts.forecast import check_count
 from nextact.models.base import Forecaster, ForecastRequest, Plan, PlanEnd, Planner
+from nextact.models.semimarkov.context.encoder import ContextEncoder
+from nextact.models.semimarkov.context.model import Adjustment, ContextModel
+from nextact.models.semimarkov.covariates import Covariates
 from nextact.models.semimarkov.durations.timing import TimingModel
 from nextact.models.semimarkov.events import EventTable
 from nextact.models.semimarkov.forecast import SemiMarkovForecast
 from nextact.models.semimarkov.planning import PlanSearch, StateSequences
+from nextact.models.semimarkov.rollout import Process
 from nextact.models.semimarkov.sampler import Sampler
 from nextact.models.semimarkov.state import HistoryState, state_of_labels
 from nextact.models.semimarkov.transitions.base import MEMORY, TransitionModel
@@ -26,9 +30,16 @@ from nextact.utils.arrays import Floats
 from nextact.utils.storable import SavedFormat
 from nextact.utils.threads import one_thread
 
+SAMPLES = 512
+NO_CONTEXT = ContextModel(ContextEncoder((), {}))
+
 
 def _rename_procedures(settings: dict[str, Any], state: dict[str, Any]) -> None:
     state["sequences"] = state.pop("procedures")
+
+
+def _add_context(settings: dict[str, Any], state: dict[str, Any]) -> None:
+    state["context"] = NO_CONTEXT
 
 
 class SemiMarkovBase(Forecaster, Planner):
@@ -46,8 +57,9 @@ class SemiMarkovBase(Forecaster, Planner):
     memory = MEMORY
     # Whether plans draw on counts of whole plans, or only on pairs of actions.
     counts_whole_plans: ClassVar[bool] = True
-    saved_format = SavedFormat("semimarkov base", [_rename_procedures])
+    saved_format = SavedFormat("semimarkov base", [_rename_procedures, _add_context])
 
+    timing: TimingModel
     _transitions: TransitionModel
     _cache: dict[str, Any] | None = None
 
@@ -61,7 +73,7 @@ class SemiMarkovBase(Forecaster, Planner):
 
     @abstractmethod
     def _fit(self, data: Dataset, events: EventTable) -> None:
-        """Learn the transitions, and anything else that the subclass saves."""
+        """Learn the `timing`, the transitions, and anything else that the subclass saves."""
 
     @abstractmethod
     def _build(self) -> None:
@@ -71,7 +83,7 @@ class SemiMarkovBase(Forecaster, Planner):
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
         super().fit(data, task)
         events = EventTable(data, self.seed)
-        self.timing = TimingModel.fit(events, self.schema)
+        self.context = NO_CONTEXT
         self.sequences = StateSequences.of(events, self.schema.goal_kinds)
         self._fit(data, events)
         self._build()
@@ -87,18 +99,33 @@ class SemiMarkovBase(Forecaster, Planner):
     ) -> Forecast:
         self.check(past, goal, ends_at)
         assert past.segments is not None
-        segments = past.segments.recent(MEMORY)
-        # Consecutive forecasts with nothing new between them share their sampled steps.
-        names = segments.actions.tolist()
-        key = names, segments.starts.tobytes(), segments.ends.tobytes(), goal, ends_at is None
+        segments, boundary = past.segments.recent(MEMORY), self.timing.boundary
+        # Consecutive forecasts with nothing new between them share their state and sampled steps.
+        starts, ends = np.append(0, segments.starts), np.append(0, segments.ends)
+        known = self.context.encoder.in_past(past, starts, np.append(-1, starts[:-1]))
+        names, columns = segments.actions.tolist(), [starts, ends, *known.values()]
+        key = names, [column.tobytes() for column in columns], goal, ends_at is None
         cache = self._shared_work()
-        cached_key, sampler = cache.get("sampler", (None, None))
+        cached_key, state = cache.get("state", (None, None))
         if cached_key != key:
-            numbers, given = self.schema.encode(names), self._goal_number(goal)
-            state = state_of_labels(segments, numbers, given, self._transitions, self.timing)
-            sampler = self._sampler(state, ends_at)
-            cache["sampler"] = key, sampler
-        return SemiMarkovForecast(self.schema, past.now, ends_at, sampler)
+            numbers = self.schema.encode(names)
+            actions = np.append(boundary, np.where(numbers < 0, boundary + 1, numbers))
+            steps = Covariates.of_steps(actions, starts, ends, np.arange(len(ends)), boundary)
+            models = self._goal_number(goal), self._transitions, self.timing
+            state = self.context.informed(state_of_labels(Covariates(steps | known), ends, *models))
+            cache["state"] = key, state
+            cache["samplers"] = {b"": self._sampler(state, ends_at)}
+        samplers, adjustment = cache["samplers"], Adjustment()
+        sampler = samplers[b""]
+        if self.context.present or self.context.wait:
+            posterior = sampler.next_action(past.now)
+            adjustment = self.context.adjustment(self.schema, past, state, posterior)
+            if (favoured := adjustment.favoured(posterior)) is not None:
+                sampler = samplers.get(favoured.tobytes()) or self._sampler(
+                    state, ends_at, favoured
+                )
+                cache["samplers"] = {b"": samplers[b""], favoured.tobytes(): sampler}
+        return SemiMarkovForecast(self.schema, past.now, ends_at, sampler, adjustment)
 
     def iter_forecasts(self, requests: Iterable[ForecastRequest]) -> Iterator[Forecast]:
         return super(SemiMarkovBase, self._with_cache()).iter_forecasts(requests)
@@ -139,12 +166,13 @@ class SemiMarkovBase(Forecaster, Planner):
         """The cache of the tracker or batch, or else an empty one for this call alone."""
         return {} if self._cache is None else self._cache
 
-    def _sampler(self, state: HistoryState, ends_at: float | None) -> Sampler:
-        # A known end leaves many samples little weight, so it needs more of them.
-        endless = ends_at is not None
-        affordable = max(2**18 // len(self.schema.actions), 64)
-        samples = self.samples or min(affordable, 2048 if endless else 512)
-        return Sampler(state, self._transitions, self.timing, self.seed, samples, endless)
+    def _sampler(
+        self, state: HistoryState, ends_at: float | None, favoured: Floats | None = None
+    ) -> Sampler:
+        samples = self.samples or min(max(2**18 // len(self.schema.actions), 64), SAMPLES)
+        process = Process(self._transitions, self.timing, self.context.order, self.context.routine)
+        held, endless = self.context.encoder.held, ends_at is not None
+        return Sampler(state, process, held, self.seed, samples, endless, favoured)
 
     def _goal_number(self, goal: str | None) -> int | None:
         return None if goal is None else self.schema.goals.index[goal]

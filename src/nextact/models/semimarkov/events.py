@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from nextact.models.semimarkov.covariates import Covariates
 from nextact.timeline import Dataset
 from nextact.utils.arrays import Ints
 
 VALIDATION_FOLDS = 5
+# With fewer recordings than this, evidence is counted in stretches of so many rows instead.
+FEWEST_BLOCKS, STRETCH = 10, 20
 
 
 class EventTable:
@@ -25,12 +28,14 @@ class EventTable:
         position: How many rows of that episode come before it.
         goal: The episode's goal. With G named goals, G is having none.
         fold: For validation inside the training data.
+        block: Rows that are alike, and count as one piece of evidence: a recording, or a stretch.
+        episodes: The labelled episodes, in the order of their numbers.
     """
 
     def __init__(self, data: Dataset, seed: int) -> None:
         actions, goals = data.schema.actions, data.schema.goals
         self.boundary = boundary = len(actions)
-        episodes = [e for e in data.values() if e.segments is not None]
+        self.episodes = episodes = [e for e in data.values() if e.segments is not None]
         labels = [e.segments for e in episodes if e.segments is not None]
         sizes = np.array([len(segments) + 1 for segments in labels])
         self.episode = episode = np.repeat(np.arange(len(episodes)), sizes)
@@ -54,10 +59,21 @@ class EventTable:
         folds = data.folds(VALIDATION_FOLDS, seed)
         fold_of = {name: fold for fold, names in enumerate(folds) for name in names}
         self.fold = np.array([fold_of[e.id] for e in episodes])[episode]
-        if len(episodes) < 3:
+        if len(episodes) < 3 or len(set(self.fold.tolist())) < 2:
             self.fold = self.position * VALIDATION_FOLDS // sizes[episode]
+        recordings = np.unique([e.recording or e.id for e in episodes], return_inverse=True)[1]
+        self.block = recordings[episode]
+        if recordings.max() + 1 < FEWEST_BLOCKS:
+            self.block = np.arange(len(episode)) // STRETCH
         numbers = [len(goals) if e.goal is None else goals.index[e.goal] for e in episodes]
         self.goal = np.array(numbers)[episode]
+
+    def covariates(self) -> Covariates:
+        """What the labels alone say of each row, with its `episode`, `fold` and `block`."""
+        steps = Covariates.of_steps(self.action, self.start, self.end, self.position, self.boundary)
+        steps.update(following=self.imputed_following(), goal=self.goal)
+        steps.update(episode=self.episode, fold=self.fold, block=self.block)
+        return steps
 
     def histories(self, rows: Ints, memory: int) -> Ints:
         """(lags, rows): each row's action and those before it, latest first, up to `memory`."""

@@ -10,21 +10,23 @@ import numpy as np
 from nextact import limits
 from nextact.errors import UnanswerableError
 from nextact.forecasts import Futures, NextActionForecast, Probabilities, SampledForecast, Time
-from nextact.forecasts.forecast import check_seconds
+from nextact.forecasts.forecast import check_seconds, check_within
 from nextact.forecasts.sampled import nearness
+from nextact.models.semimarkov.context.model import Adjustment
+from nextact.models.semimarkov.draws import PRESENT_BLOCK, thinned
 from nextact.models.semimarkov.durations.log_time import TINY
-from nextact.models.semimarkov.sampler import (
-    EPISODE_BLOCK,
-    LONGEST_TO_FINISH,
-    PRESENT_BLOCK,
-    SampledSteps,
-    Sampler,
-)
+from nextact.models.semimarkov.rollout import LONGEST_TO_FINISH, SampledSteps
+from nextact.models.semimarkov.sampler import Sampler
 from nextact.timeline import Schema
+from nextact.timeline.clock import Duration
 from nextact.utils.arrays import Floats, Ints
 
 # A future counts as ending at a known time if it ends within about this share of the time left.
 ENDING_TOLERANCE = 0.3
+# One sampled order serves several endings: at most this many on average.
+ENDINGS_A_SAMPLE = 3
+# So many sampled steps are trusted over a direct answer of what is still to come.
+SURE_STEPS = 8
 # How far a question with no horizon looks, where the end is too far off to sample.
 STEPS_WITHOUT_HORIZON = 100
 
@@ -45,14 +47,21 @@ class SemiMarkovForecast(SampledForecast):
     Like the sampler, it keeps only values that never change, so threads may share it.
     """
 
-    def __init__(self, schema: Schema, now: float, ends_at: float | None, sampler: Sampler) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        now: float,
+        ends_at: float | None,
+        sampler: Sampler,
+        adjustment: Adjustment,
+    ) -> None:
         super().__init__(schema, now, None, ends_at=ends_at)
-        self._sampler, self._state = sampler, sampler.state
+        self._sampler, self._state, self._adjustment = sampler, sampler.state, adjustment
         self._futures_by_depth: dict[int, Futures] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy leaves behind what was computed for earlier questions."""
-        return type(self), (self.schema, self.now, self.ends_at, self._sampler)
+        return type(self), (self.schema, self.now, self.ends_at, self._sampler, self._adjustment)
 
     def next_action(self) -> NextActionForecast:
         sampled = super().next_action()
@@ -61,18 +70,19 @@ class SemiMarkovForecast(SampledForecast):
         action = Probabilities(self.schema.actions, exact[:-1] / exact[:-1].sum(), over=over)
         return sampled._replace(action=action)
 
-    def starting_at(self, seconds: float) -> Probabilities:
+    def starting_at(self, seconds: Duration) -> Probabilities:
+        seconds = check_seconds(seconds)
         if self.ends_at is not None:
             return super().starting_at(seconds)
         # The few samples with many steps in this time are not worth waiting for.
-        sampled, depth = self._steps_until(check_seconds(seconds), but_for=0.1)
+        sampled, depth = self._steps_until(seconds, but_for=0.1)
         actions, starts = sampled.actions[: depth + 1], sampled.starts[: depth + 1]
         starts = np.where(actions < self._sampler.boundary, self._present.wait + starts, np.inf)
         weights = self._present.weights * nearness(starts, seconds)
         total = weights.sum()
         if not total:
             return Probabilities(self.schema.actions, self.next_action().action.array)
-        steps = np.array([self._next_probabilities, *sampled.marginals[1 : depth + 1]])
+        steps = np.array([self._next_probabilities, *sampled.marginals[:depth]])
         steps = steps[:, :-1] + TINY
         smooth = weights.sum(axis=1) / steps.sum(axis=1) @ steps / total
         counted = np.bincount(actions.ravel(), weights.ravel(), len(smooth))[: len(smooth)] / total
@@ -81,17 +91,34 @@ class SemiMarkovForecast(SampledForecast):
         trust = effective**2 / (effective**2 + len(smooth) ** 2)
         return Probabilities(self.schema.actions, trust * counted + (1 - trust) * smooth)
 
-    def occurs(self, within: float = math.inf) -> Probabilities:
-        state = self._state
-        # The direct answer knows nothing of a horizon, or of a goal or end that was given.
-        plain = within == math.inf and self.ends_at is None and not state.goal_is_given
-        levels = self._sampler.transitions.occurrence(state.histories) if plain else None
-        if levels is None:
+    def occurs(self, within: Duration = math.inf) -> Probabilities:
+        within = check_within(within)
+        if self._ever is None:
             return super().occurs(within)
-        goes_on = 1 - self._next_probabilities[-1]
-        actions, *parts = (np.minimum(level @ state.weights, goes_on) for level in levels)
-        by_part = dict(zip(self.schema.actions.parts, parts, strict=True))
-        return Probabilities(self.schema.actions, actions, over=1, regroup=by_part.__getitem__)
+        actions, ever = self.schema.actions, self._ever
+        if within == math.inf:
+            return Probabilities(actions, ever[None], over=1, regroup=ever.__getitem__)
+        sampled = super().occurs(within)
+
+        def by(part: str | None) -> Floats:
+            so_far = sampled.array if part is None else sampled.by(part).array
+            return _toward(so_far, ever[part], sampled.over)
+
+        return Probabilities(actions, by(None), over=sampled.over, regroup=by)
+
+    def time_until(self, action: str) -> Time:
+        if self._ever is None:
+            return super().time_until(action)
+        futures, number = self.futures(), self.schema.actions.number(action)
+        starts = futures.first(
+            futures.ahead & (futures.actions == number), futures.starts, math.inf
+        )
+        times = np.unique(np.concatenate([starts, futures.over, [math.inf]]))
+        started, over = (
+            (each <= times[:, None]) @ futures.weights for each in (starts, futures.over)
+        )
+        begun = np.append(_toward(started, self._ever[None][number], over)[:-1], 1)
+        return Time(times, np.diff(begun, prepend=0).clip(0), clock=self.clock)
 
     def final_action(self) -> Probabilities:
         self._check_it_ends()
@@ -117,6 +144,26 @@ class SemiMarkovForecast(SampledForecast):
             self._futures_by_depth[depth] = futures
         return self._futures_by_depth[depth]
 
+    def _occupancy(self, offsets: Floats) -> tuple[Floats, Floats, Floats]:
+        probabilities, idle, over = super()._occupancy(offsets)
+        routine, latest = self._sampler.process.routine, self._state.latest.select(slice(1))
+        if routine is None or "week" not in latest:
+            return probabilities, idle, over
+        week = latest["week"][0] + self.now - self._state.start[0]
+        shares = np.column_stack([probabilities, idle])
+        total = shares.sum(axis=1, keepdims=True)
+        corrected = shares * routine.factors(latest, week, offsets)
+        corrected *= total / corrected.sum(axis=1, keepdims=True).clip(TINY)
+        # No action is under way more often than it has begun, so go only as far as that allows.
+        futures = self.futures(offsets[-1])
+        lasting = replace(futures, ends=np.where(futures.ends > 0, np.inf, 0))
+        room = lasting.coverage(offsets, futures.actions, probabilities.shape[1]) - probabilities
+        gains = np.minimum(corrected - shares, np.column_stack([room, total])).clip(0)
+        losses = (shares - corrected).clip(0)
+        losses *= gains.sum(axis=1, keepdims=True) / losses.sum(axis=1, keepdims=True).clip(TINY)
+        shares = (shares + gains - losses).clip(0, 1)
+        return shares[:, :-1], shares[:, -1], over
+
     def _check_it_ends(self) -> None:
         if self.ends_at is None and not self._sampler.can_end:
             raise UnanswerableError(
@@ -126,20 +173,20 @@ class SemiMarkovForecast(SampledForecast):
 
     def _goal_probabilities(self) -> Floats:
         prior = self._state.goals @ self._state.weights
-        weighted = self._present if self.ends_at is None else self._futures_to_known_end
-        named = _reweighted(prior, self._sampler.goal, weighted.weights)[: len(self.schema.goals)]
+        weights = self._present.weights if self.ends_at is None else self._endings.sum(axis=0)
+        named = _reweighted(prior, self._sampler.goal, weights)[: len(self.schema.goals)]
         return np.asarray(named / named.sum())
 
     def _steps_until(
         self, seconds: float, *, but_for: float = 0.0, at_least: int = 0
     ) -> tuple[SampledSteps, int]:
         """The steps, and how many of them cover `seconds` in all samples `but_for` a share."""
-        sampler, wait = self._sampler, self._present.wait
+        sampler, wait = self._later, self._present.wait
         sampled = sampler.steps(at_least)
         while True:
             due = (wait + sampled.starts <= seconds) & (sampled.actions < sampler.boundary)
             depth = int((due.sum(axis=1) > but_for * len(wait)).sum())
-            if depth < len(due) or sampled.finished(sampler.boundary):
+            if depth < len(due) or sampled.finished:
                 return sampled, min(max(depth, at_least), len(sampled.durations))
             sampled = sampler.steps(depth)
 
@@ -147,15 +194,23 @@ class SemiMarkovForecast(SampledForecast):
     def _present(self) -> _Present:
         sampler, state = self._sampler, self._state
         particle, samples = sampler.particle, sampler.samples
-        start, end = state.start[particle] - self.now, state.end[particle] - self.now
-        uniforms = sampler.uniforms(PRESENT_BLOCK)
-        end, wait, likelihood = sampler.latest_timing.given_wait(start, end, uniforms)
+        start, before = state.start[particle] - self.now, state.end[particle] - self.now
+        uniforms = sampler.conditions.uniforms(PRESENT_BLOCK)
+        end, wait, likelihood = sampler.latest_timing.given_wait(start, before, uniforms)
+        logits, shift, narrowing = self._adjustment
+        likelihood = likelihood * sampler.first.weights
+        if logits is not None:
+            likelihood = likelihood * np.exp(logits)[sampler.first.sampled.actions[0]]
+        if narrowing != 1:
+            usual = sampler.latest_timing.given_wait(start, before, np.full_like(uniforms, 0.5))[1]
+            factor = math.exp(shift) * (usual / wait.clip(TINY)).clip(1e-3, 1e3) ** (1 - narrowing)
+            end, wait = np.where(end > 0, end * factor, end), wait * factor
         # The particles' own weights already allow for their waits.
         scale = np.bincount(particle) / np.bincount(particle, likelihood).clip(TINY)
         actions = state.latest["action"][particle]
         if concurrent := len(state.concurrent_starts):
             starts = np.repeat(state.concurrent_starts - self.now, samples)
-            rows = [sampler.uniforms(PRESENT_BLOCK + n)[4] for n in range(concurrent)]
+            rows = [sampler.conditions.uniforms(PRESENT_BLOCK + n)[4] for n in range(concurrent)]
             ends = sampler.concurrent_durations.draw_remaining(-starts, np.concatenate(rows))[0]
             actions = np.append(state.concurrent["action"].repeat(samples), actions)
             start, end = np.append(starts, start), np.append(ends, end)
@@ -166,41 +221,83 @@ class SemiMarkovForecast(SampledForecast):
         )
 
     @cached_property
+    def _ever(self) -> dict[str | None, Floats] | None:
+        """For actions (None) and each part, the direct probability of starting before the end.
+
+        It is kept within what the first sampled steps allow, which near the end is everything.
+        """
+        state, actions = self._state, self.schema.actions
+        # The direct answer knows nothing of a goal or an end that was given.
+        if state.goal_is_given or not self._sampler.can_end:
+            return None
+        levels = self._sampler.process.transitions.occurrence(state.histories)
+        if levels is None:
+            return None
+        futures, ever = self.futures(0, SURE_STEPS), {}
+        ahead = futures.ahead & (futures.ahead.cumsum(axis=1) <= SURE_STEPS)
+        goes_on = futures.weights @ (ahead.sum(axis=1) == SURE_STEPS)
+        for part, level in zip((None, *actions.parts), levels, strict=True):
+            labels = futures.actions if part is None else actions.part(part)[1][futures.actions]
+            soon = futures.probability_of_any(ahead, labels, len(level))
+            most = np.minimum(soon + goes_on, 1 - self._next_probabilities[-1])
+            noise = np.minimum(2 * np.sqrt(soon * (1 - soon) / len(ahead)), 0.05)
+            ever[part] = np.minimum(np.maximum(level @ state.weights, soon - noise), most)
+        return ever
+
+    @cached_property
+    def _later(self) -> Sampler:
+        """The sampler of the steps after the first."""
+        present = self._present
+        return self._sampler.starting(self.now + present.wait, self.now + present.ends[-1])
+
+    @cached_property
     def _next_probabilities(self) -> Floats:
-        """The exact distribution of the first step, given how long the wait for it has been."""
-        state, sampled = self._state, self._sampler.steps()
-        exact = sampled.marginals[0]
-        if len(state.weights) == 1:
-            start, end = (np.repeat(t - self.now, len(exact)) for t in (state.start, state.end))
-            timing = self._sampler.latest_timing_by_next_action
-            exact = exact * timing.given_wait(start, end, np.full((3, len(exact)), 0.5))[2]
+        """The exact distribution of the first step, given all that is known."""
+        exact = self._sampler.next_action(self.now)
+        if self._adjustment.logits is not None:
+            exact = exact * np.exp(self._adjustment.logits)
         if self.ends_at is not None:
-            ratio = self._futures_to_known_end.weights / self._present.weights
-            exact = _reweighted(exact, sampled.actions[0], ratio)
+            ratio = self._endings.sum(axis=0) / self._present.weights
+            exact = _reweighted(exact, self._sampler.first.sampled.actions[0], ratio)
         return np.asarray(exact / exact.sum())
 
     @cached_property
-    def _futures_to_known_end(self) -> Futures:
-        """Cut each endless sample where it could well end on time, and stretch it to fit."""
+    def _endings(self) -> Floats:
+        """(steps, samples): the weight of each future, if it ended in place of each step."""
         assert self.ends_at is not None
-        sampler, present = self._sampler, self._present
-        left = max(self.ends_at - self.now, 1e-9)
+        left, present = max(self.ends_at - self.now, 1e-9), self._present
         sampled, depth = self._steps_until(left * (1 + 1.5 * ENDING_TOLERANCE), but_for=0.1)
         starts = present.wait + sampled.starts[: depth + 1]
         miss = np.log(np.maximum(starts, TINY) / left) / ENDING_TOLERANCE
         # The kernel is Student's t with 5 degrees of freedom.
-        below = (sampled.endings[: depth + 1] / (1 + miss**2 / 5) ** 3).cumsum(axis=0)
-        steps = (below < sampler.uniforms(EPISODE_BLOCK)[2] * below[-1]).sum(axis=0)
+        distance = 1 + miss * miss / 5
+        weights: Floats = sampled.endings[: depth + 1] / (distance * distance * distance)
+        weights[0] += TINY
+        return np.asarray(weights * present.weights)
+
+    @cached_property
+    def _futures_to_known_end(self) -> Futures:
+        """Cut endless samples where they could well end on time, and stretch them to fit."""
+        assert self.ends_at is not None
+        left, present, endings = max(self.ends_at - self.now, 1e-9), self._present, self._endings
+        cuts, weights = thinned(endings.T.ravel(), ENDINGS_A_SAMPLE * endings.shape[1])
+        chosen, steps = np.divmod(cuts, len(endings))
+        sampled, depth = self._later.steps(len(endings) - 1), steps.max()
+        starts = (present.wait + sampled.starts[: depth + 1]).take(chosen, axis=1)
         stretch = left / np.maximum(starts[steps, np.arange(len(steps))], left * 1e-9)
         kept = np.arange(depth)[:, None] < steps
-        actions = np.where(kept, sampled.actions[:depth], sampler.boundary)
-        over = np.full(len(steps), left)
-        futures = self._futures(actions, starts[:-1], sampled.durations[:depth], over)
-        weights = present.weights * (below[-1] + TINY)
-        starts = np.where(futures.starts > 0, futures.starts * stretch[:, None], futures.starts)
-        ends = np.where(futures.ends > 0, futures.ends * stretch[:, None], futures.ends)
-        ends = np.where(np.isinf(starts), np.inf, np.minimum(ends, left))
-        return Futures(futures.actions, starts, ends, weights / weights.sum(), over)
+        ends = np.vstack([present.ends[:, chosen], starts[:-1] + sampled.durations[:depth, chosen]])
+        ends = np.minimum(np.where(ends > 0, ends * stretch, ends), left)
+        ends[len(present.ends) :][~kept] = np.inf
+        starts = np.where(kept, starts[:-1] * stretch, np.inf)
+        actions = np.where(kept, sampled.actions[:depth, chosen], -1)
+        return Futures(
+            np.vstack([present.actions[:, chosen], actions]).T,
+            np.vstack([present.starts[:, chosen], starts]).T,
+            ends.T,
+            weights,
+            np.full(len(steps), left),
+        )
 
     def _futures(self, actions: Ints, starts: Floats, durations: Floats, over: Floats) -> Futures:
         """The segments already begun, followed by these steps."""
@@ -215,6 +312,11 @@ class SemiMarkovForecast(SampledForecast):
             present.weights,
             np.maximum(over, np.where(np.isinf(ends), 0, ends).max(axis=0)),
         )
+
+
+def _toward(sampled: Floats, ever: Floats, over: Floats | float) -> Floats:
+    """The chance of having started: as `sampled` at first, and `ever` once it is `over`."""
+    return np.asarray((1 - over) * np.minimum(sampled, ever) + over * ever)
 
 
 def _reweighted(prior: Floats, drawn: Ints, weights: Floats) -> Floats:

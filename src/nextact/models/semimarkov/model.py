@@ -1,6 +1,7 @@
 """The default model."""
 
 import heapq
+from dataclasses import replace
 from itertools import repeat
 from operator import itemgetter
 from typing import Any
@@ -11,23 +12,36 @@ from nextact.errors import InputError
 from nextact.forecasts import Forecast
 from nextact.models.base import PlanEnd
 from nextact.models.semimarkov.base import SemiMarkovBase
+from nextact.models.semimarkov.context.encoder import ContextEncoder
+from nextact.models.semimarkov.context.model import Adjustment, ContextModel
+from nextact.models.semimarkov.covariates import Covariates
+from nextact.models.semimarkov.durations.timing import TimingModel
 from nextact.models.semimarkov.events import EventTable
 from nextact.models.semimarkov.forecast import SemiMarkovForecast
 from nextact.models.semimarkov.recognition.estimator import Belief, StateEstimator
 from nextact.models.semimarkov.recognition.particle_filter import ParticleFilter
 from nextact.models.semimarkov.recognition.recogniser import fit_recognisers
+from nextact.models.semimarkov.replay import fit_routine
+from nextact.models.semimarkov.rollout import Process
 from nextact.models.semimarkov.transitions.network import NetworkTransitions, TransitionNetwork
 from nextact.models.semimarkov.transitions.occurrence import OccurrenceModel
-from nextact.models.semimarkov.transitions.training import fit_network
+from nextact.models.semimarkov.transitions.training import fit_transitions
 from nextact.models.tracker import Tracker
 from nextact.timeline import Dataset, Observation, Past, Stream
 from nextact.utils.arrays import Array, Floats
 from nextact.utils.storable import SavedFormat
 
+# How many steps are held out in turn, to learn from what the network gets wrong on them.
+HELD_OUT, HELD_OUT_WITH_CONTEXT = 1500, 30_000
+
 
 def _rename_prospects_and_traces(settings: dict[str, Any], state: dict[str, Any]) -> None:
     state["occurrence"] = state.pop("prospects")
     state["weights"]["features"] = state["weights"].pop("traces")
+
+
+def _add_ngrams(settings: dict[str, Any], state: dict[str, Any]) -> None:
+    state["ngrams"] = state["goal_ngrams"] = ()
 
 
 class SemiMarkov(SemiMarkovBase):
@@ -38,8 +52,8 @@ class SemiMarkov(SemiMarkovBase):
 
     Args:
         seed: Seeds fitting and sampling.
-        samples: The number of futures behind each forecast. The default is 512, or 2,048 when the
-            episode's end is known, and as few as 64 in a large vocabulary.
+        samples: The number of futures behind each forecast. The default is 512, and as few as 64
+            in a large vocabulary.
 
     Examples:
         >>> import nextact
@@ -49,19 +63,40 @@ class SemiMarkov(SemiMarkovBase):
         'fan'
     """
 
-    saved_format = SavedFormat("semimarkov", [_rename_prospects_and_traces])
+    reads_context = True
+    saved_format = SavedFormat("semimarkov", [_rename_prospects_and_traces, _add_ngrams])
 
     def _fit(self, data: Dataset, events: EventTable) -> None:
         network = TransitionNetwork(self.schema)
-        self.weights, self.corrections = fit_network(network, events, self.seed)
+        encoder, steps = ContextEncoder.of(events)
+        lasting, changing = encoder.sources("week" in steps)
+        self.timing = TimingModel.fit(events, self.schema, steps, [*lasting, *changing])
+        rich = lasting or changing or any(episode.participants for episode in events.episodes)
+        wanted = HELD_OUT_WITH_CONTEXT if rich else HELD_OUT
+        fitted, trials = fit_transitions(network, events, self.seed, wanted)
+        self.weights, self.corrections = fitted.weights, fitted.corrections
+        self.ngrams, self.goal_ngrams = fitted.ngrams, fitted.goal_ngrams
+        self.context = ContextModel.fit(encoder, self.schema, events, steps, trials, self.timing)
+        if not self.context.overlapping:
+            process = Process(fitted, self.timing, self.context.order)
+            routine = fit_routine(process, self.schema, events, steps, encoder.held)
+            self.context = replace(self.context, routine=routine)
         self.occurrence = OccurrenceModel.fit(network.encoder, events, self.seed)
         self.recognisers = fit_recognisers(data, self.seed)
 
     def _build(self) -> None:
-        parts = TransitionNetwork(self.schema), self.weights, self.corrections, self.occurrence
-        self._transitions = NetworkTransitions(self.schema.goal_kinds, *parts)
+        network, counts = TransitionNetwork(self.schema), (self.ngrams, self.goal_ngrams)
+        self._transitions = NetworkTransitions(
+            network.goals, network, self.weights, self.corrections, *counts, self.occurrence
+        )
         particle_filter = ParticleFilter(self.schema, self._transitions, self.timing)
         self._estimator = StateEstimator(self.schema, particle_filter, self.recognisers)
+
+    @property
+    def context_used(self) -> tuple[str, ...]:
+        """What validation kept, of "clock", "subject", "others" and the names of columns."""
+        self.check_fitted()
+        return self.context.encoder.names(self.context.columns | self.timing.columns)
 
     def forecast(
         self, past: Past, *, goal: str | None = None, ends_at: float | None = None
@@ -84,7 +119,13 @@ class SemiMarkov(SemiMarkovBase):
             state = self._estimator.state_of_recognised(past, self._goal_number(goal))
         else:
             state = self._estimator.state(belief, past.now, self._goal_number(goal))
-        return SemiMarkovForecast(self.schema, past.now, ends_at, self._sampler(state, ends_at))
+        known = self.context.encoder.in_past(past, np.array([past.now]), np.array([-1.0]))
+        latest = Covariates(state.latest | known.select(np.zeros(len(state.start), dtype=int)))
+        if "week" in known:
+            latest.set_clock(known["week"] - past.now + state.start)
+        state = self.context.informed(replace(state, latest=latest))
+        sampler = self._sampler(state, ends_at)
+        return SemiMarkovForecast(self.schema, past.now, ends_at, sampler, Adjustment())
 
     def _filtered(self, past: Past) -> Belief:
         """Filter the past's rows. A later cut of the streams last filtered goes on from there."""

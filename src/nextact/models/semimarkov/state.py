@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextact.models.semimarkov.durations.regression import Covariates
-from nextact.models.semimarkov.durations.timing import MOST_REPEATS, Paces, TimingModel
+from nextact.models.semimarkov.covariates import Covariates, earlier_totals
+from nextact.models.semimarkov.durations.timing import Paces, TimingModel
 from nextact.models.semimarkov.transitions.base import MEMORY, TransitionModel
-from nextact.timeline import Segments
 from nextact.utils.arrays import Floats, Ints
+
+# Of many copies of one action that run at once, so many of the first and of the last are followed.
+RUNNING_COPIES = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class HistoryState:
         paces: How fast this episode has gone so far.
         concurrent: The covariates of earlier actions that are still running.
         concurrent_starts: When those began.
+        goal_is_informed: Whether `goals` knows more than the actions say.
     """
 
     histories: Ints
@@ -36,6 +39,7 @@ class HistoryState:
     paces: Paces
     concurrent: Covariates
     concurrent_starts: Floats
+    goal_is_informed: bool = False
 
     @property
     def goal_is_given(self) -> bool:
@@ -44,32 +48,31 @@ class HistoryState:
 
 
 def state_of_labels(
-    segments: Segments, numbers: Ints, goal: int | None, model: TransitionModel, timing: TimingModel
+    steps: Covariates, ends: Floats, goal: int | None, model: TransitionModel, timing: TimingModel
 ) -> HistoryState:
-    """The state after `segments`, whose actions have these `numbers`, or -1 if never seen."""
-    boundary = timing.boundary
-    actions = np.append(boundary, np.where(numbers < 0, boundary + 1, numbers))
-    starts, ends = np.append(0, segments.starts), np.append(0, segments.ends)
+    """The state after the `steps` of one episode, which have these `ends`."""
+    actions, starts, boundary = steps["action"], steps["start"], timing.boundary
     known = actions[actions <= boundary][::-1]
     histories = np.append(known, boundary + 1)[:MEMORY, None]
     goals = model.goal_unless_given(histories, goal)
-    repeats = np.tril(actions[:, None] == actions).sum(axis=1) - 1
-    covariates = Covariates(
-        action=actions,
-        previous=np.append(boundary, actions[:-1]),
-        following=np.append(actions[1:], boundary + 1),
-        repeat=np.minimum(repeats, MOST_REPEATS),
-        goal=np.full(len(actions), goals.argmax()),
+    following, goal_column = (
+        np.append(actions[1:], boundary + 1),
+        np.full(len(ends), goals.argmax()),
     )
-    running = np.flatnonzero(np.isnan(ends[:-1]))
+    steps = Covariates(steps, following=following, goal=goal_column)
+    running = np.flatnonzero(np.isnan(ends[:-1]) & (actions[:-1] < boundary))
+    if len(running) > 2 * RUNNING_COPIES:
+        (before,) = earlier_totals(actions[running], np.ones(len(running)))
+        after = np.bincount(actions[running])[actions[running]] - 1 - before
+        running = running[np.minimum(before, after) < RUNNING_COPIES]
     return HistoryState(
         histories=histories,
         weights=np.ones(1),
         goals=goals,
-        latest=covariates.select(slice(-1, None)),
+        latest=steps.select(slice(-1, None)),
         start=starts[-1:],
         end=ends[-1:],
-        paces=timing.paces(covariates, starts, ends),
-        concurrent=covariates.select(running),
+        paces=timing.paces(steps, starts, ends),
+        concurrent=steps.select(running),
         concurrent_starts=starts[running],
     )

@@ -11,20 +11,13 @@ from typing import Self
 
 import numpy as np
 
-from nextact.utils.arrays import Array, Floats, Ints
+from nextact.models.semimarkov.covariates import Covariates
+from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
 
 # How many examples a group needs before its own mean counts for half. Validation picks one.
 SHRINKAGES = (1.0, 3.0, 10.0, 30.0, 100.0)
 _MOST_KEYS_TO_INDEX = 2**21
-
-
-class Covariates(dict[str, Ints]):
-    """Columns of category numbers, by name."""
-
-    def select(self, rows: Array | slice) -> Self:
-        """These `rows` of every column."""
-        return type(self)({name: column[rows] for name, column in self.items()})
 
 
 @storable("Factor")
@@ -83,7 +76,7 @@ class Regression:
 
     def __call__(self, covariates: Covariates) -> Floats:
         """(rows, targets): the predictions."""
-        total = np.tile(self.mean, (len(covariates["action"]), 1))
+        total = np.repeat(self.mean[None], len(covariates["action"]), axis=0)
         for effect in self.effects:
             total += effect(covariates)
         return total

@@ -1,30 +1,30 @@
 """How long an action lasts, and when the next one starts."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from nextact.models.semimarkov.boosting.sources import ColumnGroup
+from nextact.models.semimarkov.covariates import MOST_REPEATS, Covariates
 from nextact.models.semimarkov.durations.log_time import (
     TINY,
     LogTimeModel,
     Pace,
     TimeDistribution,
-    earlier_totals,
 )
-from nextact.models.semimarkov.durations.regression import Covariates, Factor, Regression
+from nextact.models.semimarkov.durations.regression import Factor, Regression
 from nextact.models.semimarkov.events import EventTable
 from nextact.timeline import Schema
-from nextact.utils.arrays import Array, Floats
+from nextact.utils.arrays import Array, Bools, Floats
 from nextact.utils.storable import storable
 
 # The relation of two actions in time: the next starts with this one, during it, as it ends, or
 # after a pause.
 TIE, OVERLAP, TOUCH, GAP = range(4)
-# An action is timed as its first, second, or any later occurrence in an episode.
-MOST_REPEATS = 2
 # Any wait keeps this much likelihood, so that one never seen in training leaves the order alone.
 LIKELIHOOD_FLOOR = 1e-3
 # Silence suggests that the episode is over only as far as this log has pauses at all: in full once
@@ -48,16 +48,19 @@ class StepTiming(NamedTuple):
     overlap: TimeDistribution  # Of the odds of the share that passes before the next start.
     relations: Floats  # (4, steps): the probabilities of TIE, OVERLAP, TOUCH and GAP.
     instant: Floats  # The probability of a point event.
-    after_end: Floats  # The likelihood of silence if the episode has ended.
+    final: Bools  # Whether the episode ends with it.
+    after_end: float  # The likelihood of silence once an episode has ended.
 
     def draw(self, uniforms: Floats) -> tuple[Floats, Floats]:
         """Each duration, and the time from its start to the next. `uniforms` is (4, steps)."""
         duration = self.duration.inverse_survival(uniforms[0]) * (uniforms[3] > self.instant)
-        relation = (self.relations.cumsum(axis=0)[:-1] < uniforms[1]).sum(axis=0)
-        advance = duration * (relation != TIE)
-        if (paused := relation == GAP).any():
-            advance += paused * self.gap.inverse_survival(uniforms[2])
-        if (overlaps := relation == OVERLAP).any():
+        apart = uniforms[1] > self.relations[TIE]
+        advance = duration * apart
+        if (paused := uniforms[1] > 1 - self.relations[GAP]).any():
+            advance += paused * self.gap.later(duration).inverse_survival(uniforms[2])
+        if (
+            overlaps := apart & (uniforms[1] < self.relations[TIE] + self.relations[OVERLAP])
+        ).any():
             advance /= 1 + overlaps / self.overlap.inverse_survival(uniforms[2])
         return duration, advance
 
@@ -68,7 +71,7 @@ class StepTiming(NamedTuple):
         running = np.isnan(end)
         if running.all():
             return self._while_running(-start, uniforms)
-        idle = (end, *self._while_idle(np.where(running, 0, -end), uniforms))
+        idle = (end, *self._while_idle(start, np.where(running, 0, end), uniforms))
         if not running.any():
             return idle
         end, wait, likelihood = np.where(running, self._while_running(-start, uniforms), idle)
@@ -85,18 +88,22 @@ class StepTiming(NamedTuple):
         possible = overlap + self.relations[TOUCH] + self.relations[GAP] + TINY
         pick = uniforms[1] * possible
         paused = pick > overlap + self.relations[TOUCH]
-        wait = left + paused * self.gap.inverse_survival(uniforms[2])
+        wait = left + paused * self.gap.later(elapsed + left).inverse_survival(uniforms[2])
         if (overlaps := pick < overlap).any():
             wait = np.where(overlaps, left * more_odds / (1 + odds_so_far + more_odds), wait)
         return left, wait, survival * possible + LIKELIHOOD_FLOOR
 
-    def _while_idle(self, idle: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
+    def _while_idle(self, start: Floats, end: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
         """Given no new start since the end: the time to the next, and how likely that wait was."""
-        wait, survival = self.gap.draw_remaining(idle, uniforms[2])
+        wait, survival = self.gap.later(end - start).draw_remaining(-end, uniforms[2])
         waiting = self.relations[GAP] * survival
         # At the very moment of an end, what follows at once may not have been logged yet.
-        at_once = np.where(idle > 0, self.after_end * (1 - waiting), self.relations[TOUCH])
-        wait[uniforms[1] * (waiting + at_once) > waiting + TINY] *= 1e-9
+        ended = self.final * self.after_end * (1 - waiting)
+        at_once = np.where(end < 0, ended, self.relations[TOUCH])
+        # A silence that nothing explains ends an episode whose last action is over.
+        unexplained = self.final * LIKELIHOOD_FLOOR
+        is_now = uniforms[1] * (waiting + at_once + unexplained) > waiting + TINY
+        wait[is_now] *= 1e-9 * ~self.final[is_now]
         return wait, waiting + at_once + LIKELIHOOD_FLOOR
 
 
@@ -125,6 +132,18 @@ class TimingModel:
     relations: Regression
     instant: Regression
 
+    @property
+    def columns(self) -> set[str]:
+        """The covariates of context that it reads."""
+        return self.duration.columns | self.gap.columns
+
+    @property
+    def usual_paces(self) -> Paces:
+        """The paces of an episode that has not begun."""
+        nothing = np.empty(0), np.empty(0, dtype=int)
+        kinds = self.duration, self.gap, self.overlap
+        return Paces(*(kind.noises[0].pace(*nothing) for kind in kinds))
+
     def step_timing(
         self, covariates: Covariates, paces: Paces, noise: Floats | None = None
     ) -> StepTiming:
@@ -138,7 +157,8 @@ class TimingModel:
             self.overlap.distribution(covariates, paces.overlap, None),
             relations / relations.sum(axis=0),
             self.instant(covariates)[:, 0],
-            (covariates["following"] == self.boundary) * pausing,
+            covariates["following"] == self.boundary,
+            pausing,
         )
 
     def paces(self, covariates: Covariates, starts: Floats, ends: Floats) -> Paces:
@@ -148,25 +168,20 @@ class TimingModel:
         odds = advance / np.where(duration > advance, duration - advance, np.nan)
         return Paces(
             self.duration.pace(covariates, duration),
-            self.gap.pace(covariates, advance - duration),
+            self.gap.pace(covariates, advance - duration, after=duration),
             self.overlap.pace(covariates, odds),
         )
 
     @classmethod
-    def fit(cls, events: EventTable, schema: Schema) -> Self:
-        """Fit each kind of time to the rows of `events` that show it."""
+    def fit(
+        cls,
+        events: EventTable,
+        schema: Schema,
+        covariates: Covariates,
+        sources: Sequence[ColumnGroup] = (),
+    ) -> Self:
+        """Fit each kind of time to the rows of `events` that show it, trying these `sources`."""
         boundary, size = events.boundary, events.boundary + 2
-        action_in_episode = events.episode * size + events.action
-        (repeats,) = earlier_totals(action_in_episode, np.ones(len(events.action)))
-        covariates = Covariates(
-            action=events.action,
-            previous=np.where(events.position > 0, np.roll(events.action, 1), boundary),
-            following=events.imputed_following(),
-            repeat=np.minimum(repeats, MOST_REPEATS).astype(int),
-            goal=events.goal,
-            episode=events.episode,
-            fold=events.fold,
-        )
         sizes = dict.fromkeys(("action", "previous", "following"), size)
         sizes |= {"repeat": MOST_REPEATS + 1, "goal": schema.goal_kinds + 1}
 
@@ -181,7 +196,7 @@ class TimingModel:
                 listed.append(Factor(columns, tuple(sizes[column] for column in columns)))
             return listed
 
-        rows = covariates.select
+        rows, week = covariates.select, covariates.get("week")
         duration, advance = events.end - events.start, events.next_start - events.start
         gap = advance - duration
         usual = schema.usual_seconds
@@ -207,9 +222,23 @@ class TimingModel:
             boundary=boundary,
             steps_per_ending=len(duration) / endings if endings else math.inf,
             longest_episode=int(events.position.max()),
-            duration=fit_time(duration[timed], rows(timed), own, usual=usual, censored=censored),
+            duration=fit_time(
+                duration[timed],
+                rows(timed),
+                own,
+                usual=usual,
+                censored=censored,
+                sources=sources,
+                week=None if week is None else week[timed],
+            ),
             gap=fit_time(
-                gap[paused], rows(paused), between, usual=usual / 50, action_column="following"
+                gap[paused],
+                rows(paused),
+                between,
+                usual=usual / 50,
+                action_column="following",
+                sources=sources,
+                week=None if week is None else (week + duration)[paused],
             ),
             overlap=fit_time(odds, rows(overlaps), between, usual=1.0),
             relations=_fit_rates(np.eye(4)[relation[related]], rows(related), between),

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextact.models.semimarkov.covariates import MOST_REPEATS, Covariates
+from nextact.models.semimarkov.draws import thinned
 from nextact.models.semimarkov.durations.log_time import TINY, TimeDistribution
-from nextact.models.semimarkov.durations.regression import Covariates
-from nextact.models.semimarkov.durations.timing import GAP, MOST_REPEATS, TimingModel
+from nextact.models.semimarkov.durations.timing import GAP, TimingModel
 from nextact.models.semimarkov.state import HistoryState
 from nextact.models.semimarkov.transitions.base import MEMORY, TransitionModel
 from nextact.timeline import Schema
@@ -56,8 +57,7 @@ class ParticleFilter:
         seconds += schema.usual_seconds / 10
         self.prior = seconds / seconds.sum()
         self._empty_history = np.array([[timing.boundary], [timing.boundary + 1]])
-        # Particles do not track their own pace, so all have that of an episode not yet begun.
-        self._usual_paces = timing.paces(self._covariates(self._empty_history), *np.zeros((2, 1)))
+        self._usual_paces = timing.usual_paces
 
     def initial(self) -> Particles:
         """At time zero nothing has begun, or the first action has."""
@@ -77,8 +77,8 @@ class ParticleFilter:
         running = np.isnan(before.end)
         moments = np.array([[before.time], [time]])
         location, spread, gap_location, gap_spread, has_gap = before.timings
-        duration = TimeDistribution(location, spread, self.timing.duration.shape)
-        gap = TimeDistribution(gap_location, gap_spread, self.timing.gap.shape)
+        duration = TimeDistribution(location, spread, self.timing.duration.noises[0].shape)
+        gap = TimeDistribution(gap_location, gap_spread, self.timing.gap.noises[0].shape)
         survival = np.where(
             running,
             duration.survival(moments - before.start),
@@ -108,6 +108,7 @@ class ParticleFilter:
             latest=latest,
             start=particles.start,
             end=particles.end,
+            # Particles do not track their own pace.
             paces=self._usual_paces,
             concurrent=latest.select(slice(0)),
             concurrent_starts=np.empty(0),
@@ -134,7 +135,7 @@ class ParticleFilter:
         states = np.concatenate([under_way, np.full(count, idle), np.arange(idle)])
         expected = np.bincount(states, weights, idle + 1) + TINY
         boost = evidence + forgetting * np.log(self.prior / expected)
-        kept, weights = _resampled(weights * np.exp(boost - boost.max())[states], offset)
+        kept, weights = thinned(weights * np.exp(boost - boost.max())[states], PARTICLES, offset)
 
         born = kept >= 2 * count
         actions = kept[born] - 2 * count
@@ -169,12 +170,3 @@ class ParticleFilter:
             repeat=np.minimum((histories[1:] == histories[0]).sum(axis=0), MOST_REPEATS),
             goal=np.full(count, self.transitions.goal_kinds),
         )
-
-
-def _resampled(weights: Floats, offset: float) -> tuple[Ints, Floats]:
-    """Unbiased systematic resampling, by the root of each weight so that unlikely ones live on."""
-    roots = np.sqrt(weights)
-    inclusion = np.minimum(roots * (PARTICLES / roots.sum()), 1)
-    kept = np.flatnonzero(np.diff(np.floor(inclusion.cumsum() + offset), prepend=0))
-    weights = weights[kept] / inclusion[kept]
-    return kept, weights / weights.sum()

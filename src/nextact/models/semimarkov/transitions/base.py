@@ -14,6 +14,24 @@ MEMORY = 128
 
 
 @dataclass(frozen=True, eq=False)
+class Histories:
+    """The `actions` so far of many futures: (lags, futures), latest first. It never changes."""
+
+    actions: Ints
+
+    def select(self, columns: Ints) -> Self:
+        """These `columns` of them."""
+        return type(self)(self.actions.take(columns, axis=1))
+
+    def after(self, actions: Ints) -> Self:
+        """Each with one more of `actions`."""
+        return type(self)(self._led_by(actions))
+
+    def _led_by(self, actions: Ints) -> Ints:
+        return np.vstack([actions, self.actions[: MEMORY - 1]], dtype=np.int32)
+
+
+@dataclass(frozen=True, eq=False)
 class TransitionModel(ABC):
     """`histories` are (lags, count), latest action first. Answers hold one history a column.
 
@@ -30,6 +48,14 @@ class TransitionModel(ABC):
     @abstractmethod
     def goal(self, histories: Ints) -> Floats:
         """The probability of each goal."""
+
+    def carried(self, histories: Ints) -> Histories:
+        """`histories`, with whatever is quicker to carry forward than to work out at each step."""
+        return Histories(histories)
+
+    def next_after(self, histories: Histories, goals: Ints) -> Floats:
+        """`next_action`, for what `carried` gave and what has followed from it."""
+        return self.next_action(histories.actions, goals)
 
     def occurrence(self, histories: Ints) -> list[Floats] | None:
         """For actions, then each part, the probability of starting yet; None to sample that."""

@@ -13,10 +13,9 @@ from nextact.timeline import Schema
 from nextact.utils.arrays import Floats, Ints
 
 # Exponentially decayed counts: of the last action, the last few, the last dozens, and all.
-_LAG_WEIGHTS = [
-    decay ** np.arange(lags, dtype=np.float32)
-    for decay, lags in ((1, 1), (0.5, 6), (0.9, 32), (1, MEMORY))
-]
+# Each has its decay, and the number of lags that it reaches.
+DECAYS = ((1, 1), (0.5, 6), (0.9, 32), (1, MEMORY))
+_LAG_WEIGHTS = [decay ** np.arange(lags, dtype=np.float32) for decay, lags in DECAYS]
 # Those four, whether it was done at all, and how often it followed the last action before.
 FEATURES = len(_LAG_WEIGHTS) + 2
 # The feature that counts over all lags.

@@ -12,15 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextact.models.semimarkov.optimiser import Weights, softmax
-from nextact.models.semimarkov.transitions.base import PairTable, TransitionModel
+from nextact.models.semimarkov.transitions.base import Histories, PairTable, TransitionModel
 from nextact.models.semimarkov.transitions.features import FEATURES, HistoryEncoder, HistoryFeatures
+from nextact.models.semimarkov.transitions.ngrams import Ngrams, mixed_in
 from nextact.models.semimarkov.transitions.occurrence import OccurrenceModel
+from nextact.models.semimarkov.transitions.traces import Traces
 from nextact.timeline import Schema
 from nextact.utils.arrays import Floats, Ints
 
 # The features that the hidden layer reads.
 INPUT_FEATURES = slice(1, 5)
 PER_INPUT = INPUT_FEATURES.stop - INPUT_FEATURES.start
+# With more actions there are no hidden units, which would take too long to fit, and counts answer.
+MOST_ACTIONS = 8000
 
 
 class ForwardPass(NamedTuple):
@@ -45,7 +49,7 @@ class TransitionNetwork:
         self.scored = encoder.count + self.goals
         self.levels = len(encoder.of_action)
         self.tokens = 2 * (self.actions + 2) + self.goals + 1
-        self.hidden = 48 if self.actions <= 64 else 96
+        self.hidden = 48 if self.actions <= 64 else 96 if self.actions <= MOST_ACTIONS else 0
 
     def initial_weights(self, following: Ints, random: np.random.Generator) -> Weights:
         """A start that already knows how common each outcome is."""
@@ -69,12 +73,12 @@ class TransitionNetwork:
         self, weights: Weights, histories: Ints, goals: Ints, dropout: Floats | float = 1.0
     ) -> ForwardPass:
         """Score each of `histories`, given its goal. `dropout` is a mask of the hidden units."""
-        count, span = len(goals), self.actions + 2
+        count = len(goals)
         label, history, values = features = self.encoder.features(histories)
         dense = np.zeros((self.encoder.inputs + 1, PER_INPUT, count), dtype=np.float32)
         dense[self.encoder.rank[label], :, history] = values[INPUT_FEATURES].T
         inputs = dense[:-1].reshape(-1, count)
-        tokens = np.array([histories[0], histories[1] + span, goals + 2 * span])
+        tokens = self._tokens(histories, goals)
         hidden = weights["features"] @ inputs
         hidden += weights["tokens"].take(tokens, axis=0).sum(axis=0).T
         np.maximum(hidden, 0, out=hidden)
@@ -86,11 +90,40 @@ class TransitionNetwork:
         gate = self.encoder.level[label] * count + history
         gates = outputs[self.scored :].reshape(FEATURES, -1).take(gate, axis=1)
         outputs.reshape(-1)[label * count + history] += np.einsum("te,te->e", gates, values)
+        logits, goal_logits = self._of_actions(outputs), outputs[self.encoder.count : self.scored]
+        return ForwardPass(logits, goal_logits, features, gate, inputs, tokens, hidden, dropout)
+
+    def logits(self, weights: Weights, traces: Traces, goals: Ints) -> Floats:
+        """The `logits` of `forward`, from features that were carried along."""
+        encoder, labels, values = self.encoder, traces.labels, traces.features()
+        read = np.flatnonzero(encoder.rank[labels] < encoder.inputs)
+        columns = encoder.rank[labels[read]] * PER_INPUT + np.arange(PER_INPUT)[:, None]
+        inputs = values[INPUT_FEATURES]
+        if len(read) < len(labels):
+            inputs = inputs.take(read, axis=1)
+        hidden = inputs.reshape(-1, len(goals)).T @ weights["features"].T[columns.ravel()]
+        for tokens in self._tokens(traces.actions, goals):
+            hidden += weights["tokens"].take(tokens, axis=0)
+        hidden = np.maximum(hidden, 0, out=hidden).T
+        outputs, gates = (
+            weights["outputs"][rows] @ hidden + weights["bias"][rows]
+            for rows in (slice(encoder.count), slice(self.scored, None))
+        )
+        gates = gates.reshape(FEATURES, self.levels, -1)
+        values *= gates.take(encoder.level[labels], axis=1) if self.levels > 1 else gates
+        outputs[labels] += values.sum(axis=0)
+        return self._of_actions(outputs)
+
+    def _tokens(self, histories: Ints, goals: Ints) -> Ints:
+        span = self.actions + 2
+        return np.array([histories[0], histories[1] + span, goals + 2 * span])
+
+    def _of_actions(self, outputs: Floats) -> Floats:
+        """Each action's logit is its own score and those of its parts."""
         logits = outputs[: self.actions + 1]
         for parts in self.encoder.of_action[1:]:
             logits += outputs[parts]
-        goal_logits = outputs[self.encoder.count : self.scored]
-        return ForwardPass(logits, goal_logits, features, gate, inputs, tokens, hidden, dropout)
+        return logits
 
     def gradient(
         self, weights: Weights, run: ForwardPass, following: Floats, goal: Floats
@@ -129,20 +162,39 @@ class TransitionNetwork:
 
 @dataclass(frozen=True, eq=False)
 class NetworkTransitions(TransitionModel):
-    """The fitted network, with `corrections` to the logits of pairs that it gets wrong overall."""
+    """The fitted network, and the counts that amend it.
+
+    Attributes:
+        corrections: To the logits of pairs of actions that it gets wrong on the whole.
+        ngrams: Mixed into the next action's probabilities.
+        goal_ngrams: Mixed into the goal's.
+    """
 
     network: TransitionNetwork
     weights: Weights
     corrections: PairTable
-    occurrence_model: OccurrenceModel | None
+    ngrams: tuple[Ngrams, ...] = ()
+    goal_ngrams: tuple[Ngrams, ...] = ()
+    occurrence_model: OccurrenceModel | None = None
 
     def next_action(self, histories: Ints, goals: Ints) -> Floats:
-        logits = self.network.forward(self.weights, histories, goals).logits
-        return softmax(self.corrections.add_to(logits, histories[0]))
+        return self._amended(self.network.forward(self.weights, histories, goals).logits, histories)
+
+    def carried(self, histories: Ints) -> Traces:
+        return Traces.of(self.network.encoder, histories)
+
+    def next_after(self, histories: Histories, goals: Ints) -> Floats:
+        assert isinstance(histories, Traces)
+        return self._amended(self.network.logits(self.weights, histories, goals), histories.actions)
 
     def goal(self, histories: Ints) -> Floats:
         unknown = np.full(histories.shape[1], self.goal_kinds)
-        return softmax(self.network.forward(self.weights, histories, unknown).goal_logits)
+        logits = self.network.forward(self.weights, histories, unknown).goal_logits
+        return mixed_in(self.goal_ngrams, softmax(logits), histories)
+
+    def _amended(self, logits: Floats, histories: Ints) -> Floats:
+        probabilities = softmax(self.corrections.add_to(logits, histories[0]))
+        return mixed_in(self.ngrams, probabilities, histories)
 
     def occurrence(self, histories: Ints) -> list[Floats] | None:
         if self.occurrence_model is None:

@@ -21,6 +21,8 @@ from nextact.utils.storable import storable
 
 # Sampling does better on episodes with fewer steps than this on average, or too few to learn from.
 LONG_EPISODE = 40
+# So it does among fewer actions than this, which the samples cover well.
+FEWEST_ACTIONS = 100
 FEWEST_EPISODES = 20
 MOST_EPISODES = 2000
 # L2 penalties of the co-occurrence weights. The search starts in the middle.
@@ -53,6 +55,8 @@ class OccurrenceModel:
         """The fitted model, or None where sampling is the better way."""
         lasts = np.flatnonzero(events.following == events.boundary)
         if len(lasts) < FEWEST_EPISODES or events.position[lasts].mean() < LONG_EPISODE:
+            return None
+        if events.boundary < FEWEST_ACTIONS:
             return None
         random = np.random.default_rng(seed)
         lasts = random.permutation(lasts)[:MOST_EPISODES]

@@ -1,7 +1,10 @@
-"""Fitting the transition network, and choosing its penalty on held-out episodes."""
+"""Fitting the transition network, and choosing its penalty and its counts on held-out episodes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +18,14 @@ from nextact.models.semimarkov.optimiser import (
     softmax,
 )
 from nextact.models.semimarkov.transitions.base import MEMORY, PairTable
-from nextact.models.semimarkov.transitions.network import TransitionNetwork
+from nextact.models.semimarkov.transitions.network import NetworkTransitions, TransitionNetwork
+from nextact.models.semimarkov.transitions.ngrams import (
+    CONTEXTS,
+    GOAL_CONTEXTS,
+    Counts,
+    Ngrams,
+    choose_weighting,
+)
 from nextact.utils.arrays import Floats, Ints
 from nextact.utils.progress import progress
 
@@ -26,47 +36,141 @@ OMITTED = 0.03
 PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 # Folds are held out in turn until they hold this many steps, which is enough to choose by.
 ENOUGH_HELD_OUT = 300
-# Above this many steps times actions, each fit is too slow to try several.
+# Above this many steps times outcomes, each fit is too slow to try several. One is made without a
+# fold, and carried on with all the steps for this share as long.
 MOST_TO_SEARCH = 4e7
 UNSEARCHED_PENALTY = 10.0
+CARRYING_ON = 0.3
+# The most held-out steps that are scored, and the most probabilities.
+MOST_HELD_OUT, MOST_SCORED = 20_000, 3e7
 
 
-def fit_network(
-    network: TransitionNetwork, events: EventTable, seed: int
-) -> tuple[Weights, PairTable]:
-    """The weights, and the corrections for pairs of actions."""
+class Trial(NamedTuple):
+    """The `transitions` as fitted without some `rows` of the events."""
+
+    rows: Ints
+    transitions: NetworkTransitions
+
+
+def fit_transitions(
+    network: TransitionNetwork, events: EventTable, seed: int, wanted: int
+) -> tuple[NetworkTransitions, list[Trial]]:
+    """The transitions, and trials that hold out about `wanted` steps if that is affordable."""
     rows = np.flatnonzero(events.following <= events.boundary)
-    folds = np.unique(events.fold[rows]).tolist()
-    held_out: list[int] = []
-    for fold in folds:
-        if np.isin(events.fold[rows], held_out).sum() < ENOUGH_HELD_OUT:
-            held_out.append(fold)
+    folds, sizes = np.unique(events.fold[rows], return_counts=True)
+    outcomes = network.actions + network.goals
+    if len(folds) < 2:
+        weights = _train(network, events, rows, UNSEARCHED_PENALTY, seed)
+        return _corrected(network, weights, events, rows), []
+
+    def held(fold: int) -> Ints:
+        most = min(MOST_HELD_OUT, max(int(MOST_SCORED / outcomes), ENOUGH_HELD_OUT))
+        within = rows[events.fold[rows] == fold]
+        return np.asarray(within[:: math.ceil(len(within) / most)])
+
+    def rest(fold: int) -> Ints:
+        return np.compress(events.fold[rows] != fold, rows)
+
+    @cache
+    def trained(fold: int, penalty: float) -> Weights:
+        return _train(network, events, rest(fold), penalty, seed)
 
     def held_out_loss(penalty: float) -> float:
         loss = 0.0
-        for fold in held_out:
-            held = events.fold[rows] == fold
-            weights = _train(network, events, rows[~held], penalty, seed)
-            for batch, predicted in _predictions(network, weights, events, rows[held][:20_000]):
+        for fold in folds[sizes.cumsum() - sizes < ENOUGH_HELD_OUT]:
+            for batch, predicted in _predictions(
+                network, trained(fold, penalty), events, held(fold)
+            ):
                 loss -= np.log(predicted[events.following[batch], np.arange(len(batch))]).sum()
         return loss
 
-    searchable = len(folds) > 1 and len(rows) * network.actions < MOST_TO_SEARCH
-    penalty = search_grid(PENALTIES, held_out_loss) if searchable else UNSEARCHED_PENALTY
-    weights = _train(network, events, rows, penalty, seed)
-    return weights, _corrections(network, weights, events, rows)
+    if len(rows) * outcomes < MOST_TO_SEARCH:
+        penalty, tried = search_grid(PENALTIES, held_out_loss), sizes.cumsum() - sizes < wanted
+        weights = _train(network, events, rows, penalty, seed)
+    else:
+        penalty, tried = UNSEARCHED_PENALTY, folds == folds[0]
+        weights = _train(network, events, rows, penalty, seed, trained(folds[0], penalty))
+    trials = [
+        Trial(held(fold), _corrected(network, trained(fold, penalty), events, rest(fold)))
+        for fold in folds[tried]
+    ]
+    return _with_ngrams(_corrected(network, weights, events, rows), trials, events)
+
+
+def held_out_answers(
+    trials: Sequence[Trial], events: EventTable, of_goal: bool = False
+) -> Iterator[tuple[Ints, Floats]]:
+    """In batches, the trials' rows and (outcomes, rows): the next action's probabilities.
+
+    They are given the true goal, as each sampled future is given one; or are those `of_goal`.
+    """
+    for rows, transitions in trials:
+        for batch in np.array_split(rows, math.ceil(len(rows) / BATCH_SIZE)):
+            histories = events.histories(batch, MEMORY)
+            if of_goal:
+                yield batch, transitions.goal(histories)
+            else:
+                yield batch, transitions.next_action(histories, events.goal[batch])
+
+
+def _with_ngrams(
+    final: NetworkTransitions, trials: list[Trial], events: EventTable
+) -> tuple[NetworkTransitions, list[Trial]]:
+    """With the counts that help the trials, for the next action and for the goal."""
+    ngrams = _ngrams(trials, events, of_goal=False)
+    goal_ngrams = _ngrams(trials, events, of_goal=True) if final.goal_kinds > 1 else []
+    final, *others = (
+        replace(
+            model,
+            ngrams=tuple(each[number] for each in ngrams),
+            goal_ngrams=tuple(each[number] for each in goal_ngrams),
+        )
+        for number, model in enumerate([final, *(trial.transitions for trial in trials)])
+    )
+    return final, [Trial(trial.rows, model) for trial, model in zip(trials, others, strict=True)]
+
+
+def _ngrams(trials: list[Trial], events: EventTable, of_goal: bool) -> list[list[Ngrams]]:
+    """For each context that helps: its counts in all the steps, and then in each trial's own."""
+    outcomes, contexts = (events.goal, GOAL_CONTEXTS) if of_goal else (events.following, CONTEXTS)
+    known = np.flatnonzero(events.following <= events.boundary)
+    training = [known[events.fold[known] != events.fold[trial.rows[0]]] for trial in trials]
+    answers = held_out_answers(trials, events, of_goal)
+    likelihoods = np.concatenate([p[outcomes[rows], np.arange(len(rows))] for rows, p in answers])
+    kept = []
+    for context in contexts:
+        counts = [Counts.of(context, events, rows, outcomes) for rows in training]
+        held = (
+            c.of_held_out(events, t.rows, outcomes) for c, t in zip(counts, trials, strict=True)
+        )
+        weighting, likelihoods = choose_weighting(np.hstack(list(held)), likelihoods)
+        if weighting:
+            counts = [Counts.of(context, events, known, outcomes), *counts]
+            kept.append([each.weighted(weighting) for each in counts])
+    return kept
 
 
 def _train(
-    network: TransitionNetwork, events: EventTable, rows: Ints, penalty: float, seed: int
+    network: TransitionNetwork,
+    events: EventTable,
+    rows: Ints,
+    penalty: float,
+    seed: int,
+    start: Weights | None = None,
 ) -> Weights:
-    """Minimise the log-loss of the next action and of the goal."""
+    """Minimise the log-loss of the next action and of the goal, carrying on from any `start`."""
     random = np.random.default_rng(seed)
     weights = network.initial_weights(events.following[rows], random)
+    if not network.hidden:
+        return weights
     l2 = {name: share * (penalty / len(rows)) for name, share in network.penalties().items()}
     steps = 100 + int(4 * math.sqrt(len(rows)))
     # The more inputs there are, the smaller each step may be.
-    adam = Adam(weights, l2, 0.012 * min(1, math.sqrt(64 / network.encoder.inputs)), steps)
+    rate = 0.012 * min(1, math.sqrt(64 / network.encoder.inputs))
+    if start is not None:
+        weights = {name: array.copy() for name, array in start.items()}
+        steps, rate = int(CARRYING_ON * steps), CARRYING_ON * rate
+    adam = Adam(weights, l2, rate, steps)
     for batch in progress(minibatches(rows, steps, random), "Learning the order", steps):
         # Masking the goal half the time teaches the network both to infer it and to do without.
         goal, masked = events.goal[batch], random.random(len(batch)) < 0.5
@@ -107,14 +211,14 @@ def _predictions(
         yield batch, softmax(run.logits)
 
 
-def _corrections(
+def _corrected(
     network: TransitionNetwork, weights: Weights, events: EventTable, rows: Ints
-) -> PairTable:
-    """The log of how often each action followed each other, over how often that is expected."""
+) -> NetworkTransitions:
+    """With the log of how often each action followed each other, over how often it is expected."""
     rows = rows[events.action[rows].argsort(kind="stable")]
     pairs: list[tuple[Ints, Ints, Floats]] = []
     for after in np.split(rows, np.flatnonzero(np.diff(events.action[rows])) + 1):
-        if len(after) < 2 and pairs:
+        if pairs and (len(after) < 2 or not network.hidden):
             continue
         after = after[:: math.ceil(len(after) / 2000)]
         expected = sum(p.sum(axis=1) for _, p in _predictions(network, weights, events, after))
@@ -123,4 +227,5 @@ def _corrections(
         outcomes = np.flatnonzero(np.abs(logs) > 0.1)
         pairs.append((np.full(len(outcomes), events.action[after[0]]), outcomes, logs[outcomes]))
     actions, outcomes, logs = map(np.concatenate, zip(*pairs, strict=True))
-    return PairTable.of(actions, outcomes, logs, events.boundary + 2)
+    corrections = PairTable.of(actions, outcomes, logs, events.boundary + 2)
+    return NetworkTransitions(network.goals, network, weights, corrections)

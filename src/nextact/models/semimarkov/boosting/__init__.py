@@ -1,0 +1,1 @@
+"""Boosted rules, which learn what context adds to any part of the model."""

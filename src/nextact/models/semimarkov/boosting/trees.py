@@ -1,0 +1,256 @@
+"""Gradient boosting, for as long as validation improves.
+
+Each round grows one small tree by Newton's method. A node's values are shrunk toward its parent's,
+and a split is judged by its evidence under the same Gaussian prior.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from nextact.models.semimarkov.boosting.rules import Condition, Rule, as_table, holds
+from nextact.models.semimarkov.covariates import Covariates
+from nextact.utils.arrays import Floats, Ints
+
+LEARNING_RATE = 0.2
+DEPTH = 4
+MOST_ROUNDS = 200
+# Boosting stops once this many rounds have brought nothing.
+PATIENCE = 8
+# A round sees this share of the rows, up to a number, and this share of the splits.
+ROW_SHARE, MOST_ROWS_A_ROUND, SPLIT_SHARE = 0.7, 4000, 0.5
+THRESHOLDS, MOST_CATEGORIES, ROOTS = 15, 100, 12
+LEAST_PROGRESS = 3e-4
+# How far a split pays for the values that it adds. At 1, it must be likelier than none.
+OCCAM = 0.5
+
+
+class Loss(Protocol):
+    """Judges `scores`, which are (rows, outputs) and are added to a model's own."""
+
+    outputs: int
+
+    def value(self, scores: Floats, rows: Ints) -> Floats:
+        """The negative log-likelihood of each of `rows`."""
+
+    def slopes(self, scores: Floats, rows: Ints) -> Floats:
+        """(rows, 2 * outputs): the way down, and then the curvature."""
+
+
+class LogLoss:
+    """Of `truth` under `probabilities`, which are (rows, outcomes)."""
+
+    def __init__(self, probabilities: Floats, truth: Ints) -> None:
+        self._base, self._truth = np.maximum(probabilities, 1e-9, dtype=np.float32), truth
+        self.outputs = probabilities.shape[1]
+
+    def tilted(self, scores: Floats, rows: Ints) -> Floats:
+        """The probabilities of `rows`, with the `scores` added to their logarithms."""
+        tilted: Floats = self._base[rows] * np.exp(scores)
+        return tilted / (tilted @ np.ones((self.outputs, 1), np.float32))
+
+    def value(self, scores: Floats, rows: Ints) -> Floats:
+        return -np.log(self.tilted(scores, rows)[np.arange(len(rows)), self._truth[rows]])
+
+    def slopes(self, scores: Floats, rows: Ints) -> Floats:
+        tilted = self.tilted(scores, rows)
+        slopes = np.hstack([-tilted, tilted * (1 - tilted)])
+        slopes[np.arange(len(rows)), self._truth[rows]] += 1
+        return slopes
+
+
+class HuberLoss:
+    """Of `residuals`, whose standard deviations are `spread`. Outliers count only linearly."""
+
+    outputs = 1
+    _LINEAR_FROM = 1.5
+
+    def __init__(self, residuals: Floats, spread: Floats) -> None:
+        self._residuals, self._spread = residuals, spread
+
+    def value(self, scores: Floats, rows: Ints) -> Floats:
+        error = np.abs(self._residuals[rows] - scores[:, 0]) / self._spread[rows]
+        near = np.minimum(error, self._LINEAR_FROM)
+        return np.asarray(near * (error - near / 2))
+
+    def slopes(self, scores: Floats, rows: Ints) -> Floats:
+        spread = self._spread[rows]
+        error = (self._residuals[rows] - scores[:, 0]) / spread
+        slope = error.clip(-self._LINEAR_FROM, self._LINEAR_FROM) / spread
+        return np.column_stack([slope, spread**-2]).astype(np.float32)
+
+
+class Boosted(NamedTuple):
+    """The `rules`, and each row's scores: as `fitted`, and from trees that it was `held_out` of.
+
+    `trials` are all rows' scores from the trees that lack each fold.
+    """
+
+    rules: dict[Rule, Floats]
+    fitted: Floats
+    held_out: Floats
+    trials: Sequence[Floats]
+
+    @classmethod
+    def empty(cls, loss: Loss, fold: Ints) -> "Boosted":
+        """Before any tree."""
+        scores = np.zeros((len(fold), loss.outputs), np.float32)
+        return cls({}, scores, scores, [scores] * len(np.unique(fold)))
+
+
+class Splits:
+    """Every way to divide the rows by one column.
+
+    Attributes:
+        conditions: One side of each split. The other is where the column is known and it fails.
+        met: (rows, conditions + columns): which hold, and then which columns are known.
+        known: For each condition, the place in `met` of its column being known.
+        families: The conditions that give each value of one column a branch of its own.
+    """
+
+    def __init__(
+        self, covariates: Covariates, columns: Sequence[str], categorical: Collection[str]
+    ) -> None:
+        table = as_table(covariates, columns)
+        self.conditions: list[Condition] = []
+        self.families: dict[str, Ints] = {}
+        for name, values in zip(columns, table, strict=True):
+            distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+            # A few whole numbers may well be codes, as of machines or wards.
+            codes = 2 < len(distinct) <= THRESHOLDS and not (distinct % 1).any()
+            if (name in categorical or codes) and len(distinct) > 1:
+                common = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
+                self.families[name] = len(self.conditions) + np.arange(len(common))
+                self.conditions += [Condition(name, v, v + 0.5) for v in distinct[common].tolist()]
+            if name not in categorical:
+                self.conditions += [Condition(name, *r) for r in _ranges(name, distinct, counts)]
+        column = np.array([columns.index(c.column) for c in self.conditions], dtype=int)
+        bounds = np.array([c[1:] for c in self.conditions], np.float32).reshape(-1, 3).T
+        self.met = np.hstack([holds(table.T[:, column], *bounds), ~np.isnan(table.T)]).copy("C")
+        self.known = len(column) + column
+
+
+def _ranges(name: str, distinct: Floats, counts: Ints) -> list[tuple[float, float]]:
+    """Below each of some quantiles; and as the day is a circle, each stretch of its hours."""
+    if name == "hour" and len(distinct) > 1:
+        stretches = ((low, high) for low in range(2, 24, 2) for high in range(low + 2, 24, 2))
+        return [*((0, high) for high in range(1, 24)), *stretches]
+    # Times are differences of floats, so values that are all but equal are not told apart.
+    apart = np.flatnonzero(np.diff(distinct) > 1e-5 * np.abs(distinct[1:]) + 1e-9 * distinct[-1:])
+    if len(apart) > THRESHOLDS:
+        below = counts.cumsum()[apart] / counts.sum()
+        levels = (1 - np.cos(np.linspace(0, np.pi, THRESHOLDS + 2)[1:-1])) / 2
+        apart = apart[np.unique(below.searchsorted(levels).clip(max=len(apart) - 1))]
+    return [
+        (-math.inf, middle) for middle in ((distinct[apart] + distinct[apart + 1]) / 2).tolist()
+    ]
+
+
+def boost(loss: Loss, splits: Splits, before: Boosted, fold: Ints, precision: float) -> Boosted:
+    """Add trees to those from `before`, as many as help most on each row's held-out `fold`.
+
+    `precision` is that of the prior on what a node adds.
+    """
+    held = [np.flatnonzero(fold == number) for number in np.unique(fold)]
+    if len(held) < 2 or not splits.conditions:
+        return before
+    everything, scores = np.arange(len(fold)), before.held_out.copy()
+    booster = partial(_Booster, loss, splits, precision)
+    trials = [
+        booster(start, np.delete(everything, rows))
+        for start, rows in zip(before.trials, held, strict=True)
+    ]
+    best, lowest, rounds = before.held_out, loss.value(scores, everything).mean(), 0
+    for done in range(1, MOST_ROUNDS + 1):
+        for trial, rows in zip(trials, held, strict=True):
+            scores[rows] = trial.add_tree()[rows]
+        if (value := loss.value(scores, everything).mean()) < lowest - LEAST_PROGRESS:
+            best, lowest, rounds = scores.copy(), value, done
+            kept = [trial.scores.copy() for trial in trials]
+        elif done - rounds >= PATIENCE:
+            break
+    if not rounds:
+        return before
+    final = booster(before.fitted, everything)
+    for _ in range(rounds):
+        final.add_tree()
+    for rule, values in before.rules.items():
+        final.rules[rule] += values
+    return Boosted(dict(final.rules), final.scores, best, kept)
+
+
+class _Booster:
+    """Grows trees on the `training` rows, and keeps the scores of all rows."""
+
+    def __init__(
+        self, loss: Loss, splits: Splits, precision: float, scores: Floats, training: Ints
+    ) -> None:
+        self.loss, self.splits, self.training = loss, splits, training
+        self.scores, self.random = scores.copy(), np.random.default_rng(0)
+        self.rules: dict[Rule, Floats] = defaultdict(lambda: np.zeros(loss.outputs, np.float32))
+        self.precision, self._rounds = precision, 0
+
+    def add_tree(self) -> Floats:
+        """Grow one more, and give the scores."""
+        size = min(math.ceil(ROW_SHARE * len(self.training)), MOST_ROWS_A_ROUND)
+        sample = self.random.choice(self.training, size, replace=False)
+        self._slopes = self.loss.slopes(self.scores[sample], sample)
+        self._met = self.splits.met[sample]
+        self._allowed = self.random.random(len(self.splits.conditions)) < SPLIT_SHARE
+        for rule, rows, seen in self._roots():
+            self._grow(rule, rows, seen)
+        return self.scores
+
+    def _roots(self) -> Iterator[tuple[Rule, Ints, Ints]]:
+        """Every other tree starts from the action: greedy splits miss what works only with it."""
+        self._rounds += 1
+        actions = self.splits.families.get("action")
+        if self._rounds % 2 or actions is None:
+            yield (), np.arange(len(self.scores)), np.arange(len(self._met))
+            return
+        counts = self._met[:, actions].sum(axis=0)
+        for root in actions[np.argsort(-counts * self.random.random(len(counts)))[:ROOTS]]:
+            rows, seen = (np.flatnonzero(met[:, root]) for met in (self.splits.met, self._met))
+            yield (self.splits.conditions[root],), rows, seen
+
+    def _grow(self, rule: Rule, rows: Ints, seen: Ints) -> None:
+        """Split the node of these `rows`, of which this round has `seen` some."""
+        if len(rule) >= DEPTH or len(seen) < 8:
+            return
+        splits, outputs, slopes = self.splits, self.loss.outputs, self._slopes[seen]
+        count, total = len(splits.conditions), slopes.sum(axis=0)
+        sums = slopes.T @ self._met[seen].astype(np.float32)
+        # (2 * outputs, 2 * conditions): where each condition holds, and then where it fails.
+        sums = np.hstack([sums[:, :count], sums[:, splits.known] - sums[:, :count]])
+        own = total[:outputs] / (total[outputs:] + (self.precision if rule else 1e-3))
+        slope, precision = (
+            sums[:outputs] - own[:, None] * sums[outputs:],
+            sums[outputs:] + self.precision,
+        )
+        values = slope / precision
+        evidence = (slope * values - OCCAM * np.log(precision / self.precision)).sum(axis=0)
+        gains = (evidence[:count] + evidence[count:]) * self._allowed
+        best = int(gains.argmax())
+        gain, branches = gains[best], [best, best + count]
+        for family in splits.families.values():
+            if self._allowed[family[0]] and evidence[family].sum() > gain:
+                gain, branches = evidence[family].sum(), family.tolist()
+        if gain <= 0:
+            return
+        for branch in branches:
+            fails, number = divmod(branch, count)
+            inside = [splits.met[rows, number], self._met[seen, number]]
+            if fails:
+                known = splits.known[number]
+                inside = [splits.met[rows, known] ^ inside[0], self._met[seen, known] ^ inside[1]]
+            if inside[1].any():
+                child = (*rule, splits.conditions[number]._replace(inside=not fails))
+                step = LEARNING_RATE * values[:, branch]
+                self.rules[tuple(sorted(child))] += step
+                self.scores[rows[inside[0]]] += step
+                if len(branches) == 2:
+                    self._grow(child, rows[inside[0]], seen[inside[1]])

@@ -1,0 +1,236 @@
+"""Drawing the steps of many futures, as pure functions that carry each future's state forward."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nextact import limits
+from nextact.models.semimarkov.boosting.tilt import Tilt
+from nextact.models.semimarkov.context.routine import Routine
+from nextact.models.semimarkov.covariates import CLOCK, MOST_REPEATS, TIMES, Covariates
+from nextact.models.semimarkov.draws import FIRST_STEP_BLOCK, stratified_uniforms
+from nextact.models.semimarkov.durations.timing import Paces, TimingModel
+from nextact.models.semimarkov.transitions.base import Histories, TransitionModel
+from nextact.utils.arrays import Floats, Ints
+
+# An endless future is dropped once it is this unlikely to have gone on so long.
+NEGLIGIBLE = 1e-3
+# Where episodes have more steps than this, their ends are too far off to sample.
+LONGEST_TO_FINISH = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """What steps are drawn from: the `transitions` as `order` tilts them, and their `timing`.
+
+    The `routine` corrects what they add up to at each hour.
+    """
+
+    transitions: TransitionModel
+    timing: TimingModel
+    order: Tilt | None = None
+    routine: Routine | None = None
+
+    @cached_property
+    def reads_times(self) -> bool:
+        """Whether a step depends on when it comes, so that each must be timed before the next."""
+        read = self.timing.columns.union(self.order.columns if self.order else ())
+        return not read.isdisjoint((*TIMES, *CLOCK, "week"))
+
+    def tilted(self, probabilities: Floats, steps: Covariates) -> Floats:
+        """The `probabilities` of what follows each of these `steps`, given its context."""
+        return self.order(probabilities, steps) if self.order else probabilities
+
+
+class Conditions(NamedTuple):
+    """What holds throughout the futures.
+
+    Attributes:
+        seed: Picks their random numbers.
+        endless: No episode ends. Each only notes how likely it was to.
+        paces: The episode's so far.
+        pace_noise: (2, samples): standard draws of how fast each one's actions and gaps pass.
+        held: The covariates that do not change, for each sample: its goal, and lasting context.
+        zero: For each sample, the episode's time and the moment of the week (if that is known)
+            at which the state's own clock reads zero.
+    """
+
+    seed: int
+    endless: bool
+    paces: Paces
+    pace_noise: Floats
+    held: Covariates
+    zero: Covariates
+
+    def uniforms(self, block: int) -> Floats:
+        """(5, samples). In a step's block, row 0 draws the action and the others its times."""
+        return stratified_uniforms(self.seed, self.pace_noise.shape[1], block)
+
+    def can_end(self, timing: TimingModel) -> bool:
+        """Whether the futures are followed to their ends."""
+        return not self.endless and timing.steps_per_ending <= LONGEST_TO_FINISH
+
+
+class Frontier(NamedTuple):
+    """The state of the futures that go on, which are the samples numbered `live`.
+
+    Attributes:
+        histories: Their actions, up to but not with the latest.
+        step: The covariates of the latest.
+        survival: In endless futures, the probability that the episode has not ended.
+    """
+
+    live: Ints
+    histories: Histories
+    step: Covariates
+    survival: Floats
+
+    def select(self, kept: Ints) -> "Frontier":
+        """Just the futures at these places."""
+        if len(kept) == len(self.live):
+            return self
+        histories, step = self.histories.select(kept), self.step.select(kept)
+        return Frontier(self.live[kept], histories, step, self.survival[kept])
+
+
+class SampledSteps(NamedTuple):
+    """The steps sampled so far, which never change. Arrays are (steps, samples).
+
+    The last row of `actions` has no duration yet, since that depends on what follows it.
+    """
+
+    actions: Ints
+    starts: Floats  # From each sample's first new action.
+    durations: Floats
+    endings: Floats  # In endless futures, the probability of having ended in place of each step.
+    marginals: tuple[Floats, ...]  # Each step's mean probabilities, far finer than counts.
+    frontier: Frontier
+
+    @property
+    def finished(self) -> bool:
+        """Whether every future has ended, or holds as many steps as a future may."""
+        return not len(self.frontier.live) or len(self.durations) >= limits.STEPS.most
+
+
+def first_step(
+    process: Process, conditions: Conditions, before: Frontier, probabilities: Floats
+) -> SampledSteps:
+    """One action for every sample, from its column of `probabilities`."""
+    actions, endings, frontier, _ = _drawn(process, conditions, before, probabilities, 0)
+    starts = np.zeros((1, len(actions)))
+    return SampledSteps(actions[None], starts, starts[:0], endings[None], (), frontier)
+
+
+def placed(
+    sampled: SampledSteps,
+    conditions: Conditions,
+    start: Floats,
+    last_start: Floats,
+    last_end: Floats,
+) -> SampledSteps:
+    """The first step, with each sample's `start` and the times of the step before it."""
+    frontier = sampled.frontier
+    times = (each[frontier.live] for each in (start, last_start, last_end))
+    return sampled._replace(frontier=_at_times(frontier, conditions, *times))
+
+
+def extended(
+    process: Process, conditions: Conditions, before: SampledSteps, count: int
+) -> SampledSteps:
+    """With `count` more steps, unless every future ends sooner."""
+    frontier, marginals, first = before.frontier, list(before.marginals), len(before.durations)
+    actions, endings, times = [before.actions], [before.endings], []
+    untimed: list[tuple[int, Ints, Covariates]] = []
+    for number in range(first, first + count):
+        live, histories, step, survival = frontier
+        histories = histories.after(step["action"])
+        probabilities = process.tilted(
+            process.transitions.next_after(histories, step["goal"]), step
+        )
+        marginals.append(probabilities.mean(axis=1))
+        carried = Frontier(live, histories, step, survival)
+        drawn, ending, frontier, kept = _drawn(
+            process, conditions, carried, probabilities, number + 1
+        )
+        actions.append(drawn)
+        endings.append(ending)
+        untimed.append((number, live, Covariates(step, following=drawn[live])))
+        if process.reads_times:
+            times.append(_timed(process.timing, conditions, [untimed.pop()]))
+            start = step["start"][kept] - conditions.zero["start"][frontier.live]
+            duration, advance = times[-1][:, 0, frontier.live]
+            frontier = _at_times(frontier, conditions, start + advance, start, start + duration)
+        if not len(frontier.live):
+            break
+    durations, advances = (
+        _timed(process.timing, conditions, untimed) if untimed else np.hstack(times)
+    )
+    return SampledSteps(
+        actions=np.vstack(actions),
+        starts=np.vstack(
+            [before.starts[:-1], np.vstack([before.starts[-1], advances]).cumsum(axis=0)]
+        ),
+        durations=np.vstack([before.durations, durations]),
+        endings=np.vstack(endings),
+        marginals=tuple(marginals),
+        frontier=frontier,
+    )
+
+
+def _drawn(
+    process: Process, conditions: Conditions, before: Frontier, probabilities: Floats, number: int
+) -> tuple[Ints, Floats, Frontier, Ints]:
+    """Step `number` of every sample and its ending; the futures that go on, and their places."""
+    live, histories, step, survival = before
+    boundary, uniforms = process.timing.boundary, conditions.uniforms(FIRST_STEP_BLOCK + number)[0]
+    below = probabilities[: -1 if conditions.endless else None].cumsum(axis=0)
+    drawn = (below < (uniforms[live] * below[-1]).astype(below.dtype)).sum(axis=0)
+    # A sample caught in a loop ends, once it is far longer than any episode in training.
+    if conditions.can_end(process.timing) and number > 2 * process.timing.longest_episode + 10:
+        drawn[:] = boundary
+    actions, endings = np.full(len(uniforms), boundary + 1), np.zeros(len(uniforms))
+    actions[live] = drawn
+    if conditions.endless:
+        endings[live] = survival * probabilities[-1]
+        survival = survival - endings[live]
+    repeats = (histories.actions == drawn.astype(np.int32)).sum(axis=0, dtype=np.uint8)
+    step = Covariates(
+        conditions.held.select(live),
+        action=drawn,
+        previous=step["action"],
+        earlier=step["previous"],
+        repeat=np.minimum(repeats, MOST_REPEATS),
+    )
+    kept = np.flatnonzero((drawn < boundary) & (survival > NEGLIGIBLE))
+    return actions, endings, Frontier(live, histories, step, survival).select(kept), kept
+
+
+def _timed(
+    timing: TimingModel, conditions: Conditions, steps: list[tuple[int, Ints, Covariates]]
+) -> Floats:
+    """(2, steps, samples): each duration and the time to the next start, for all `steps`."""
+    numbers, lives, covariates = zip(*steps, strict=True)
+    samples, rows = np.concatenate(lives), np.arange(len(steps)).repeat(list(map(len, lives)))
+    joined = Covariates(
+        {n: np.concatenate([each[n] for each in covariates]) for n in covariates[0]}
+    )
+    uniforms = np.stack([conditions.uniforms(FIRST_STEP_BLOCK + n)[1:] for n in numbers], axis=1)
+    cells = rows * uniforms.shape[2] + samples
+    step = timing.step_timing(joined, conditions.paces, conditions.pace_noise.take(samples, axis=1))
+    times = np.full((2, uniforms[0].size), np.inf)
+    times[0, cells], times[1, cells] = step.draw(uniforms.reshape(4, -1).take(cells, axis=1))
+    return times.reshape(2, len(steps), -1)
+
+
+def _at_times(
+    frontier: Frontier, conditions: Conditions, start: Floats, last_start: Floats, last_end: Floats
+) -> Frontier:
+    step = Covariates(frontier.step)
+    zero = conditions.zero.select(frontier.live)
+    step.set_times(start, last_start, last_end)
+    if "week" in zero:
+        step.set_clock(zero["week"] + start)
+    step["start"] = start + zero["start"]
+    return frontier._replace(step=step)
