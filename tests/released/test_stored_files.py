@@ -319,6 +319,11 @@ def assert_within_noise(model, release, answers):
             stored, found = stored[finite], found[:, finite]
             # The last term is for outcomes too rare for a dozen runs to show their spread.
             noise = 4 * found.std(axis=0, ddof=1) + 0.01 * np.maximum(np.abs(stored), 1)
+            if name.endswith("occurs[]") and getattr(model, "occurrence", None):
+                # The direct answer could lie below that for a short horizon, and is raised to it.
+                soon = flat(asked[name.replace("[]", "[30.0]")]())
+                assert (found.mean(axis=0)[:-2] > soon[:-2] - 0.05).all(), name
+                noise += 0.1 * (found.mean(axis=0) > stored)
             assert (np.abs(stored - found.mean(axis=0)) <= noise).all(), name
 
 

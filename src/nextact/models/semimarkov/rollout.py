@@ -185,8 +185,8 @@ def _drawn(
     """Step `number` of every sample and its ending; the futures that go on, and their places."""
     live, histories, step, survival = before
     boundary, uniforms = process.timing.boundary, conditions.uniforms(FIRST_STEP_BLOCK + number)[0]
-    below = probabilities[: -1 if conditions.endless else None].cumsum(axis=0)
-    drawn = (below < (uniforms[live] * below[-1]).astype(below.dtype)).sum(axis=0)
+    below = _running_totals(probabilities[: -1 if conditions.endless else None])
+    drawn = (below < (uniforms[live] * below[-1]).astype(below.dtype)).sum(axis=0, dtype=np.int32)
     # A sample caught in a loop ends, once it is far longer than any episode in training.
     if conditions.can_end(process.timing) and number > 2 * process.timing.longest_episode + 10:
         drawn[:] = boundary
@@ -195,7 +195,7 @@ def _drawn(
     if conditions.endless:
         endings[live] = survival * probabilities[-1]
         survival = survival - endings[live]
-    repeats = (histories.actions == drawn.astype(np.int32)).sum(axis=0, dtype=np.uint8)
+    repeats = (histories.actions == drawn).sum(axis=0, dtype=np.uint8)
     step = Covariates(
         conditions.held.select(live),
         action=drawn,
@@ -205,6 +205,13 @@ def _drawn(
     )
     kept = np.flatnonzero((drawn < boundary) & (survival > NEGLIGIBLE))
     return actions, endings, Frontier(live, histories, step, survival).select(kept), kept
+
+
+def _running_totals(probabilities: Floats) -> Floats:
+    """`cumsum` down the columns, which a matrix does several times as fast for few outcomes."""
+    if len(probabilities) > 128:
+        return probabilities.cumsum(axis=0)
+    return np.tri(len(probabilities), dtype=probabilities.dtype) @ probabilities
 
 
 def _timed(
