@@ -24,7 +24,11 @@ def changed(data, change):
 @pytest.mark.slow
 def test_five_episodes_give_all_seven_tasks_beside_the_baselines():
     result = nextact.evaluate(simulate(5), sample=20)
-    assert tuple(dict.fromkeys(row.task for row in result.rows)) == TASKS
+    assert tuple(dict.fromkeys(row.task for row in result.rows)) == (
+        *TASKS[:2],
+        "time-left",
+        *TASKS[2:],
+    )
     for rows in result.by_protocol():
         assert [row.model for row in rows] == ["semimarkov", "markov", "persistence", "prior"]
     assert {"calibration_error", "start_coverage"} <= result.scores.keys()
@@ -79,7 +83,8 @@ def test_shuffled_logs_show_no_skill():
 def test_milliseconds_rank_as_seconds_do():
     def headlines(scale):
         data = changed(simulate(8), lambda rows: [(a, s * scale, e * scale) for a, s, e in rows])
-        return [row.headline for row in nextact.evaluate(data, "markov", **QUICK).rows]
+        rows = nextact.evaluate(data, "markov", **QUICK).rows
+        return [row.headline / (scale if row.task == "time-left" else 1) for row in rows]
 
     assert headlines(1000) == pytest.approx(headlines(1), abs=0.5)
 

@@ -8,8 +8,8 @@ import nextact
 from nextact import Dataset, InputError
 from nextact.datasets import simulate
 from nextact.evaluation import Entrant, Fold, run
-from nextact.evaluation.folds import held_out_folds
 from nextact.evaluation.query_files import score_predictions, write_queries
+from nextact.evaluation.splits import held_out_folds
 from nextact.tasks import (
     Anchored,
     FutureSegments,

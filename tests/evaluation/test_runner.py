@@ -8,7 +8,8 @@ import pytest
 from nextact import Dataset, Episode, Forecaster, InputError, ScoredForecast, Stream
 from nextact.datasets import simulate
 from nextact.evaluation import Entrant, Fold, run
-from nextact.evaluation.folds import choose_queries, fingerprint, held_out_folds
+from nextact.evaluation.folds import choose_queries, fingerprint
+from nextact.evaluation.splits import held_out_folds
 from nextact.models.baselines.prior import Prior
 from nextact.models.leak_guard import LeakGuard
 from nextact.tasks import Anchored, FutureSegments, NextAction, Planning

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextact import ContextSeries, Dataset, Episode, InputError, Stream
-from nextact.evaluation.folds import held_out_folds
+from nextact.evaluation.splits import held_out_folds
 from nextact.tasks import NextAction, Query
 from nextact.timeline.digest import episode_digest
 

@@ -1,6 +1,7 @@
 """nextact evaluate"""
 
 from pathlib import Path
+from typing import Literal
 
 from nextact.cli.options import InputOptions, ReadOptions
 from nextact.cli.scoring import OutputOptions, ScoringOptions
@@ -11,6 +12,9 @@ def run(
     /,
     *,
     task: tuple[str, ...] = (),
+    full: bool = False,
+    ablate: Literal["quick", "full", "none"] = "quick",
+    curve: bool = False,
     out: OutputOptions = OutputOptions(),
     scoring: ScoringOptions = ScoringOptions(),
     reading: ReadOptions = ReadOptions(),
@@ -20,11 +24,15 @@ def run(
 
     Args:
         data: Files or folders of labels.
-        task: Score only this task. Repeat it for several.
+        task: Score only this task, or time-left or hours-ahead. Repeat it for several.
+        full: Print every table, in place of the summary.
+        ablate: Measure what each source of context adds: on some folds, on all, or not at all.
+        curve: Show how the score grows with more episodes.
     """
     from nextact.evaluation.cross_validation import evaluate
 
     out.check()
     arguments = scoring.arguments()
     dataset = inputs.attach(reading.read(data), fps=reading.fps)
-    out.write(evaluate(dataset, task=task or None, **arguments))
+    result = evaluate(dataset, task=task or None, ablate=ablate, curve=curve, **arguments)
+    out.write(result, brief=not full)

@@ -24,7 +24,8 @@ class ScoringOptions:
         model: A name, or package.module:Class. Repeat it to compare several. The default is
             semimarkov.
         settings: A setting of the models, as key=value. Repeat it for several.
-        folds: How many folds. Episodes of one group stay together.
+        folds: How many folds. A group stays together, and so does a recording.
+        split: With time, train on earlier episodes and test on later ones.
         seed: Deals the folds, draws every sample and seeds the models.
         sample: Ask each question at no more than this many moments; 0 for all.
         alert: Score an alert that this action is about to start.
@@ -34,6 +35,7 @@ class ScoringOptions:
     model: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
     settings: SetOption = ()
     folds: int = 5
+    split: Literal["auto", "time"] = "auto"
     seed: int = 0
     sample: int = 1000
     alert: str | None = None
@@ -71,8 +73,8 @@ class OutputOptions:
         if self.output:
             self._format_of(self.output)
 
-    def write(self, result: "Result") -> None:
-        """Print the result, and write it to the file if one is named."""
+    def write(self, result: "Result", *, brief: bool = False) -> None:
+        """Print the result, as text only in summary if `brief`, and write all to the named file."""
         # The file is written even if stdout is closed, and the result shown even if a disk is full.
         try:
             if self.output:
@@ -80,7 +82,8 @@ class OutputOptions:
                     content = result.render(self._format_of(self.output))
                     scratch.write_text(content + "\n", encoding="utf-8")
         finally:
-            print_text(result.render(self._printed_format))
+            form = self._printed_format
+            print_text(result.render("summary" if brief and form == "text" else form))
 
     @property
     def _printed_format(self) -> str:

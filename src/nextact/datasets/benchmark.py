@@ -57,6 +57,7 @@ class BenchmarkOptions:
         futures: Also score so many sampled timelines or plans for each query.
         length: Whether a model of segments is told the video's length, as it is in papers.
         give_goal: Tell a planner the true goal, which is an oracle.
+        give_context: Give the clock, subject, context and other subjects, where there are any.
     """
 
     task: str | None = None
@@ -69,6 +70,7 @@ class BenchmarkOptions:
     futures: int = 0
     length: Length = "both"
     give_goal: bool = False
+    give_context: bool = False
 
     def steps_or(self, usual: int) -> int:
         """The number of steps that was asked for, or else the protocol's `usual` one."""

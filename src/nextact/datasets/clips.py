@@ -44,6 +44,7 @@ class Video(NamedTuple):
     group: str | None = None
     subset: str | None = None
     offset: float | None = None
+    subject: str | None = None
 
 
 class ClipSource(Source):
@@ -214,7 +215,8 @@ def episode_of(name: str, video: Video, oddities: Counter[str]) -> Episode:
             segments.append(Segment(action, max(start, 0.0), min(end, length)))
     oddities["Videos in which no action is labelled, kept"] += not segments
     # Some files list steps by their end, which would tell a model which one stops first.
-    return Episode(name, Segments(segments).ties_by_name(), video.duration, video.goal, video.group)
+    labels = Segments(segments).ties_by_name()
+    return Episode(name, labels, video.duration, video.goal, video.group, subject=video.subject)
 
 
 def by_video(rows: Iterable[tuple[str, Item]]) -> dict[str, list[Item]]:

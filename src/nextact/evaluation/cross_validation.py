@@ -2,17 +2,20 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from nextact import models, readers
-from nextact.errors import InputError, by_interface
+from nextact.errors import InputError, by_interface, option, unknown
 from nextact.evaluation.alerts import Alerts
-from nextact.evaluation.folds import Fold, Sample, held_out_folds, only_numbered, sample_size
+from nextact.evaluation.folds import Fold, Sample, only_numbered, sample_size
+from nextact.evaluation.refits import Ablation, context_effects, knows_subjects, learning_curve
 from nextact.evaluation.result import Result
 from nextact.evaluation.runner import Entrant, listed_models, run, settings_for
+from nextact.evaluation.splits import SplitRule, held_out_folds
 from nextact.models.factory import ModelLike
-from nextact.tasks import TASKS, Protocol, protocols_for
-from nextact.tasks.defaults import round_number
+from nextact.tasks import Protocol, protocols_for
+from nextact.tasks.defaults import questions_for, round_number
+from nextact.tasks.inputs import SUBJECT
 from nextact.timeline import Dataset
 from nextact.timeline.clock import Duration, as_seconds
 from nextact.utils.files import PathLike
@@ -29,27 +32,32 @@ def evaluate(
     *,
     task: str | Protocol | Sequence[str | Protocol] | None = None,
     folds: int | Sequence[int] = FOLDS,
+    split: SplitRule = "auto",
     seed: int = 0,
     sample: Sample = "auto",
     baselines: Sequence[str] = BASELINES,
     alert: str | None = None,
     lead: Duration | None = None,
+    ablate: Ablation = "quick",
+    curve: bool = False,
     keep: bool = False,
     **settings: Any,
 ) -> Result:
     """Cross-validate models on your own data, beside the baselines.
 
-    Whole groups are held out, or else whole episodes; one long episode is split by time. If the
-    data has streams, forecasts are made from those alone, and from true labels in separate rows.
+    Whole groups are held out, or else whole recordings; a single recording is split in time. If the
+    data has streams, forecasts are made from those, and from true labels in separate rows.
 
     Args:
         data: The labelled episodes, or a file or folder that `nextact.read` reads them from.
         model: A name, `package.module:Class`, class, instance or function, or a list of them to
             compare. None is the default model.
         task: The name of a task, or a protocol from `nextact.tasks` with your own settings, or a
-            list of either. The default is every task that the models learn.
+            list of either. The default is every task that the models learn, with "time-left" where
+            episodes end and "hours-ahead" where they are dated and long.
         folds: How many folds; fewer are made if there are fewer groups or episodes. Or a list of
             which of the default five to run, numbered from 1.
+        split: "time" trains on earlier episodes and tests on later ones, which needs dates.
         seed: Deals the folds, draws the sample and the bootstrap, and seeds the models.
         sample: Ask each protocol at no more than so many cuts. "auto" is 1,000, and 0 or None is
             every cut.
@@ -57,11 +65,14 @@ def evaluate(
         alert: Score an alert that this action is about to start. Other tasks are then scored only
             if `task` names them.
         lead: How many seconds ahead the alert should come.
+        ablate: How to measure what each source of context adds to the first model, if it
+            `reads_context`: "quick" on some folds, "full" on all and column by column, or "none".
+        curve: Also fit the first model on an eighth, a quarter and half of the training data.
         keep: Hold on to the fitted models and their predictions, in `result.rows[i].folds`.
         settings: Go to the constructor of each model that takes them, but not the baselines.
 
     Returns:
-        A `Result`, which prints as tables. Its notes say what could not be scored.
+        A `Result`, which prints as a summary. Its notes say what could not be scored.
 
     Raises:
         InputError: An argument cannot be used, or there is too little data to hold any out.
@@ -77,6 +88,8 @@ def evaluate(
     """
     chosen, size = listed_models(model), sample_size(sample, SAMPLE)
     per_model = settings_for(chosen, settings, evaluate)
+    if ablate not in get_args(Ablation):
+        raise unknown("kind of ablation", ablate, get_args(Ablation))
     if isinstance(data, str | os.PathLike):
         data = readers.read(data)
     if not isinstance(data, Dataset):
@@ -84,7 +97,7 @@ def evaluate(
         raise InputError(f"evaluate takes a Dataset or a path, not {kind}. Use nextact.read first.")
     features = bool(data.schema.streams)
     labelled = data.subset(name for name, episode in data.items() if episode.segments is not None)
-    dealt, how = _folds(labelled, folds, seed)
+    dealt, how = _folds(labelled, folds, seed, split)
     made = [models.create(each, **own) for each, own in zip(chosen, per_model, strict=True)]
     notes = _notes(data, labelled)
 
@@ -92,12 +105,12 @@ def evaluate(
         *_alerts(labelled, alert, None if lead is None else as_seconds(lead))
     ]
     if task is None:
-        learned = [name for name in TASKS if any(name in each.tasks for each in made)]
-        task = [] if protocols else learned
+        learned = {name for each in made for name in each.tasks}
+        task = [] if protocols else questions_for(learned, labelled)
     length = any(each.needs_length or not each.fits_all_tasks for each in made)
     for protocol in _protocols(task, labelled, features, length):
         if reason := protocol.why_unscorable(labelled):
-            notes.append(f"{protocol.task().name} ({protocol.form}) is not scored: {reason}.")
+            notes.append(f"{protocol.task_name} ({protocol.form}) is not scored: {reason}.")
         else:
             protocols.append(protocol)
     if not protocols:
@@ -117,15 +130,34 @@ def evaluate(
     result = run(
         protocols, dealt, entrants, title=f"{title}, {how}", seed=seed, sample=size, keep=keep
     )
-    result.notes[:0] = notes
+    result.notes[:0], result.brief = notes, True
+    _add_refits(result, entrants[0], made[0], ablate, curve)
     return result
 
 
-def _folds(data: Dataset, folds: int | Sequence[int], seed: int) -> tuple[list[Fold], str]:
+def _add_refits(
+    result: Result, entrant: Entrant, model: models.Model, ablate: Ablation, curve: bool
+) -> None:
+    """The ablations and the learning curve of the first `entrant`, whose `model` this is."""
+    rows = [row for row in result.rows if (row.model, row.inputs) == (model.name, entrant.inputs)]
+    if rows and curve:
+        result.learning_curve = learning_curve(entrant, rows)
+    if rows and rows[0].context and model.reads_context and ablate != "none":
+        result.context_effects = context_effects(entrant, rows, quick=ablate == "quick")
+        if SUBJECT in rows[0].context and not knows_subjects(rows):
+            result.notes.append(
+                "Every held-out subject is new to the model, so what the subject adds is not "
+                f"measured. With dates, {option('split', 'time')} measures it."
+            )
+
+
+def _folds(
+    data: Dataset, folds: int | Sequence[int], seed: int, split: SplitRule
+) -> tuple[list[Fold], str]:
     """So many folds, or those listed of the default number; and how they were made, in words."""
     if not isinstance(folds, Iterable):
-        return held_out_folds(data, folds, seed)
-    every, how = held_out_folds(data, FOLDS, seed)
+        return held_out_folds(data, folds, seed, split)
+    every, how = held_out_folds(data, FOLDS, seed, split)
     numbers = ", ".join(map(str, dict.fromkeys(folds)))
     return only_numbered(every, folds), f"{how} (only {numbers})" if numbers else how
 
@@ -165,6 +197,11 @@ def _notes(data: Dataset, labelled: Dataset) -> list[str]:
     notes = []
     if unlabelled := len(data) - len(labelled):
         notes.append(f"Episodes with no labels are left out: {unlabelled:,}.")
+    if len(labelled) > 1 == len(labelled.recordings()):
+        notes.append(
+            "The subjects share one recording, so none is held out. If they did not act at the "
+            "same time, give each an episode of their own, in a column named episode."
+        )
     if data.schema.streams:
         notes.append("Rows from labels saw the true past, which a camera or sensor does not give.")
     return notes

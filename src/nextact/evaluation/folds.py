@@ -1,8 +1,9 @@
 """What is trained on, what is held out, and which queries are asked of it."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Literal, TypeVar
 
@@ -10,12 +11,9 @@ import numpy as np
 
 from nextact.errors import InputError, option_name
 from nextact.tasks import Protocol, Query
-from nextact.tasks.targets import labels_of
-from nextact.timeline import ContextSeries, Dataset, Episode
+from nextact.timeline import Dataset, Episode
 from nextact.timeline.digest import episode_digest
 from nextact.utils.arrays import Ints
-
-MIN_STARTS_TO_SPLIT = 10
 
 Sample = int | Literal["auto"] | None
 AnyFold = TypeVar("AnyFold")
@@ -32,6 +30,8 @@ class Fold:
         recognised: For the inputs "inferred": gives a query's episode as a recogniser labelled it.
         start: Ask nothing before this time, since `train` holds what came earlier.
         resample_groups: The bootstrap draws whole groups, as where episodes are windows of a track.
+        stop: Ask nothing from this time on.
+        zeros: By id, where an episode's clock starts on that of `start` and `stop`, if not at 0.
 
     Examples:
         >>> import nextact
@@ -48,71 +48,26 @@ class Fold:
     recognised: Callable[[Query], Episode] | None = None
     start: float | None = None
     resample_groups: bool = False
+    stop: float = math.inf
+    zeros: Mapping[str, float] = field(default_factory=dict)
+
+    def window(self, episode: Episode) -> tuple[float, float]:
+        """From when and until when a held-out `episode` is asked about, on its own clock."""
+        zero = self.zeros.get(episode.id, 0.0)
+        return -math.inf if self.start is None else self.start - zero, self.stop - zero
 
     def bootstrap_units(self, queries: Sequence[Query]) -> Ints:
-        """For each query, the number of what the bootstrap draws: its episode, or its group.
+        """For each query, the number of what the bootstrap draws: its recording or its group.
 
         Args:
             queries: Queries of `test`.
         """
-        names = [query.episode for query in queries]
+        first = {name: ids[0] for ids in self.test.recordings() for name in ids}
+        names = [first[query.episode] for query in queries]
         if self.resample_groups:
             names = [self.test[name].group or name for name in names]
         numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
         return np.array([numbers[name] for name in names])
-
-
-def held_out_folds(data: Dataset, count: int, seed: int) -> tuple[list[Fold], str]:
-    """Folds by group, else by episode, else by time; and how they were made, in words."""
-    _check_whole(seed=seed, folds=count)
-    if count < 2:
-        raise InputError(
-            f"Cannot cross-validate with {count} fold. Give {option_name('folds')} 2 or more."
-        )
-    if len(data) == 1:
-        folds = _folds_in_time(data, count)
-        return folds, f"{len(folds)} stretches of time, each forecast from what came before it"
-    folds = []
-    for number, ids in enumerate(data.folds(count, seed), 1):
-        rest = sorted(set(data).difference(ids))
-        if not any(data[name].segments for name in rest):
-            raise InputError(
-                f"Holding out {', '.join(map(repr, ids[:3]))} leaves no action to learn from. "
-                "Label the actions of more episodes or groups."
-            )
-        folds.append(Fold(data.subset(rest), data.subset(sorted(ids)), str(number)))
-    by_group = len({episode.group for episode in data.values()}) > 1
-    return folds, f"{len(folds)} folds by {'group' if by_group else 'episode'}"
-
-
-def _folds_in_time(data: Dataset, count: int) -> list[Fold]:
-    """The first third is only trained on. The rest is cut into stretches of as many actions."""
-    (episode,) = data.values()
-    starts = np.unique(labels_of(episode).starts)
-    if len(starts) < MIN_STARTS_TO_SPLIT:
-        raise InputError(
-            f"One episode with {len(starts)} starts is too little to hold any out. "
-            f"Give several episodes, or one with at least {MIN_STARTS_TO_SPLIT} actions."
-        )
-    numbers = np.linspace(len(starts) / 3, len(starts), min(count, len(starts) // 4) + 1)
-    edges = starts[numbers[:-1].astype(int)].tolist()
-    stages = [data.with_episodes([_truncated(episode, edge)]) for edge in edges] + [data]
-    return [
-        Fold(stages[number], stages[number + 1], str(number + 1), start=edge)
-        for number, edge in enumerate(edges)
-    ]
-
-
-def _truncated(episode: Episode, time: float) -> Episode:
-    past = episode.until(time)
-    series = {n: c.until(time) for n, c in episode.context.items() if isinstance(c, ContextSeries)}
-    return episode.replace(
-        segments=past.segments,
-        streams=past.streams,
-        context={**episode.context, **series},
-        duration=time,
-        complete=False,
-    )
 
 
 def only_numbered(folds: list[AnyFold], numbers: Iterable[int]) -> list[AnyFold]:
@@ -134,11 +89,16 @@ def choose_queries(
     protocol: Protocol, folds: Sequence[Fold], sample: int | None, seed: int
 ) -> tuple[list[list[Query]], str | None]:
     """Each fold's queries, by episode and time; and a note if they are only a seeded sample."""
-    _check_whole(seed=seed, sample=sample or 0)
-    starts = [-np.inf if fold.start is None else fold.start for fold in folds]
+    check_whole(seed=seed, sample=sample or 0)
+
+    def within(fold: Fold, episode: Episode) -> Ints:
+        cuts, (start, stop) = protocol.cuts(episode), fold.window(episode)
+        return np.flatnonzero((cuts >= start) & (cuts < stop))
+
     sources = [
-        (number, episode, np.flatnonzero(protocol.cuts(episode) >= starts[number]))
+        (number, episode, within(fold, episode))
         for number, fold in enumerate(folds)
+        if protocol.can_be_learned(fold.train)
         for episode in fold.test.values()
         if episode.segments is not None
     ]
@@ -161,7 +121,8 @@ def choose_queries(
     return queries, note
 
 
-def _check_whole(**numbers: object) -> None:
+def check_whole(**numbers: object) -> None:
+    """Refuse any of the options in `numbers` that is not a whole number from zero on."""
     for name, number in numbers.items():
         if not isinstance(number, Integral) or int(number) < 0:
             raise InputError(

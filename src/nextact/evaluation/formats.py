@@ -11,7 +11,6 @@ from typing import NamedTuple
 from nextact.readers.tables.cells import escape_cell
 from nextact.utils.text import printable, table_text
 
-# How many columns at the left hold names, not numbers.
 NAME_COLUMNS = 2
 PROSE_WIDTH, TABLE_WIDTH = 100, 118
 LATEX = {
@@ -29,22 +28,29 @@ LATEX = {
 
 
 class ScoreTable(NamedTuple):
-    """Each column of `header` has a title and a setting, such as ("MoC", "20/10")."""
+    """Each column of `header` has a title and a setting, such as ("MoC", "20/10").
+
+    The first `names` columns hold names, not numbers.
+    """
 
     caption: str
     header: list[tuple[str, str]]
     lines: list[list[str]]
     notes: list[str]
+    names: int = NAME_COLUMNS
 
 
 def as_text(title: str, tables: list[ScoreTable], footnotes: list[str]) -> str:
     """Aligned columns that fit a terminal."""
-    parts = [_wrapped(title)] if title else []
-    for table in tables:
-        body = "\n\n".join(_text_blocks(table))
-        notes = [_wrapped(note, "  ") for note in table.notes]
-        parts.append("\n".join([_wrapped(table.caption), textwrap.indent(body, "  "), *notes]))
-    return "\n\n".join([*parts, "\n".join(map(_wrapped, footnotes))])
+    parts = [wrapped(title)] if title else []
+    return "\n\n".join([*parts, *map(text_table, tables), "\n".join(map(wrapped, footnotes))])
+
+
+def text_table(table: ScoreTable) -> str:
+    """One table of `as_text`, with its caption and notes."""
+    body = "\n\n".join(_text_blocks(table))
+    notes = [wrapped(note, "  ") for note in table.notes]
+    return "\n".join([wrapped(table.caption), textwrap.indent(body, "  "), *notes])
 
 
 def as_markdown(title: str, tables: list[ScoreTable], footnotes: list[str]) -> str:
@@ -58,7 +64,7 @@ def as_markdown(title: str, tables: list[ScoreTable], footnotes: list[str]) -> s
 
     parts = [f"## {text(title)}"] if title else []
     for table in tables:
-        rule = [":--"] * NAME_COLUMNS + ["--:"] * (len(table.header) - NAME_COLUMNS)
+        rule = [":--"] * table.names + ["--:"] * (len(table.header) - table.names)
         header, *body = (line(list(map(text, cells))) for cells in (_titles(table), *table.lines))
         parts += [f"**{text(table.caption)}**", "\n".join([header, line(rule), *body])]
         parts += map(text, table.notes)
@@ -74,7 +80,7 @@ def as_latex(title: str, tables: list[ScoreTable], footnotes: list[str]) -> str:
     parts = [f"% Needs the booktabs package. {printable(title)}"]
     for table in tables:
         header, *body = (" & ".join(map(text, c)) + r" \\" for c in (_titles(table), *table.lines))
-        columns = "l" * NAME_COLUMNS + "r" * (len(table.header) - NAME_COLUMNS)
+        columns = "l" * table.names + "r" * (len(table.header) - table.names)
         caption = " ".join([f"{table.caption}.", *table.notes, *footnotes])
         parts += [
             r"\begin{table*}",
@@ -119,7 +125,8 @@ def _titles(table: ScoreTable) -> list[str]:
     return [f"{title} {setting}".strip() for title, setting in table.header]
 
 
-def _wrapped(text: str, indent: str = "") -> str:
+def wrapped(text: str, indent: str = "") -> str:
+    """Printable `text` in lines that fit a terminal, each after `indent`."""
     return textwrap.fill(
         printable(text), PROSE_WIDTH, initial_indent=indent, subsequent_indent=indent
     )
@@ -127,8 +134,8 @@ def _wrapped(text: str, indent: str = "") -> str:
 
 def _text_blocks(table: ScoreTable) -> Iterator[str]:
     """The table in as many blocks of columns as it takes to fit the width."""
-    names, shown = list(range(NAME_COLUMNS)), list[int]()
-    for column in range(NAME_COLUMNS, len(table.header)):
+    names, shown = list(range(table.names)), list[int]()
+    for column in range(table.names, len(table.header)):
         lines = _text_block(table, [*names, *shown, column]).splitlines()
         if shown and max(map(len, lines)) > TABLE_WIDTH:
             yield _text_block(table, names + shown)
@@ -148,4 +155,4 @@ def _text_block(table: ScoreTable, columns: list[int]) -> str:
         previous = title if setting else None
     lines = [list(line) for line in zip(*header, strict=True)]
     lines += [[line[column] for column in columns] for line in table.lines]
-    return table_text(None, lines, numeric_from=NAME_COLUMNS).lstrip("\n")
+    return table_text(None, lines, numeric_from=table.names).lstrip("\n")

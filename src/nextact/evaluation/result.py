@@ -8,23 +8,34 @@ from pathlib import Path
 from typing import Any
 
 from nextact.errors import InputError, unknown
+from nextact.evaluation.effects import Effect, context_table, curve_table
 from nextact.evaluation.formats import ScoreTable, as_csv, as_html, as_latex, as_markdown, as_text
 from nextact.evaluation.measures import measure
 from nextact.evaluation.rows import Row
-from nextact.evaluation.tables import Comparison, Reference, incomparable_table, protocol_table
+from nextact.evaluation.summary import summary, verdict
+from nextact.evaluation.tables import (
+    Comparison,
+    Reference,
+    comparisons_of,
+    incomparable_table,
+    protocol_table,
+)
+from nextact.evaluation.wording import inputs_sentence
+from nextact.tasks.inputs import context_text
 from nextact.utils.files import PathLike, check_writable, is_special_file, replacing
 from nextact.version import __version__
 
 FORMATS = {".txt": "text", ".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
 LAYOUTS = {"text": as_text, "markdown": as_markdown, "latex": as_latex}
 CSV_HEADER = (
-    "task,form,model,inputs,measure,value,unit,low,high,queries,source,apart,version,seed,data"
+    "task,form,model,inputs,measure,value,unit,low,high,queries,source,apart,version,seed,data,"
+    "context"
 )
 
 
 @dataclass(eq=False)
 class Result:
-    """The scores of models on protocols. It prints as tables, in a notebook too.
+    """The scores of models on protocols. A notebook shows them as tables.
 
     Attributes:
         title: The data, and how it was divided.
@@ -34,6 +45,9 @@ class Result:
         notes: What was left out, and what else a reader should know.
         references: Published results for the first protocol.
         version: The release of nextact that made it.
+        context_effects: What each source of context adds to the first model's main scores.
+        learning_curve: What all of the training data adds to them, over shares of it.
+        brief: It prints as a summary of one screen, as `evaluate`'s does, and not as tables.
 
     Examples:
         >>> import nextact
@@ -52,6 +66,14 @@ class Result:
     notes: list[str] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
     version: str = __version__
+    context_effects: list[Effect] = field(default_factory=list)
+    learning_curve: list[Effect] = field(default_factory=list)
+    brief: bool = False
+
+    @property
+    def verdict(self) -> str:
+        """Whether the first model beats the baselines, by how much and how surely, in words."""
+        return " ".join(verdict(self.by_protocol()))
 
     @property
     def headline(self) -> float:
@@ -103,14 +125,7 @@ class Result:
         Args:
             rows: One of the lists of `by_protocol`.
         """
-        first = rows[0]
-        if first.baseline:
-            return []
-        name, sign = first.measure, -1 if measure(first.measure).lower_is_better else 1
-        rivals = [row for row in rows[1:] if row.inputs == first.inputs and name in row.scores]
-        baselines = sorted((r for r in rivals if r.baseline), key=lambda r: -sign * r.scores[name])
-        others = [row for row in rivals if not row.baseline] + baselines[:1]
-        return [Comparison(first, other, *first.lead_over(other)) for other in others]
+        return comparisons_of(rows)
 
     def why_incomparable(self, reference: Reference) -> str | None:
         """Why a published result cannot be compared with the first row, if it cannot.
@@ -148,21 +163,26 @@ class Result:
             ],
             "published": [asdict(reference) for reference in self._published()],
             "notes": self.notes,
+            "verdict": self.verdict,
+            "context_effects": [effect.to_dict() for effect in self.context_effects],
+            "learning_curve": [effect.to_dict() for effect in self.learning_curve],
         }
 
     def render(self, form: str = "text") -> str:
         """The result as a string.
 
         Args:
-            form: "text", "json", "csv" (one score a line), "markdown" or "latex".
+            form: "text" (every table), "summary" (one screen), "json", "csv" (one score a line),
+                "markdown" or "latex".
         """
         if form == "json":
             return json.dumps(self.to_dict(), allow_nan=False)
         if form == "csv":
-            provenance = self.version, self.seed, self.fingerprint
-            return as_csv([CSV_HEADER.split(","), *(line + provenance for line in self._lines())])
+            return as_csv([CSV_HEADER.split(","), *self._lines()])
+        if form == "summary":
+            return self._summary()
         if form not in LAYOUTS:
-            raise unknown("format", form, FORMATS.values())
+            raise unknown("format", form, ["summary", *FORMATS.values()])
         return LAYOUTS[form](self.title, self._tables(brief=form == "text"), self._footnotes())
 
     def export(self, path: PathLike) -> None:
@@ -200,11 +220,25 @@ class Result:
             tables.append(table)
         if incomparable := [reference for reference in self._published() if reference.apart]:
             tables.append(incomparable_table(groups[0], incomparable, brief=brief))
-        return tables
+        return tables + self._effect_tables()
+
+    def _effect_tables(self) -> list[ScoreTable]:
+        folds = max(len(row.folds) for row in self.rows)
+        tables = [context_table(self.context_effects, folds)] if self.context_effects else []
+        return tables + ([curve_table(self.learning_curve)] if self.learning_curve else [])
+
+    def _summary(self) -> str:
+        sampled = any(row.sample_note for row in self.rows)
+        asked = self.title and f"{self.title}{'; a sample of the moments' * sampled}."
+        inputs = inputs_sentence(self.rows[0], self.rows)
+        facts = [*filter(None, [asked]), f"Intervals resample {self._bootstrap_unit()}. {inputs}"]
+        return summary(self.by_protocol(), self._effect_tables(), facts, self.notes)
 
     def _footnotes(self) -> list[str]:
+        context = dict.fromkeys(source for row in self.rows for source in row.context)
         return [
             *self.notes,
+            *[f"Context is {context_text(list(context))}."] * bool(context),
             "Scores are means over folds, in % unless a unit is given. "
             f"Intervals resample {self._bootstrap_unit()}.",
             f"nextact {self.version}, seed {self.seed}, data {self.fingerprint}",
@@ -214,20 +248,24 @@ class Result:
         folds = [part.fold for row in self.rows for part in row.folds]
         if any(fold.resample_groups for fold in folds):
             return "groups of episodes"
-        in_time = all(fold.start is not None and len(fold.test) == 1 for fold in folds)
-        return "stretches of time" if in_time else "episodes"
+        if all(fold.start is not None for fold in folds):
+            return "stretches of time"
+        shared = any(len(fold.test.recordings()) < len(fold.test) for fold in set(folds))
+        return "recordings" if shared else "episodes"
 
     def _lines(self) -> Iterator[tuple[object, ...]]:
         """One score a line, with every score that was computed. A headline has its interval."""
+        provenance = self.version, self.seed, self.fingerprint
         for row in self.rows:
             about = row.task, row.protocol.form, row.model, row.inputs
+            rest = row.queries, "", "", *provenance, "; ".join(row.context)
             for name, value in row.scores.items():
                 bounds = (row.interval() if name == row.measure else None) or ("", "")
-                yield *about, name, value, measure(name).unit, *bounds, row.queries, "", ""
+                yield *about, name, value, measure(name).unit, *bounds, *rest
         first = self.rows[0]
         for reference in self._published():
             about = first.task, first.protocol.form, reference.method, reference.inputs
-            origin = reference.source or "published", reference.apart
+            origin = reference.source or "published", reference.apart, *provenance, ""
             for name, value in reference.scores.items():
                 yield *about, name, value, measure(name).unit, "", "", "", *origin
 
@@ -235,7 +273,7 @@ class Result:
         return as_html(self.title, self._tables(), self._footnotes())
 
     def __repr__(self) -> str:
-        return self.render()
+        return self.render("summary" if self.brief else "text")
 
 
 def format_of(path: PathLike) -> str:
@@ -263,6 +301,7 @@ def _row_record(row: Row) -> dict[str, Any]:
         "model": row.model,
         "settings": {name: _plain(value) for name, value in row.settings.items()},
         "inputs": row.inputs,
+        "context": list(row.context),
         "baseline": row.baseline,
         "measure": row.measure,
         "headline": row.headline,

@@ -34,7 +34,7 @@ class FoldScores:
         queries: What was asked.
         classes: The order of the actions and goals in `predictions`.
         statistics: For each score, what the bootstrap needs.
-        units: For each query, the number of what the bootstrap draws: its episode or group.
+        units: For each query, the number of what the bootstrap draws: its recording or group.
         predictions: One for each query, if they were to be kept.
         model: The fitted model, likewise.
         fit_seconds: How long fitting took.
@@ -96,6 +96,7 @@ class Row:
         settings: The arguments of the model's constructor.
         sample_note: If only a sample of the cuts was asked about, a sentence that says so.
         from_file: Whether the predictions were read from a file.
+        context: What else it had: "clock", "subject", "column NAME" and "others".
 
     Examples:
         >>> import nextact
@@ -118,12 +119,18 @@ class Row:
     settings: Mapping[str, Any] = field(default_factory=dict)
     sample_note: str | None = None
     from_file: bool = False
+    context: tuple[str, ...] = ()
     _draws: dict[str, Floats] = field(default_factory=dict, init=False)
 
     @property
     def task(self) -> str:
         """The name of the protocol's task."""
-        return self.protocol.task().name
+        return self.protocol.task_name
+
+    @property
+    def inputs_text(self) -> str:
+        """`inputs`, and whether it had context too."""
+        return self.inputs + "+context" * bool(self.context)
 
     @cached_property
     def scores(self) -> dict[str, float]:

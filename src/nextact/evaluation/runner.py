@@ -17,8 +17,9 @@ from nextact.evaluation.rows import FoldScores, Row, score_fold
 from nextact.models import Model
 from nextact.models.adapter import accepted, seeded
 from nextact.models.factory import ModelLike, model_class
+from nextact.models.registry import is_listed
 from nextact.tasks import Classes, Protocol, Query, Task
-from nextact.tasks.inputs import INPUTS, ignoring_unseen_actions, with_only
+from nextact.tasks.inputs import INPUTS, context_sources, ignoring_unseen_actions, with_only
 from nextact.timeline import Dataset
 from nextact.utils.progress import progress
 
@@ -98,7 +99,7 @@ def run(
         if any(queries):
             questions.append((protocol, queries, sample_note))
         else:
-            notes.append(f"{protocol.task().name} has no held-out query: too little data.")
+            notes.append(f"{protocol.task_name} has no held-out query: too little data.")
 
     with ignoring_unseen_actions():
         for number, fold in enumerate(progress(folds, "Folds")):
@@ -116,6 +117,20 @@ def run(
     if not rows:
         raise InputError(" ".join(["Nothing could be scored.", *notes]))
     return Result(title, rows, seed, fingerprint(folds), notes)
+
+
+def rerun(entrant: Entrant, rows: Sequence[Row], change: Callable[[Fold], Fold]) -> list[Row]:
+    """Fit an `entrant` on each fold of its `rows` after a `change`, and ask it the same queries.
+
+    A row comes back with no scores if the model could then not answer in every fold.
+    """
+    again = _ModelRun(entrant, [row.protocol for row in rows], rows[0].seed, keep=False)
+    parts = [(row.protocol, part) for row in rows for part in row.folds]
+    with ignoring_unseen_actions():
+        for fold, classes in {part.fold: part.classes for _, part in parts}.items():
+            questions = [(protocol, part.queries) for protocol, part in parts if part.fold is fold]
+            again.score(fold, classes, questions, change(fold))
+    return [again.row(row.protocol, row.sample_note) for row in rows]
 
 
 def listed_models(
@@ -162,14 +177,24 @@ class _ModelRun:
             remedy = f"Give it {features if 'features' in self.unfitted.inputs else 'labels'}."
             raise InputError(f"{self.name} cannot forecast from {entrant.inputs}. {remedy}")
         tasks = self.unfitted.tasks if takes_inputs else ()
-        self.unlearned = [p.task().name for p in protocols if p.task().name not in tasks]
+        self.unlearned = [p.task_name for p in protocols if p.task().name not in tasks]
         # By the id of each protocol that it learns, until it refuses a query of it.
         self.scores = {id(p): list[FoldScores]() for p in protocols if p.task().name in tasks}
         self.refusals: list[str] = []
+        self.context: dict[str, None] = {}
 
     def score(
-        self, fold: Fold, classes: Classes, questions: Sequence[tuple[Protocol, list[Query]]]
+        self,
+        fold: Fold,
+        classes: Classes,
+        questions: Sequence[tuple[Protocol, Sequence[Query]]],
+        shown: Fold | None = None,
     ) -> None:
+        """The model is given the episodes of `shown`, if it is not to have all of `fold`."""
+        shown = shown or fold
+        # What a user's model reads is not known, so it counts as having had all that was there.
+        if self.unfitted.reads_context or not is_listed(self.unfitted):
+            self.context |= dict.fromkeys(context_sources(shown.train))
         fitted: dict[Task | None, tuple[Model, float]] = {}
         for protocol, queries in questions:
             if not queries or id(protocol) not in self.scores:
@@ -177,13 +202,13 @@ class _ModelRun:
             task = None if self.unfitted.fits_all_tasks else protocol.task()
             try:
                 if task not in fitted:
-                    fitted = {task: self._fit(fold.train, task)}
+                    fitted = {task: self._fit(shown.train, task)}
                 model, seconds = fitted[task]
-                answers = predict(model, protocol, fold, queries, self.entrant.inputs, classes)
-                counted = progress(answers, f"{self.name}: {protocol.task().name}", len(queries))
+                answers = predict(model, protocol, shown, queries, self.entrant.inputs, classes)
+                counted = progress(answers, f"{self.name}: {protocol.task_name}", len(queries))
                 scores = score_fold(protocol, fold, queries, counted, classes, keep=self.keep)
             except UnanswerableError as error:
-                self.refusals.append(f"on {protocol.task().name} ({protocol.form}). {error}")
+                self.refusals.append(f"on {protocol.task_name} ({protocol.form}). {error}")
                 del self.scores[id(protocol)]
                 continue
             scores.fit_seconds, scores.model = seconds, model if self.keep else None
@@ -193,7 +218,8 @@ class _ModelRun:
         """It has no scores if the model did not answer the protocol in every fold."""
         folds, settings = self.scores.get(id(protocol), []), self.unfitted.settings()
         about = self.name, self.entrant.inputs, protocol
-        return Row(*about, folds, self.seed, self.entrant.baseline, settings, sample_note)
+        baseline, context = self.entrant.baseline, tuple(self.context)
+        return Row(*about, folds, self.seed, baseline, settings, sample_note, context=context)
 
     def notes(self) -> list[str]:
         if self.entrant.baseline:

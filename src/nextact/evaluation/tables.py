@@ -9,6 +9,7 @@ from nextact.evaluation.formats import NAME_COLUMNS, ScoreTable
 from nextact.evaluation.measures import Measure, measure
 from nextact.evaluation.rows import Row
 from nextact.metrics.bootstrap import Interval
+from nextact.tasks import HoursAhead
 
 # How many of the published results that cannot be compared are shown in brief.
 INCOMPARABLE_IN_BRIEF = 8
@@ -43,9 +44,26 @@ class Comparison(NamedTuple):
 
     def judgement(self) -> str | None:
         """Whether the row is "better" or "worse"; None unless the interval excludes zero."""
-        if self.interval is None or self.interval[0] <= 0 <= self.interval[1]:
-            return None
-        return "better" if (self.lead < 0) == measure(self.row.measure).lower_is_better else "worse"
+        return judged(self.row.measure, self.lead, self.interval)
+
+
+def judged(name: str, lead: float, interval: Interval | None) -> str | None:
+    """Whether a `lead` in the score `name` is "better" or "worse"; None if its `interval` has 0."""
+    if interval is None or interval[0] <= 0 <= interval[1]:
+        return None
+    return "better" if (lead < 0) == measure(name).lower_is_better else "worse"
+
+
+def comparisons_of(rows: Sequence[Row]) -> list[Comparison]:
+    """A table's first model against the others with its inputs, and then the best baseline."""
+    first = rows[0]
+    if first.baseline:
+        return []
+    name, sign = first.measure, -1 if measure(first.measure).lower_is_better else 1
+    rivals = [row for row in rows[1:] if row.inputs == first.inputs and name in row.scores]
+    baselines = sorted((r for r in rivals if r.baseline), key=lambda r: -sign * r.scores[name])
+    others = [row for row in rivals if not row.baseline] + baselines[:1]
+    return [Comparison(first, other, *first.lead_over(other)) for other in others]
 
 
 def protocol_table(
@@ -55,7 +73,7 @@ def protocol_table(
     first, names = rows[0], _columns(rows)
     header = _header("model", names, first)
     header.insert(NAME_COLUMNS + 1, ("95%", "interval"))
-    lines = [_line(r.model, r.inputs, r.scores, names, _interval(r, names[0])) for r in rows]
+    lines = [_line(r.model, r.inputs_text, r.scores, names, _interval(r, names[0])) for r in rows]
     lines += [_line(f"{r.method} *", r.inputs, r.scores, names, "") for r in references]
     notes = [*map(_verdict, comparisons), *_sources(references, "* Published. ")]
     caption = f"{name}: {first.protocol.describe()}; {first.queries:,} queries"
@@ -97,6 +115,8 @@ def _header(corner: str, names: list[str], row: Row) -> list[tuple[str, str]]:
 
 def _setting(name: str, row: Row) -> str:
     setting = measure(name).setting
+    if isinstance(row.protocol, HoursAhead):
+        return setting and f"{float(setting) / 3600:g} h"
     return setting and setting + row.protocol.setting_unit
 
 

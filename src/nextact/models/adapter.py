@@ -19,6 +19,7 @@ from nextact.timeline import Dataset, Past
 from nextact.utils.arrays import Floats
 
 INPUTS = ("labels", "features")
+DECLARED = "tasks", "inputs", "fits_all_tasks", "reads_context", "memory", "window", "needs_length"
 
 
 def adapt(own: Any) -> Model:
@@ -48,7 +49,7 @@ class Adapted(Model):
 
     def __init__(self, own: Any) -> None:
         self.own = own
-        for name in ("tasks", "inputs", "fits_all_tasks", "memory", "window", "needs_length"):
+        for name in DECLARED:
             if hasattr(own, name):
                 setattr(self, name, getattr(own, name))
         for kind, known in (("task", TASKS), ("input", INPUTS)):

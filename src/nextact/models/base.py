@@ -66,6 +66,8 @@ class Model(ABC):
         tasks: The tasks that it can learn. A listed model's come from the registry.
         inputs: What it can forecast from: "labels", "features" or both. Also from the registry.
         fits_all_tasks: One fit answers all of its tasks, so it is not fitted again for each.
+        reads_context: It learns from the clock, the subject, context columns or other subjects,
+            so `evaluate` measures what each adds.
         memory: How many of the latest segments it reads, if not all.
         window: How many seconds of feature rows it reads, if not all. A tracker keeps only
             `memory` and `window`, so that its cost stays constant.
@@ -79,6 +81,7 @@ class Model(ABC):
     tasks: ClassVar[tuple[str, ...]] = TASKS[:-1]
     inputs: ClassVar[tuple[str, ...]] = ("labels",)
     fits_all_tasks: ClassVar[bool] = False
+    reads_context: ClassVar[bool] = False
     memory: int | None = None
     window: float | None = None
     needs_length: bool = False

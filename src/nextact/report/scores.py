@@ -44,6 +44,7 @@ class ReportScores:
         first = model_class(models[0]) if isinstance(models[0], str) else models[0]
         learned = getattr(first, "tasks", Model.tasks)
         tasks = [p for p in (next_action, ahead) if p.task().name in learned] or learned
+        options.setdefault("ablate", "none")
         self.result = evaluate(data, models, task=[*tasks, *others], keep=True, **options)
 
         self.data, self.followed = data, next(row for row in self.result.rows if not row.baseline)

@@ -4,16 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextact.evaluation.measures import measure
 from nextact.evaluation.rows import Row
+from nextact.evaluation.wording import against_baseline, inputs_sentence, score_text
 from nextact.report.scores import ReportScores, waits_of
 from nextact.utils.text import printable, span
-
-BASELINES = {
-    "markov": "what usually follows the last action",
-    "persistence": "holding the current action",
-    "prior": "what is commonest",
-}
 
 
 class Verdict(NamedTuple):
@@ -36,10 +30,13 @@ class Verdict(NamedTuple):
 def verdict_of(scores: ReportScores) -> Verdict:
     """The verdict on the model that the page follows: on its next action, if it has one."""
     row = scores.next_action or scores.followed
-    said = [_against_baseline(scores, row), _winning_leads(scores), _inputs(scores, row)]
+    inputs = inputs_sentence(row, scores.result.rows, " and ".join(scores.data.schema.streams))
+    said = [_against_baseline(scores, row), _winning_leads(scores), inputs]
     sentences = [sentence for sentence in said if sentence]
     if scores.next_action is None:
-        return Verdict(f"{row.model} scores {_score(row)} on the task {row.task}.", sentences, [])
+        return Verdict(
+            f"{row.model} scores {score_text(row)} on the task {row.task}.", sentences, []
+        )
     headline = (
         f"The next action is right {row.headline:.0f}% of the time, "
         f"typically {span(float(np.median(waits_of(row))))} before it starts."
@@ -50,18 +47,7 @@ def verdict_of(scores: ReportScores) -> Verdict:
 def _against_baseline(scores: ReportScores, row: Row) -> str | None:
     comparisons = scores.result.comparisons(scores.table(row.protocol))
     found = next((comparison for comparison in comparisons if comparison.other.baseline), None)
-    if found is None:
-        return None
-    kind, other = measure(row.measure), found.other
-    meaning = f" ({BASELINES[other.model]})" if other.model in BASELINES else ""
-    theirs = f"The best baseline, {other.model}{meaning}, gets {_score(other)}."
-    if found.interval is None:
-        return f"{theirs} There is too little data to say which is better."
-    low, high = (kind.format(bound, "+") for bound in found.interval)
-    gap = f"{kind.format(found.lead, '+')} {'points' if kind.unit == '%' else kind.unit}"
-    mine = f"{row.model}, with {_score(row)},"
-    judgement = found.judgement() or "not clearly different"
-    return f"{theirs} {mine} is {judgement}: {gap} (95% interval {low} to {high})."
+    return found and against_baseline(found)
 
 
 def _winning_leads(scores: ReportScores) -> str | None:
@@ -87,16 +73,6 @@ def _winning_leads(scores: ReportScores) -> str | None:
     return f"At {topic}, it clearly beats every baseline {ahead} ahead."
 
 
-def _inputs(scores: ReportScores, row: Row) -> str:
-    if row.inputs == "labels":
-        return "Forecasts were given the true labels of the past, which a camera does not give."
-    text = f"Forecasts were made from {' and '.join(scores.data.schema.streams)} features alone."
-    for other in scores.result.rows:
-        if (other.protocol, other.model, other.inputs) == (row.protocol, row.model, "labels"):
-            return f"{text} Given the true labels of the past, it gets {_score(other)}."
-    return text
-
-
 def _figures(row: Row) -> list[tuple[str, str]]:
     interval = row.interval()
     sure = f" (95% interval {interval[0]:.0f} to {interval[1]:.0f})" if interval else ""
@@ -110,10 +86,3 @@ def _figures(row: Row) -> list[tuple[str, str]]:
             (f"{row.scores['start_coverage']:.0f}%", "of starts fall within the 80% interval"),
         ]
     return figures
-
-
-def _score(row: Row) -> str:
-    kind = measure(row.measure)
-    if row.task == "next-action" and row.measure == "accuracy":
-        return f"{kind.format(row.headline)}%"
-    return f"{kind.format(row.headline)}{' ' * (kind.unit != '%')}{kind.unit} ({kind.label})"

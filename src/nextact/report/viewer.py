@@ -52,7 +52,7 @@ def viewer_data(
     records, explanations = [], list[Explanation]()
     with ignoring_unseen_actions():
         for fold, episode in progress(chosen, "Replaying episodes"):
-            start, end = _excerpt(episode, fold.start or 0.0, random)
+            start, end = _excerpt(episode, max(fold.window(episode)[0], 0.0), random)
             if end > start:
                 replay = Replay(episode, shown[fold][episode.id], start, end, fitted[fold], inputs)
                 clip = clip_of(episode.id, start, end) if clip_of else None

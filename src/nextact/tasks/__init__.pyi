@@ -7,6 +7,7 @@ from .goal import Goal as Goal
 from .long_term import Occurs as Occurs
 from .long_term import Sequences as Sequences
 from .next_action import NextAction as NextAction
+from .per_frame import HoursAhead as HoursAhead
 from .per_frame import PerFrame as PerFrame
 from .planning import Planning as Planning
 from .protocol import Protocol as Protocol
@@ -15,3 +16,4 @@ from .segments import FutureSegments as FutureSegments
 from .sentences import Sentences as Sentences
 from .task import TASKS as TASKS
 from .task import Task as Task
+from .time_left import TimeLeft as TimeLeft

@@ -1,6 +1,7 @@
 """The settings of each task that suit a dataset's own time scale."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
@@ -10,11 +11,12 @@ from nextact.tasks.anchored import Anchored
 from nextact.tasks.goal import Goal
 from nextact.tasks.long_term import Occurs, Sequences
 from nextact.tasks.next_action import NextAction
-from nextact.tasks.per_frame import PerFrame
+from nextact.tasks.per_frame import HOURS_AHEAD, HoursAhead, PerFrame
 from nextact.tasks.planning import Planning
 from nextact.tasks.protocol import Protocol
 from nextact.tasks.segments import FutureSegments
 from nextact.tasks.task import TASKS
+from nextact.tasks.time_left import TIME_LEFT, TimeLeft
 from nextact.timeline import Dataset
 
 # Where an action starts every so many seconds, offsets of 1 s and 5 s are the custom.
@@ -22,6 +24,10 @@ VIDEO_PACE = (1.0, 120.0)
 # An episode of more actions than this is asked about a stretch ahead, not a share of itself.
 LONG_EPISODE = 200
 MAX_GRID_STEPS = 2_000_000
+DAY = 86_400
+
+# The tasks in the order of a result, each followed by the further question that its models answer.
+QUESTIONS = (*TASKS[:2], TIME_LEFT, *TASKS[2:4], HOURS_AHEAD, *TASKS[4:])
 
 
 def protocols_for(
@@ -30,7 +36,7 @@ def protocols_for(
     """The forms of a task with settings that suit this data, the main one first.
 
     Args:
-        task: One of `TASKS`.
+        task: One of `TASKS`, "time-left" or "hours-ahead".
         data: The labelled episodes, whose pace sets the offsets and horizons.
         features: Ask at a regular step: at the instant that an action starts, a camera has not seen
             it yet.
@@ -39,8 +45,8 @@ def protocols_for(
     Returns:
         The protocols. One may still have no meaning on the data, which its `why_unscorable` says.
     """
-    if task not in TASKS:
-        raise unknown("task", task, TASKS)
+    if task not in QUESTIONS:
+        raise unknown("task", task, QUESTIONS)
     pace = data.schema.usual_seconds
     unit = 1.0 if VIDEO_PACE[0] <= pace <= VIDEO_PACE[1] else round_number(pace / 8)
     step = max(unit, round_number(sum(e.duration for e in data.values()) / MAX_GRID_STEPS))
@@ -56,6 +62,10 @@ def protocols_for(
         return [NextAction(every)]
     if task == "goal":
         return [Goal()]
+    if task == TIME_LEFT:
+        return [TimeLeft(every)]
+    if task == HOURS_AHEAD:
+        return [HoursAhead(_hours_in_reach(data) or HoursAhead.offsets)]
     if task == "long-term":
         steps = int(np.clip(size // 3, 2, 20))
         return [Sequences(steps, every=every, parts=parts), Occurs(horizon=horizon)]
@@ -70,6 +80,29 @@ def protocols_for(
     if targets.only_points(data):
         return [Anchored(offsets, parts, headline="top1", name=task)]
     return [PerFrame(offsets, step, name=task)]
+
+
+def questions_for(learned: Collection[str], data: Dataset) -> list[str]:
+    """The `learned` tasks, with the time left and the hours ahead where those suit the `data`."""
+    dated = any(episode.origin is not None for episode in data.values())
+    # A day ends by the calendar, which needs no forecast.
+    days = dated and np.median([episode.duration for episode in data.values()]) == DAY
+    further = {
+        TIME_LEFT: "goal" in learned and not days and not TimeLeft().why_unscorable(data),
+        HOURS_AHEAD: "fixed-interval" in learned and dated and _hours_in_reach(data),
+    }
+    return [name for name in QUESTIONS if further.get(name, name in learned)]
+
+
+def _hours_in_reach(data: Dataset) -> tuple[float, ...]:
+    """Those that lie an action or more ahead, yet well within an episode and a sampled future."""
+    if targets.only_points(data):
+        return ()
+    lengths = [episode.duration for episode in data.values()]
+    farthest = min(np.median(lengths) / 3, LONG_EPISODE * sum(lengths) / data.schema.counts.sum())
+    return tuple(
+        hours for hours in HoursAhead.offsets if data.schema.usual_seconds <= hours <= farthest
+    )
 
 
 def round_number(value: float) -> float:

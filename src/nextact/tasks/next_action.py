@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextact import metrics
-from nextact.errors import InputError
-from nextact.forecasts import Forecast, Time
+from nextact.forecasts import Forecast
 from nextact.metrics.statistics import (
     Pooled,
     RowStatistics,
@@ -18,16 +17,13 @@ from nextact.metrics.statistics import (
 )
 from nextact.tasks import targets
 from nextact.tasks.classes import Classes, hits, mask_of
-from nextact.tasks.prediction_fields import Record, read_distribution, read_field
+from nextact.tasks.prediction_fields import Record, read_distribution
 from nextact.tasks.protocol import Protocol, Query
 from nextact.tasks.task import Task
+from nextact.tasks.times import COVERAGE, Quantiles, quantiles_of, read_quantiles, time_scores
 from nextact.timeline import Episode
 from nextact.timeline.clock import store_as_seconds
 from nextact.utils.arrays import Floats, Ints
-
-# The lower end of the 80% interval, the median and the upper end.
-Quantiles = tuple[float, float, float]
-NO_TIME = (np.nan, np.nan, np.nan)
 
 
 class Upcoming(NamedTuple):
@@ -98,14 +94,14 @@ class NextAction(Protocol):
     def ask(self, forecast: Forecast, query: Query, classes: Classes) -> NextActionPrediction:
         action, starts_in, duration = forecast.next_action()
         return NextActionPrediction(
-            classes.aligned(action), _quantiles(starts_in), _quantiles(duration)
+            classes.aligned(action), quantiles_of(starts_in), quantiles_of(duration)
         )
 
     def read(self, record: Record, query: Query, classes: Classes) -> NextActionPrediction:
         return NextActionPrediction(
             read_distribution(record, "action", classes.actions),
-            _given_quantiles(record, "starts_in"),
-            _given_quantiles(record, "duration"),
+            read_quantiles(record, "starts_in"),
+            read_quantiles(record, "duration"),
         )
 
     def score(
@@ -125,8 +121,8 @@ class NextAction(Protocol):
             "top5": mean_of(hits(truth, probabilities, 5)),
             "log_loss": mean_of(-metrics.log_likelihoods(np.zeros_like(rows), of_truth)),
             "calibration_error": Pooled(rows, right, confidence, error, across_folds=True),
-            **_time_scores("start", np.array(starts), waits),
-            **_time_scores("duration", np.array(durations), lengths),
+            **time_scores("start", np.array(starts), waits),
+            **time_scores("duration", np.array(durations), lengths),
         }
 
     def aggregate(self, scores: Statistics, queries: Sequence[Query]) -> Statistics:
@@ -137,36 +133,4 @@ class NextAction(Protocol):
         return ["accuracy", "log_loss", "calibration_error", *times]
 
     def notes(self) -> list[str]:
-        return ["Coverage is how often the 80% interval held the true time, so 80 is right."]
-
-
-def _quantiles(time: Time | None) -> Quantiles:
-    if time is None:
-        return NO_TIME
-    low, high = time.interval(0.8)
-    return low, time.median, high
-
-
-def _given_quantiles(record: Record, name: str) -> Quantiles:
-    given: Quantiles | None = read_field(record, name, Quantiles | None)
-    if given and list(given) != sorted(given):
-        raise InputError(f"The times in {name!r} must ascend. Give the 10%, 50% and 90% points.")
-    return given or NO_TIME
-
-
-def _time_scores(name: str, truth: Floats, predicted: Floats) -> RowStatistics:
-    """A forecast of "never", or none, misses its interval, and has no error in seconds."""
-    low, median, high = predicted.T
-    known = ~np.isnan(truth)
-    timed = known & np.isfinite(median)
-    given, inside = known & ~np.isnan(median), np.zeros(len(truth))
-    # Times are differences of floats, so one that equals an end may fall a hair outside it.
-    inside[given] = metrics.interval_hits(truth[given], low[given], high[given], tolerance=1e-9)
-    return {
-        f"{name}_answered": mean_of(~np.isnan(median)),
-        f"{name}_coverage": mean_of(inside, known),
-        f"{name}_mae": mean_of(np.abs(median - truth), timed),
-        f"{name}_rmse": Pooled(
-            np.flatnonzero(timed), truth[timed], median[timed], metrics.root_mean_squared_error
-        ),
-    }
+        return [COVERAGE]

@@ -21,6 +21,7 @@ from nextact.utils.arrays import Floats, Ints
 # Average precision needs every score of a fold at once, at five bytes each.
 MAX_SCORES = 120_000_000
 HEADLINES = ("accuracy", "map", "cap")
+HOURS_AHEAD = "hours-ahead"
 
 
 class UnderWay(NamedTuple):
@@ -159,3 +160,21 @@ class PerFrame(Protocol):
         if self.lag:
             return float(np.floor(episode.duration / self.step + 1e-9) * self.step)
         return episode.duration
+
+
+@dataclass(frozen=True)
+class HoursAhead(PerFrame):
+    """`PerFrame` for a dated log: its `offsets` are 1, 4 and 8 hours, and its `step` half an hour.
+
+    `lag`, `ignore`, `background`, `headline` and `name` are as there.
+    """
+
+    offsets: tuple[float, ...] = (3600.0, 14400.0, 28800.0)
+    step: float = 1800.0
+
+    @property
+    def task_name(self) -> str:
+        return HOURS_AHEAD
+
+    def describe(self) -> str:
+        return f"what is under way some hours ahead; asked every {self.step / 60:g} min"

@@ -75,6 +75,11 @@ class Protocol(ABC):
     def task(self) -> Task:
         """What a model is asked to learn."""
 
+    @property
+    def task_name(self) -> str:
+        """What results call the question."""
+        return self.task().name
+
     @abstractmethod
     def describe(self) -> str:
         """The question in a line, for the top of a table."""
@@ -172,6 +177,10 @@ class Protocol(ABC):
         if self.needs_durations and only_points(data):
             return "the actions are points in time, so none is ever under way"
         return None
+
+    def can_be_learned(self, train: Dataset) -> bool:
+        """Whether a fold that trains on the episodes of `train` is asked at all."""
+        return True
 
     def queries(self, data: Dataset) -> list[Query]:
         """Every query of some data. On training data, these are examples to learn from.

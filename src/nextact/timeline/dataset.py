@@ -89,18 +89,36 @@ class Dataset(Mapping[str, Episode]):
         """Only the episodes with these `ids`."""
         return self.with_episodes(self[episode_id] for episode_id in ids)
 
-    def folds(self, count: int, seed: int = 0) -> list[list[str]]:
-        """Deal the ids at random, by `seed`, into at most `count` folds of like size.
+    def recordings(self) -> list[list[str]]:
+        """The ids of each recording's episodes, in order. An episode that names none is alone."""
+        members: dict[object, list[str]] = {}
+        for name in sorted(self):
+            members.setdefault(_recording_of(self[name]), []).append(name)
+        return list(members.values())
 
-        Each group stays together. If all episodes are of one group, they are dealt singly.
+    def fold_units(self) -> tuple[str, list[list[str]]]:
+        """What a fold holds whole: "group", "recording" or "episode", and the ids in each.
+
+        A recording is never divided. Nor is a group, and groups that share a recording stay
+        together, unless there is only one or that would join over half of the episodes.
         """
-        by_group = len({episode.group for episode in self.values()}) > 1
-        units: dict[tuple[str, str], list[str]] = {}
-        for episode_id in sorted(self):
-            group = self[episode_id].group if by_group else None
-            unit = ("episode", episode_id) if group is None else ("group", group)
-            units.setdefault(unit, []).append(episode_id)
-        members = list(units.values())
+        recordings = self.recordings()
+        if len({episode.group for episode in self.values()}) > 1:
+            groups: dict[object, list[str]] = {}
+            for name in sorted(self):
+                group = self[name].group
+                groups.setdefault((name,) if group is None else group, []).append(name)
+            linked = _linked(sorted(self), [*groups.values(), *recordings])
+            if len(linked) == len(groups) or max(map(len, linked)) <= len(self) / 2:
+                return "group", linked
+        return "episode" if len(recordings) == len(self) else "recording", recordings
+
+    def folds(self, count: int, seed: int = 0) -> list[list[str]]:
+        """Deal the `fold_units` at random, by `seed`, into at most `count` folds of like size.
+
+        Data of one recording gives one fold, and has to be split in time.
+        """
+        _, members = self.fold_units()
         shuffled = [members[i] for i in np.random.default_rng(seed).permutation(len(members))]
         folds: list[list[str]] = [[] for _ in range(min(count, len(members)))]
         for ids in sorted(shuffled, key=len, reverse=True):
@@ -113,9 +131,8 @@ class Dataset(Mapping[str, Episode]):
         for episode in self._episodes.values():
             if episode.participants:
                 self._episodes[episode.id] = episode = _among(episode, {})
-            if episode.recording is not None and episode.subject is not None:
-                # Episodes with different origins are on different clocks, whatever their names.
-                recordings.setdefault((episode.recording, episode.origin), []).append(episode)
+            if episode.subject is not None:
+                recordings.setdefault(_recording_of(episode), []).append(episode)
         for members in recordings.values():
             subjects = {str(episode.subject): episode for episode in members}
             # Copies or windows repeat a subject, and then nothing says which belong together.
@@ -142,6 +159,22 @@ class Dataset(Mapping[str, Episode]):
             f"<Dataset of {len(self):,} {'simulated ' * self.simulated}episodes: "
             f"{segments:,} segments of {len(self.vocabulary):,} actions>"
         )
+
+
+def _recording_of(episode: Episode) -> object:
+    """Episodes with different origins are on different clocks, whatever their recording's name."""
+    return episode.id if episode.recording is None else (episode.recording, episode.origin)
+
+
+def _linked(ids: list[str], ties: list[list[str]]) -> list[list[str]]:
+    """The sets of `ids` that `ties` join, directly or through others, in the order of `ids`."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    sets = DisjointSet(ids)
+    for first, *rest in ties:
+        for name in rest:
+            sets.merge(first, name)
+    return [sorted(members) for members in sets.subsets()]
 
 
 def _among(episode: Episode, participants: Mapping[str, Episode]) -> Episode:

@@ -68,7 +68,9 @@ class Epic(VerbNounSource):
         lengths = dict(parse_table(self.path("EPIC_*video_info.csv"), length))
         sides = dict.fromkeys(held_out, "val")
         return {
-            name: Video(clips, lengths.get(name), None, name[:3], sides.get(name, "train"))
+            name: Video(
+                clips, lengths.get(name), None, name[:3], sides.get(name, "train"), subject=name[:3]
+            )
             for name, clips in by_video(rows).items()
         }
 
@@ -119,7 +121,10 @@ class EK55(Epic, EgoTopoSource):
     def read_videos(self) -> Mapping[str, Video]:
         if self.variant == EGO_TOPO:
             videos = self.ego_topo_videos(self.action_of)
-            return {name: video._replace(group=name[:3]) for name, video in videos.items()}
+            return {
+                name: video._replace(group=name[:3], subject=name[:3])
+                for name, video in videos.items()
+            }
         rows = self.official_rows(self.path("EPIC_train_action_labels.csv"))
         held_out = parse_lines(self.path("rulstm/validation_videos.csv"), str)
         return self.videos_of(rows, set(held_out))

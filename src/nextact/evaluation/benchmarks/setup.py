@@ -10,16 +10,18 @@ from nextact.datasets import Source, Split
 from nextact.datasets.base import with_streams
 from nextact.datasets.benchmark import Benchmark, BenchmarkOptions, Inputs, Length
 from nextact.datasets.registry import source_class
-from nextact.errors import InputError
+from nextact.errors import InputError, option
 from nextact.evaluation.benchmarks.options import chosen_splits, resolve_options
 from nextact.evaluation.benchmarks.references import ConstantGoal, query_mismatch, references
-from nextact.evaluation.folds import Fold, Sample, held_out_folds, sample_size
+from nextact.evaluation.folds import Fold, Sample, sample_size
 from nextact.evaluation.query_files import write_queries
 from nextact.evaluation.result import Result
 from nextact.evaluation.runner import Entrant, listed_models, run, settings_for
+from nextact.evaluation.splits import held_out_folds
 from nextact.evaluation.tables import Reference
 from nextact.models.factory import ModelLike
 from nextact.tasks import FutureSegments, Planning, Protocol, Sequences, protocols_for
+from nextact.tasks.inputs import context_sources, with_context
 from nextact.timeline import Dataset
 from nextact.utils.files import PathLike
 
@@ -146,8 +148,8 @@ def prepare(
         features: A folder of the published features, or a function that adds your own.
         streams: Which of the published feature streams to use.
         read_features: False leaves the features unread, which is enough for writing queries.
-        options: `inputs`, `data`, `variant`, `folds`, `validate`, `steps`, `futures`, `length` and
-            `give_goal`, as for `bench`.
+        options: `inputs`, `data`, `variant`, `folds`, `validate`, `steps`, `futures`, `length`,
+            `give_goal` and `give_context`, as for `bench`.
 
     Raises:
         InputError: A file is missing or damaged, or an option does not suit the benchmark.
@@ -175,6 +177,14 @@ def prepare(
         splits = with_streams(splits, features)
     elif not callable(features) and "features" in inputs and read_features:
         splits = source.with_features(splits, Path(features) if features else None, streams)
+    if not asked.give_context:
+        splits = [
+            Split(name, *(with_context(side, ()) for side in sides)) for name, *sides in splits
+        ]
+    elif not context_sources(splits[0].train):
+        raise InputError(
+            f"{dataset} has no dates, subjects or context. Leave out {option('give_context')}."
+        )
     notes = list(splits[0].test.notes)
 
     folds = [fold for split in splits for fold in _folds(source, split, inputs, asked.validate)]
@@ -201,6 +211,8 @@ def prepare(
         departure = "Scored on other queries"
         notes.append(mismatch)
     rows = references(source, protocols[0], names, departure)
+    if asked.give_context:
+        rows = [replace(row, apart=row.apart or "Not given context") for row in rows]
     return Setup(benchmark, title, protocols, folds, inputs, rows, notes)
 
 
@@ -220,6 +232,7 @@ def bench(
     futures: int = 0,
     length: Length = "both",
     give_goal: bool = False,
+    give_context: bool = False,
     sample: Sample = "auto",
     seed: int = 0,
     keep: bool = False,
@@ -250,6 +263,8 @@ def bench(
         length: Whether a model of segments is told the video's length: "given", as published,
             "hidden", or "both".
         give_goal: Tell a planner the true goal, which is an oracle.
+        give_context: Give the models the clock, subject, context and other subjects, where the
+            dataset has any. No published result had them, so all of those then stand apart.
         sample: Ask at no more than so many cuts; 0 or None for all. "auto" is all of them under a
             published protocol, and 10,000 otherwise.
         seed: Draws that sample, and seeds the models and the bootstrap.

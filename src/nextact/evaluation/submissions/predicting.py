@@ -9,7 +9,7 @@ from nextact.evaluation.predict import predict_from_forecasts
 from nextact.evaluation.submissions.challenge import VALIDATION, Challenge, Predictions
 from nextact.evaluation.submissions.files import challenge_of
 from nextact.models import DEFAULT_MODEL, Forecaster, fit
-from nextact.tasks.inputs import ignoring_unseen_actions
+from nextact.tasks.inputs import ignoring_unseen_actions, with_context
 from nextact.timeline import Dataset, Episode
 from nextact.utils.files import PathLike
 from nextact.utils.progress import progress
@@ -50,13 +50,13 @@ def predict_submission(
     def with_features(data: Dataset) -> Dataset:
         for stream in streams:
             data = source.attach(data, source.folder / source.store(stream).folder, stream)
-        return attach(data) if attach else data
+        return with_context(attach(data) if attach else data, ())
 
     if streams or attach:
         known = source.data if split == VALIDATION else videos
         asked = with_features(Dataset(Episode(v, None, known[v].duration) for v in videos))
     elif split == VALIDATION:
-        asked = source.data
+        asked = with_context(source.data, ())
         warnings.warn(
             "The model sees the true past labels, so its scores are not those of a video model.",
             NextactWarning,

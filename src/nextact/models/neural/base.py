@@ -175,8 +175,8 @@ class Neural(TrainingSettings, Model):
 
 
 def hold_out(data: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset | None]:
-    """The episodes to learn from, and about `share` of them kept apart, whole groups at a time."""
-    if not share or len(data) < 2:
+    """The episodes to learn from, and about `share` of them kept apart, in whole `fold_units`."""
+    if not share or len(data.recordings()) < 2:
         return data, None
     count = max(round(1 / share), 2)
     held = set(data.folds(count, seed)[-1])
