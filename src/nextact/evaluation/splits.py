@@ -74,7 +74,7 @@ def _folds_in_time(data: Dataset, count: int) -> tuple[list[Fold], str]:
     one, are cut into stretches.
     """
     zeros = _zeros(data)
-    begins = {}
+    begins: dict[str, float] = {}
     for ids in data.recordings():
         first = min(labels_of(data[name]).starts.min(initial=data[name].duration) for name in ids)
         begins |= dict.fromkeys(ids, zeros[ids[0]] + first)

@@ -49,7 +49,11 @@ def with_context(data: Dataset, kept: Collection[str], alias: str = "subject") -
     recordings = {name: ids[0] for ids in data.recordings() if len(ids) > 1 for name in ids}
     # Where a recording is dissolved, a group holds its episodes together in its place.
     dissolved = bool(recordings) and OTHERS not in kept
-    groups = {name: ids[0] for ids in data.fold_units()[1] for name in ids} if dissolved else {}
+    groups: dict[str, str] = {}
+    if dissolved:
+        unit, units = data.fold_units()
+        for ids in units:
+            groups |= dict.fromkeys(ids, (unit == "group" and data[ids[0]].group) or ids[0])
 
     def stripped(number: int, episode: Episode) -> Episode:
         unnamed = f"{alias} {number}" if OTHERS in kept and episode.participants else None

@@ -268,3 +268,26 @@ def test_the_listing():
     sources = datasets.DATASETS.items()
     with_results = {(name, row.task) for name, source in sources for row in source.published_rows()}
     assert with_results <= {(row.dataset, row.task) for row in rows if row.published}
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_context_is_withheld_unless_asked_for(kitchen, witness, monkeypatch, given):
+    with pytest.raises(InputError, match="no dates, subjects or context"):
+        prepare("breakfast", data=kitchen, give_context=True)
+    plain = nextact.bench("breakfast", "prior", data=kitchen, length="given")
+    source = datasets.DATASETS["breakfast"]
+
+    def read_with_context(self, read=source.read):
+        data, more = read(self), {"origin": 1e9, "context": {"lit": "yes"}}
+        return data.with_episodes(
+            e.replace(subject=e.id, recording=e.group, **more) for e in data.values()
+        )
+
+    monkeypatch.setattr(source, "read", read_with_context)
+    result = nextact.bench("breakfast", witness, data=kitchen, length="given", give_context=given)
+    trained = [episode.until(0) for data in witness.fitted for episode in data.values()]
+    for past in (*trained, *(past for past, _ in witness.shown)):
+        assert set(map(bool, (past.clock, past.subject, past.context, past.others))) == {given}
+    assert result.rows[0].context == ("clock", "subject", "column lit", "others") * given
+    assert result.fingerprint == plain.fingerprint
+    assert all(("Not given context" in row.apart) == given for row in result.references)

@@ -212,7 +212,10 @@ def prepare(
         notes.append(mismatch)
     rows = references(source, protocols[0], names, departure)
     if asked.give_context:
-        rows = [replace(row, apart=row.apart or "Not given context") for row in rows]
+        rows = [
+            replace(row, apart=". ".join(filter(None, [row.apart, "Not given context"])))
+            for row in rows
+        ]
     return Setup(benchmark, title, protocols, folds, inputs, rows, notes)
 
 
