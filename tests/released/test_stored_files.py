@@ -323,6 +323,7 @@ def assert_within_noise(model, release, answers):
                 # The direct answer could lie below that for a short horizon, and is raised to it.
                 soon = flat(asked[name.replace("[]", "[30.0]")]())
                 assert (found.mean(axis=0)[:-2] > soon[:-2] - 0.05).all(), name
+                stored = np.maximum(stored, soon - 0.05)
                 noise += 0.1 * (found.mean(axis=0) > stored)
             assert (np.abs(stored - found.mean(axis=0)) <= noise).all(), name
 

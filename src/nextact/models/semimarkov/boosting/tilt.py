@@ -11,13 +11,15 @@ from nextact.models.semimarkov.boosting.rules import Rules
 from nextact.models.semimarkov.boosting.sources import ColumnGroup, boost_sources, is_clear, joined
 from nextact.models.semimarkov.boosting.trees import LogLoss
 from nextact.models.semimarkov.covariates import ACTIONS, Covariates
+from nextact.models.semimarkov.optimiser import softmax
 from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
 
 # Rules tell so many of the commonest outcomes apart, and move the rest as one.
 MOST_OUTPUTS = 40
 # Validation picks the rules' share of the pool, and what the two powers add up to.
-SHARES, SHARPNESSES = np.linspace(0.1, 1, 10), (0.9, 1.0, 1.1)
+SHARES, TOTALS = [tenths / 10 for tenths in range(1, 11)], (0.9, 1.0, 1.1)
+Powers = tuple[float, float]
 HISTORY = ColumnGroup(ACTIONS, ("repeat",))
 
 
@@ -72,9 +74,11 @@ class Tilt:
     def __call__(self, probabilities: Floats, covariates: Covariates) -> Floats:
         """`probabilities`, which are (outcomes, rows), in the light of the `covariates`."""
         logits = self.corrections(covariates) if self.corrections else np.float32(0)
-        if self.rules:
+        if self.bias is not None:
             own = np.log(_lumped(probabilities, self.output).clip(1e-9))
-            logits = self.power * (own + logits) - own + self.rules(covariates) + self.bias
+            logits = self.power * (own + logits) - own + self.bias
+        if self.rules:
+            logits = logits + self.rules(covariates)
         tilted: Floats = probabilities * np.exp(logits - logits.max(axis=0))[self.output]
         tilted /= tilted.sum(axis=0)
         return tilted
@@ -93,36 +97,39 @@ class Tilt:
         for stage in boost_sources(loss, covariates, HISTORY, [times] * bool(times.columns)):
             corrections, probabilities = stage.rules, loss.tilted(stage.held_out, rows)
 
-        counts = np.bincount(truth, minlength=loss.outputs) + 0.5
-        bias, own = np.log(counts / counts.sum()), np.log(probabilities.clip(1e-9))
-        direct = LogLoss(np.broadcast_to(np.exp(bias), own.shape), truth)
+        pool, rules = _Pool(probabilities, truth), None
+        scores, given = np.zeros_like(probabilities), joined([HISTORY, times])
+        for stage in boost_sources(pool.from_nothing, covariates, given, sources, pool.losses):
+            rules, scores = stage.rules, stage.held_out
+        # With no rules the pool is with the outcomes' frequencies, so it is never worse than they.
+        if not is_clear(pool.losses(scores, (1, 0)) - pool.losses(scores), covariates["block"]):
+            return cls(output, corrections) if corrections else None, probabilities
+        power, share = pool.best_powers(scores)
+        bias = (share * pool.bias[:, None]).astype(np.float32)
+        tilt = cls(output, corrections, rules and rules.scaled(share), bias, power)
+        return tilt, pool.probabilities(scores, (power, share))
 
-        def pooled(
-            scores: Floats, powers: tuple[float, float], some: slice = slice(None)
-        ) -> Floats:
-            logits = powers[0] * own[some] + powers[1] * (scores[some] + bias)
-            weights = np.exp(logits - logits.max(axis=1, keepdims=True))
-            return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
-        def losses(answers: Floats, some: slice = slice(None)) -> Floats:
-            return np.asarray(-np.log(answers[np.arange(len(answers)), truth[some]] + 1e-6))
+class _Pool:
+    """The geometric mean of a model's `probabilities` and those from rules' held-out `scores`."""
 
-        def best_powers(scores: Floats) -> tuple[float, float]:
-            some = slice(None, None, len(truth) // 5000 + 1)
-            options = [(s * (1 - share), s * share) for share, s in product(SHARES, SHARPNESSES)]
-            return min(options, key=lambda powers: losses(pooled(scores, powers, some), some).sum())
+    def __init__(self, probabilities: Floats, truth: Ints) -> None:
+        counts = np.bincount(truth, minlength=probabilities.shape[1]) + 0.5
+        self._own, self._truth = np.log(probabilities.clip(1e-9)), truth
+        self.bias = np.log(counts / counts.sum()).astype(np.float32)
+        self.from_nothing = LogLoss(np.broadcast_to(np.exp(self.bias), self._own.shape), truth)
 
-        def judge(scores: Floats) -> Floats:
-            return losses(pooled(scores, best_powers(scores)))
+    def probabilities(self, scores: Floats, powers: Powers, every: int = 1) -> Floats:
+        logits = powers[0] * self._own[::every] + powers[1] * (scores[::every] + self.bias)
+        return softmax(logits.T.copy()).T
 
-        stages = list(boost_sources(direct, covariates, joined([HISTORY, times]), sources, judge))
-        if stages and is_clear(losses(probabilities) - judge(stages[-1][1]), covariates["block"]):
-            rules, scores, _ = stages[-1]
-            power, share = map(float, best_powers(scores))
-            bias_column = (share * bias[:, None]).astype(np.float32)
-            tilt = cls(output, corrections, rules.scaled(share), bias_column, power)
-            return tilt, pooled(scores, (power, share))
-        return cls(output, corrections) if corrections else None, probabilities
+    def losses(self, scores: Floats, powers: Powers | None = None, every: int = 1) -> Floats:
+        pooled = self.probabilities(scores, powers or self.best_powers(scores), every)
+        return np.asarray(-np.log(pooled[np.arange(len(pooled)), self._truth[::every]] + 1e-6))
+
+    def best_powers(self, scores: Floats) -> Powers:
+        options = [(total * (1 - share), total * share) for share, total in product(SHARES, TOTALS)]
+        return min(options, key=lambda p: self.losses(scores, p, len(scores) // 5000 + 1).sum())
 
 
 def _lumped(probabilities: Floats, output: Ints) -> Floats:

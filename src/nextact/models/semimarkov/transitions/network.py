@@ -25,6 +25,8 @@ INPUT_FEATURES = slice(1, 5)
 PER_INPUT = INPUT_FEATURES.stop - INPUT_FEATURES.start
 # With more actions there are no hidden units, which would take too long to fit, and counts answer.
 MOST_ACTIONS = 8000
+# Likewise, counts alone tell more goals than this apart.
+MOST_GOALS = 1000
 
 
 class ForwardPass(NamedTuple):
@@ -46,14 +48,16 @@ class TransitionNetwork:
     def __init__(self, schema: Schema) -> None:
         self.encoder = encoder = HistoryEncoder(schema)
         self.actions, self.goals = len(schema.actions), schema.goal_kinds
-        self.scored = encoder.count + self.goals
+        self.scored_goals = self.goals if self.goals <= MOST_GOALS else 0
         self.levels = len(encoder.of_action)
+        # The outputs are each label's score, then each goal's, then these.
+        self.gates = slice(-FEATURES * self.levels, None)
         self.tokens = 2 * (self.actions + 2) + self.goals + 1
         self.hidden = 48 if self.actions <= 64 else 96 if self.actions <= MOST_ACTIONS else 0
 
     def initial_weights(self, following: Ints, random: np.random.Generator) -> Weights:
         """A start that already knows how common each outcome is."""
-        outputs = self.scored + FEATURES * self.levels
+        outputs = self.encoder.count + self.scored_goals + FEATURES * self.levels
         counts = np.bincount(following, minlength=self.actions + 1) + 0.5
         weights = {
             "features": np.zeros((self.hidden, self.encoder.inputs * PER_INPUT)),
@@ -88,9 +92,12 @@ class TransitionNetwork:
 
         # Each level of each history has its own gates.
         gate = self.encoder.level[label] * count + history
-        gates = outputs[self.scored :].reshape(FEATURES, -1).take(gate, axis=1)
+        gates = outputs[self.gates].reshape(FEATURES, -1).take(gate, axis=1)
         outputs.reshape(-1)[label * count + history] += np.einsum("te,te->e", gates, values)
-        logits, goal_logits = self._of_actions(outputs), outputs[self.encoder.count : self.scored]
+        logits, goal_logits = (
+            self._of_actions(outputs),
+            outputs[self.encoder.count : self.gates.start],
+        )
         return ForwardPass(logits, goal_logits, features, gate, inputs, tokens, hidden, dropout)
 
     def logits(self, weights: Weights, traces: Traces, goals: Ints) -> Floats:
@@ -107,7 +114,7 @@ class TransitionNetwork:
         hidden = np.maximum(hidden, 0, out=hidden).T
         outputs, gates = (
             weights["outputs"][rows] @ hidden + weights["bias"][rows]
-            for rows in (slice(encoder.count), slice(self.scored, None))
+            for rows in (slice(encoder.count), self.gates)
         )
         gates = gates.reshape(FEATURES, self.levels, -1)
         values *= gates.take(encoder.level[labels], axis=1) if self.levels > 1 else gates
@@ -190,6 +197,8 @@ class NetworkTransitions(TransitionModel):
     def goal(self, histories: Ints) -> Floats:
         unknown = np.full(histories.shape[1], self.goal_kinds)
         logits = self.network.forward(self.weights, histories, unknown).goal_logits
+        if not len(logits):
+            logits = np.zeros((self.goal_kinds, len(unknown)), np.float32)
         return mixed_in(self.goal_ngrams, softmax(logits), histories)
 
     def _amended(self, logits: Floats, histories: Ints) -> Floats:

@@ -20,7 +20,7 @@ from nextact.utils.storable import storable
 # A context is so many of the last actions; or the last, with how often it was done in a row or in
 # all. Later ones have the last word.
 Context = int | str
-GOAL_CONTEXTS: tuple[Context, ...] = (0, 1)
+GOAL_CONTEXTS: tuple[Context, ...] = (0, 1, 2, 4)
 CONTEXTS: tuple[Context, ...] = (0, 1, 2, "count", "run", 3, 4, 6, 8, 12, 16, 24, 32)
 # Counts weigh `share * n / (n + strength * kinds)` in a context that had n outcomes of so many
 # kinds. With a share and strength of 1, that is Witten-Bell smoothing.

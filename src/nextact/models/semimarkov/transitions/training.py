@@ -180,7 +180,7 @@ def _train(
         run = network.forward(weights, histories, given, kept / np.float32(1 - DROPOUT))
         error = softmax(run.logits)
         error[events.following[batch], np.arange(len(batch))] -= 1
-        goal_error = softmax(run.goal_logits) - (np.arange(network.goals)[:, None] == goal)
+        goal_error = softmax(run.goal_logits) - (np.arange(network.scored_goals)[:, None] == goal)
         goal_error *= masked
         gradients = network.gradient(weights, run, error, goal_error)
         adam.step({name: np.divide(g, len(batch), out=g) for name, g in gradients.items()})
