@@ -63,9 +63,9 @@ def test_a_time_that_cannot_be_used_is_a_mistake(cli, files, flags, message):
     assert message in ran.err
 
 
-def test_a_typed_history_has_no_dates(cli, files):
+def test_a_history_in_seconds_cannot_be_cut_at_a_date(cli, files):
     ran = cli("predict", files[0], "--history", "work 0-", "--at", "2024-03-12 18:30")
-    assert (ran.status, "has no dates" in ran.err) == (2, True)
+    assert (ran.status, "must be a time of day" in ran.err) == (2, True)
 
 
 def test_other_commands_take_units(cli, files, tmp_path):

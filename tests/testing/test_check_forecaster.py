@@ -222,7 +222,8 @@ def test_a_model_that_peeks_behind_a_view_is_caught(model):
     ],
 )
 def test_a_model_that_peeks_at_later_context_or_other_subjects_is_caught(model):
-    assert failures(model) == {"future"}
+    # A tracker holds no future to peek at, so its forecast differs as well.
+    assert failures(model) == {"future", "live"}
 
 
 def test_a_model_that_reads_only_the_past_of_its_surroundings_passes():

@@ -16,7 +16,7 @@ from nextact.utils.text import printable
 
 # It loads NumPy, which --help does without.
 if TYPE_CHECKING:
-    from nextact.timeline import Dataset
+    from nextact.timeline import Schema
 
 CONTEXT_IN_WORDS = {"clock": "the clock", "subject": "the subject", "others": "other subjects"}
 TASKS_OF_OPTION = {
@@ -67,15 +67,14 @@ def run(
     print_text(
         printable(f"Fitted {fitted.name} on {len(dataset):,} episodes: {', '.join(learned)}.")
     )
-    if given := _context_given(dataset):
+    if given := _context_given(schema):
         print_text(printable(_context_line(given, getattr(fitted, "context_used", None))))
     print_text(printable(f"Saved {output}."))
 
 
-def _context_given(data: "Dataset") -> list[str]:
-    schema, in_company = data.schema, any(episode.participants for episode in data.values())
+def _context_given(schema: "Schema") -> list[str]:
     own = ["clock"] * schema.dated + ["subject"] * (len(schema.subjects) > 1)
-    return [*own, *schema.context, *["others"] * in_company]
+    return [*own, *schema.context, *["others"] * schema.shared_recordings]
 
 
 def _context_line(given: Sequence[str], kept: Sequence[str] | None) -> str:

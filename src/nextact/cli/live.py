@@ -10,6 +10,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from nextact.cli.options import parse_named
 from nextact.cli.output import print_json
 from nextact.cli.times import Seconds
 from nextact.errors import InputError
@@ -28,6 +29,9 @@ def run(
     stale_after: Seconds | None = None,
     last_action: str | None = None,
     goal: str | None = None,
+    subject: str | None = None,
+    given: tuple[str, ...] = (),
+    timezone: str | None = None,
     top: int = 3,
     every: Seconds | None = None,
     realtime: bool = False,
@@ -53,6 +57,10 @@ def run(
             time and at least a second; actions on stdin do not go stale unless this is given.
         last_action: Start a new cycle whenever this action has happened and ended.
         goal: The goal, if it is known.
+        subject: Who acts, where the events do not say.
+        given: A column's value, with which every cycle starts, as in Surgeon=4. May be repeated.
+        timezone: Where it is, as in Europe/Berlin, for the hour of a Unix time. The default is the
+            model's zone, or this machine's if the model's dates had none.
         top: How many actions and goals to list.
         every: With events: seconds between ticks, also while a log is replayed.
         realtime: Play a file as a camera would deliver it, dropping frames rather than lagging.
@@ -76,6 +84,9 @@ def run(
         last_action=last_action,
         goal=goal,
         top=top,
+        subject=subject,
+        context=parse_named(given, "--given", "Surgeon=4"),
+        timezone=timezone,
     )
     subjects = Subjects(session)
     ticks: Generator[object, None, None]

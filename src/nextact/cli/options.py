@@ -200,6 +200,11 @@ def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
     return settings
 
 
+def parse_named(pairs: Iterable[str], option: str, example: str) -> dict[str, str]:
+    """Each `NAME=VALUE` given for an `option`, as it was typed. An error shows the `example`."""
+    return {text.partition("=")[0].strip(): _pair(text, option, example)[1] for text in pairs}
+
+
 def _pair(text: str, option: str, example: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not (equals and key.strip()):

@@ -5,17 +5,20 @@ from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
-from nextact import limits, models, readers, video
-from nextact.cli.options import InputOptions, ReadOptions, is_video_or_features
+from nextact import limits, models, video
+from nextact.cli.options import InputOptions, ReadOptions, is_video_or_features, parse_named
 from nextact.cli.output import OutputPath, note, print_json, print_text
 from nextact.cli.times import Seconds, parse_moment
 from nextact.errors import InputError, UnanswerableError
 from nextact.forecasts.display import forecast_text
 from nextact.forecasts.forecast import check_count
 from nextact.models.registry import reads_words
+from nextact.readers.given import given_context, unfamiliar, warn_of
+from nextact.readers.history import history_episode
 from nextact.tasks.inputs import with_only
 from nextact.timeline import Episode, Schema, Segment
 from nextact.timeline.coverage import check_covered
+from nextact.timeline.zones import named_zone
 
 
 def run(
@@ -24,6 +27,8 @@ def run(
     /,
     *,
     history: str | None = None,
+    other: tuple[str, ...] = (),
+    given: tuple[str, ...] = (),
     episode: str | None = None,
     at: str | None = None,
     horizon: Seconds | None = None,
@@ -41,7 +46,10 @@ def run(
     Args:
         model: A file from `nextact fit`.
         data: Labels, a video or a feature file. Nothing in it after --at is used.
-        history: The past, typed in place of a file, as in "wash 0-40, cut 40-".
+        history: The past, typed in place of a file, as in "wash 0-40, cut 40-", or with a
+            date, "sleep 2024-03-10 23:00-7:10, wash 7:15-". --subject says whose it is.
+        other: With --history, another subject's, as in "left=hold 0-12". Repeat it for several.
+        given: A column's value throughout, as in Surgeon=4. Repeat it for several.
         episode: Forecast only this episode of the labels.
         at: The present: the time since the episode's start, such as 42 (seconds) or 90min, or a
             date, such as "2024-03-10 18:30". By default, the last time on record.
@@ -55,6 +63,8 @@ def run(
     """
     if (data is None) == (history is None):
         raise InputError('Give the past as a file or as --history "wash 0-40, cut 40-", not both.')
+    if other and history is None:
+        raise InputError("--other goes with --history. A file has its other subjects in it.")
     check_count(top, "--top", limits.SAMPLES)
     now = None if at is None else parse_moment(at, "--at")
     end = None if ends_at is None else parse_moment(ends_at, "--ends-at")
@@ -72,23 +82,25 @@ def run(
     forecaster = models.load(model)
     if not isinstance(forecaster, models.Forecaster):
         raise UnanswerableError(f"{forecaster.name} only plans. Use nextact plan.")
+    context = given_context(forecaster.schema, parse_named(given, "--given", "Surgeon=4"))
+    warn_of(unfamiliar(forecaster.schema, None, context).values())
     if data is None:
-        typed = readers.parse_history(
-            history or "", forecaster.schema.actions, allow_new=reads_words(forecaster.name)
-        )
-        episodes: Iterable[Episode] = [Episode("history", typed)]
+        episodes: Iterable[Episode] = [_typed(history or "", other, now, forecaster, reading)]
     else:
         until = None if isinstance(now, datetime) else now
         episodes = _episodes(data, episode, until, forecaster.schema, reading, inputs)
     if isinstance(now, datetime):
         episodes = _under_way(list(episodes), now)
 
-    futures, printed = {}, []
-    for recording in episodes:
+    futures: dict[str, list[Segment]] = {}
+    printed = []
+    for recording in (e.replace(context={**e.context, **context}) for e in episodes):
         past = recording.until(recording.duration if now is None else now)
         if recording.segments is None:
             check_covered(recording, past.now)
         stop = None if end is None else recording.seconds_at(end)
+        if not (futures or past.clock) and "clock" in getattr(forecaster, "context_used", ()):
+            note("note: The model forecasts from the hour, but this past has no dates. Give some.")
         (forecast,) = forecaster.forecast_many([past], goals=[goal], ends_at=[stop])
         summary = forecast.full_summary(top, horizon)
         reasons = None
@@ -111,6 +123,28 @@ def run(
             print_text("\n" * bool(position) + forecast_text(name, summary))
             if reasons is not None:
                 print_text(f"\n{reasons}")
+
+
+def _typed(
+    history: str,
+    others: tuple[str, ...],
+    now: float | datetime | None,
+    model: "models.Model",
+    reading: ReadOptions,
+) -> Episode:
+    if len(reading.subject) > 1:
+        raise InputError("--history is one subject's. Give the others' with --other.")
+    episode = history_episode(
+        history,
+        model.schema,
+        subject=next(iter(reading.subject), None),
+        others=parse_named(others, "--other", '"left=hold 0-12"'),
+        now=now if isinstance(now, datetime) else None,
+        zone=named_zone(reading.timezone) if reading.timezone else None,
+        allow_new=reads_words(model.name),
+    )
+    warn_of(unfamiliar(model.schema, episode.subject, {}).values())
+    return episode
 
 
 def _under_way(episodes: list[Episode], date: datetime) -> list[Episode]:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
@@ -11,7 +12,15 @@ from nextact.errors import InputError, NextactWarning
 from nextact.live.problems import OVERDUE
 from nextact.live.session import Session
 from nextact.live.tick import Refusal, Tick
-from nextact.readers.events import KEYS, LiveEvent, event_fields, parse_event
+from nextact.readers.cycles import Change
+from nextact.readers.events import (
+    KEYS,
+    LiveEvent,
+    column_keys,
+    event_fields,
+    nearest_column,
+    parse_event,
+)
 from nextact.readers.tables.cells import clean_name
 
 MOST_SUBJECTS = 1000
@@ -36,7 +45,9 @@ class _Subject:
 
 
 class Subjects:
-    """Answers each event with a tick or a refusal, and follows each subject apart.
+    """Answers each event with a tick or a refusal, and gives each subject a session.
+
+    If the model was fitted on subjects who share recordings, they see each other's actions.
 
     It holds no source, thread or timer. Past 1,000 subjects, a new one takes the place of the
     longest silent among those who are between cycles or overdue, or else is refused.
@@ -58,6 +69,7 @@ class Subjects:
         begun = not session.cycle.is_empty
         self._unnamed = _Subject(session, session.now, monotonic(), has_input=begun)
         self._named: dict[str, _Subject] = {}  # The longest silent comes first.
+        self._company: dict[str, Session] = {}  # Their sessions, if they see each other.
         self._warned_of: set[str] = set()
 
     def answer(self, line: str | Mapping[str, Any], arrival: float | None = None) -> Tick | Refusal:
@@ -77,8 +89,9 @@ class Subjects:
         fields: Mapping[str, Any] = {}
         try:
             fields = self._fields(line) if isinstance(line, str) else line
-            event = parse_event(fields)
-            subject = self._subject(event.subject)
+            settings = self._unnamed.session
+            event = parse_event(fields, settings.schema.context, settings.local_time.zone)
+            subject = self._subject(event)
             now = subject.now(monotonic() if arrival is None else arrival)
             times = subject.session.take(event, now)
         except InputError as error:
@@ -116,8 +129,8 @@ class Subjects:
         # A bare word that is no action may be any stray output of the source.
         return {"action": self._unnamed.session.schema.actions.known(line)}
 
-    def _subject(self, name: str | None) -> _Subject:
-        if name is None:
+    def _subject(self, event: LiveEvent) -> _Subject:
+        if (name := event.subject) is None:
             return self._unnamed
         if name in self._named:
             return self._named[name]
@@ -126,14 +139,33 @@ class Subjects:
                 f"{MOST_SUBJECTS:,} subjects are at work, which is the limit. "
                 "End their cycles, or share them among several runs."
             )
-        return _Subject(self._unnamed.session.another(), 0.0, 0.0)
+        session = self._unnamed.session.another(name)
+        if not session.schema.shared_recordings:
+            return _Subject(session, 0.0, 0.0)
+        session.company = self._company
+        if (peer := next(reversed(self._named.values()), None)) is None:
+            return _Subject(session, 0.0, 0.0)
+        # They share a clock. As in a log, those who meet count from the first start among them.
+        cycle, untimed = peer.session.cycle, not event.times()
+        session.local_time = copy(peer.session.local_time)
+        in_time = cycle.zero <= min(event.times(), default=cycle.zero)
+        if peer.is_at_work and cycle.number == 1 and in_time:
+            session.cycle.apply(Change("zero", cycle.zero))
+            session.now = cycle.zero
+        else:
+            session.cycle.awaits_zero = untimed
+        return _Subject(session, peer.time, peer.arrival, has_input=untimed)
 
     def _keep(self, name: str | None, subject: _Subject) -> None:
         if name is None:
             return
-        if self._named.pop(name, None) is None and len(self._named) >= MOST_SUBJECTS:
-            del self._named[self._longest_at_rest() or ""]
+        is_new = name not in self._named
+        gone = self._longest_at_rest() if is_new and len(self._named) >= MOST_SUBJECTS else name
+        for each in (self._named, self._company):
+            each.pop(gone or "", None)
         self._named[name] = subject
+        if subject.session.company is self._company:
+            self._company[name] = subject.session
 
     def _longest_at_rest(self) -> str | None:
         return next((name for name, each in self._named.items() if not each.is_at_work), None)
@@ -143,7 +175,7 @@ class Subjects:
     ) -> Tick:
         tick = subject.session.tick(time)
         tick["id"] = None if event is None else event.id
-        tick["subject"], tick["heartbeat"] = name, event is None
+        tick["subject"], tick["heartbeat"] = name or tick["subject"], event is None
         left = tick["stale"] or OVERDUE in tick["problems"] or (tick["over"] or 0.0) >= 0.5
         subject.is_at_work = not (left or subject.session.cycle.is_empty)
         return tick
@@ -158,10 +190,12 @@ class Subjects:
                 return
 
     def _warn_of_unknown_keys(self, fields: Mapping[str, Any]) -> None:
-        for key in sorted(fields.keys() - KEYS - self._warned_of):
+        columns = self._unnamed.session.schema.context
+        for key in sorted(fields.keys() - KEYS - self._warned_of - {*column_keys(fields, columns)}):
             if len(self._warned_of) < MOST_KEYS_WARNED_OF:
                 self._warned_of.add(key)
-                warnings.warn(f"The key {key!r} means nothing here.", NextactWarning, stacklevel=2)
+                message = f"The key {key!r} means nothing here.{nearest_column(key, columns)}"
+                warnings.warn(message, NextactWarning, stacklevel=2)
 
 
 def _refusal(fields: Mapping[str, Any], error: InputError) -> Refusal:

@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from nextact.forecasts.summary import Summary
+from nextact.forecasts.summary import DatesSummary, Summary
 from nextact.readers.events import EventId
 
 
@@ -51,10 +51,12 @@ class Tick(Summary):
 
     Attributes:
         time: Seconds on the source's clock. Only a new cycle or a wrong time sets it back.
+        clock: The local date and time then, in ISO 8601, if it is known.
         current: The likeliest actions under way, each with its probability.
         idle: The probability that no action is under way.
         next: The likeliest next actions, each with its probability.
         starts_in: The seconds until the next action starts.
+        start_date: The same in dates, where there is a `clock`.
         duration: The seconds that it will last.
         goal: The likeliest goals, each with its probability.
         ahead: For a model trained on fixed offsets, the likeliest actions at each.
@@ -74,6 +76,8 @@ class Tick(Summary):
         dropped: How many rows have been dropped so far, to keep up with a camera or stream.
     """
 
+    clock: str | None
+    start_date: DatesSummary | None
     over: float | None
     id: EventId
     subject: str | None

@@ -15,7 +15,7 @@ from nextact.timeline.context import Context, ContextSeries, ContextValue
 from nextact.utils.arrays import Array, Bools, Ints
 
 # What programs write for a missing number. Among categories, these are names like any other.
-_NO_NUMBER = {"nan", "na", "n/a", "#n/a", "#div/0!", "#value!", "null", "none", "-", "?"}
+NO_NUMBER = {"nan", "na", "n/a", "#n/a", "#div/0!", "#value!", "null", "none", "-", "?"}
 _MEASURE, _FRACTION = re.compile(r"-?\d+(?:[.,]\d+)?"), re.compile(r"-?\d+[.,]\d+")
 _CODE = re.compile(r"0\d+")
 
@@ -41,7 +41,7 @@ def with_context_values(logs: Sequence[Log], settings: ReadSettings) -> list[Log
 
 def _values(name: str, texts: set[str], settings: ReadSettings) -> dict[str, ContextValue | None]:
     """What each text in a column stands for. It holds numbers only if it holds nothing else."""
-    given = sorted(text for text in texts if text and text.lower() not in _NO_NUMBER)
+    given = sorted(text for text in texts if text and text.lower() not in NO_NUMBER)
     categories: dict[str, ContextValue | None] = {text: text for text in texts if text}
     if is_identifier(name) or any(map(_CODE.fullmatch, given)):
         return categories

@@ -171,7 +171,8 @@ class _Draft:
         first = min(event.times(), default=time)
         if event.reset or self._follows_last_action(first):
             self._make(Change("cycle", first))
-        if event.reset and event.action is None and event.row is None and not event.times():
+        untimed = event.action is None and event.row is None and not event.times()
+        if untimed and (event.reset or event.context):
             return self.made
         margin = SLACK if event.action is not None and event.row is None else LEAP
         if cycle.is_empty or time > max(self.now, cycle.clock) + margin:

@@ -1,8 +1,10 @@
 """One line of events, as `nextact live` takes it: what it says, without regard to any other."""
 
+import difflib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from datetime import UTC, datetime, tzinfo
 from typing import Annotated, Any
 
 import msgspec
@@ -28,11 +30,19 @@ _OTHER_WORDS = {
     "reset": re.compile("reset"),
     "row": re.compile("rows?|features"),
 }
+_TIME_KEYS = ("time", "start", "end")
+_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 _NO_TIME = re.compile("score|conf(idence)?|p(rob(ability)?)?")
 
 
 class LiveEvent(msgspec.Struct):
-    """An action that starts or ends, a row of features, a reset, or only the time."""
+    """An action that starts or ends, a row of features, a reset, or only the time.
+
+    Attributes:
+        context: The values that it gives of further columns, by name.
+        utc_offset: In seconds, if its times were written as dates in a known zone.
+        naive: Whether they were dates in no known zone, which are counted as UTC.
+    """
 
     time: Seconds | None = None
     action: str | None = None
@@ -44,13 +54,16 @@ class LiveEvent(msgspec.Struct):
     reset: bool = False
     subject: str | None = None
     id: EventId = None
+    context: dict[str, Any] = {}
+    utc_offset: float | None = None
+    naive: bool = False
 
     def times(self) -> list[float]:
         """Those of its times that it gives."""
         return [time for time in (self.time, self.start, self.end) if time is not None]
 
 
-KEYS = frozenset(LiveEvent.__struct_fields__)
+KEYS = frozenset(LiveEvent.__struct_fields__) - {"context", "utc_offset", "naive"}
 
 
 def event_fields(line: str) -> dict[str, Any]:
@@ -61,28 +74,78 @@ def event_fields(line: str) -> dict[str, Any]:
         raise InputError(f"{error}. {_EXAMPLE}") from None
 
 
-def parse_event(fields: Mapping[str, Any]) -> LiveEvent:
-    """The event that a line's `fields` describe, with clean names and its times in seconds."""
+def column_keys(keys: Iterable[str], columns: Collection[str]) -> dict[str, str]:
+    """The column that each of `keys` names, as a table's header would, if it names one."""
+    names = {header_key(name): name for name in columns}
+    found = {k: k if k in columns else names.get(header_key(k)) for k in keys if k not in KEYS}
+    return {key: name for key, name in found.items() if name}
+
+
+def nearest_column(key: str, columns: Collection[str]) -> str:
+    """A sentence that suggests one of `columns` for an unknown `key`, or nothing."""
+    near = difflib.get_close_matches(key, columns, n=1)
+    return f" Did you mean {near[0]!r}?" if near else ""
+
+
+def parse_event(
+    fields: Mapping[str, Any], columns: Collection[str] = (), zone: tzinfo | None = None
+) -> LiveEvent:
+    """The event that a line's `fields` describe, with clean names and its times in seconds.
+
+    Any of `columns` may be among its keys. A date with no offset is in `zone`.
+    """
+    own = {key: value for key, value in fields.items() if key in KEYS}
     # Actions and people are often numbered.
-    names = {key: str(fields[key]) for key in ("action", "subject") if type(fields.get(key)) is int}
+    own |= {key: str(own[key]) for key in ("action", "subject") if type(own.get(key)) is int}
+    dates = {key: date for key in _TIME_KEYS if (date := _date(own.get(key), zone))}
+    own |= {key: d.replace(tzinfo=d.tzinfo or UTC).timestamp() for key, d in dates.items()}
     try:
-        event = msgspec.convert({**fields, **names}, LiveEvent, strict=False)
+        event = msgspec.convert(own, LiveEvent, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{error}. {_EXAMPLE}") from None
-    for key in sorted(fields.keys() - KEYS):
-        _check_can_be_ignored(key, fields, event)
+    if dates:
+        offset = (dates.get("start") or next(iter(dates.values()))).utcoffset()
+        event.naive = offset is None
+        event.utc_offset = None if offset is None else offset.total_seconds()
+        naive = sum(date.tzinfo is None for date in dates.values())
+        if 0 < naive < len(event.times()):
+            raise InputError("Only some of its times have a time zone. Write them all alike.")
+    named = column_keys(fields, columns)
+    for key, name in named.items():
+        if isinstance(fields[key], list | dict):
+            raise InputError(f"Its {key!r} holds several values. Give one category or number.")
+        event.context[name] = fields[key]
+    for key in sorted(fields.keys() - KEYS - named.keys()):
+        _check_can_be_ignored(key, fields, event, columns)
     event.action = event.action and clean_name(event.action)
     event.subject = clean_name(event.subject or "") or None
     event.time, event.start, event.end = map(_seconds, (event.time, event.start, event.end))
     if event.action == "" or (event.action is None and (event.start, event.end) != (None, None)):
         raise InputError('It names no "action". Name one.')
     if len({time >= UNIX_TIME for time in event.times()}) > 1:
-        raise InputError("Only one of its times is a Unix time. Give them all on one clock.")
+        raise InputError(
+            "Only one of its times is a date or Unix time. Give them all on one clock."
+        )
     if event.start is not None and event.end is not None and event.end < event.start:
         raise InputError(f"{event.action!r} ends before it starts. Correct its times.")
     if not all(abs(value) < HUGE for value in event.row or ()):
         raise InputError('Its "row" is not all finite numbers. Leave out a row that is missing.')
     return event
+
+
+def _date(written: object, zone: tzinfo | None) -> datetime | None:
+    if not (isinstance(written, str) and _DATE.match(written)):
+        return None
+    try:
+        date = datetime.fromisoformat(written.strip())
+    except ValueError:
+        raise InputError(
+            f'{written[:60]!r} is no date. Write it like "2024-03-10 18:30".'
+        ) from None
+    # Earlier ones would be taken for seconds from the start.
+    if not 2002 <= date.year <= 2285:
+        raise InputError(f"{written!r} is not from 2002 to 2285. Give seconds from the start.")
+    return date.replace(tzinfo=date.tzinfo or zone)
 
 
 def _seconds(time: float | None) -> float | None:
@@ -96,7 +159,9 @@ def _seconds(time: float | None) -> float | None:
     raise InputError(f"Its time of {time:g} is {fault}. Give seconds.")
 
 
-def _check_can_be_ignored(key: str, fields: Mapping[str, Any], event: LiveEvent) -> None:
+def _check_can_be_ignored(
+    key: str, fields: Mapping[str, Any], event: LiveEvent, columns: Collection[str]
+) -> None:
     word, value = header_key(key), fields[key]
     for own, words in _OTHER_WORDS.items():
         # Beside a row, a name or a state tells of the sensor.
@@ -107,5 +172,5 @@ def _check_can_be_ignored(key: str, fields: Mapping[str, Any], event: LiveEvent)
     if numeric and not event.times() and not _NO_TIME.fullmatch(word):
         raise InputError(
             f'The key {key!r} is not known, and may hold the time. Give seconds as "start", '
-            '"end" or "time", or leave the key out.'
+            f'"end" or "time", or leave the key out.{nearest_column(key, columns)}'
         )

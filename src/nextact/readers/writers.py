@@ -12,9 +12,10 @@ from pathlib import Path
 from nextact.errors import InputError
 from nextact.readers.clocks import DAY
 from nextact.readers.matching import SUBJECT_MARK
-from nextact.readers.tables.cells import escape_cell
+from nextact.readers.tables.cells import escape_cell, header_key
 from nextact.readers.tools import elan, subtitles
 from nextact.timeline import Episode, Segment
+from nextact.timeline.context import ContextValue, context_at
 from nextact.utils.files import PathLike, check_writable, is_special_file, replacing
 
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
@@ -28,9 +29,10 @@ def write_segments(path: PathLike, episodes: Labels, *, media: PathLike | None =
 
     Args:
         path: A table (.csv, .tsv), which holds any number of episodes with their subjects,
-            recordings, goals, groups, lengths and dates; or WebVTT (.vtt) or ELAN (.eaf), which
-            hold one episode's segments to the millisecond. A file that is there is replaced only
-            once the new one is whole. A pipe or a device with no suffix is sent CSV.
+            recordings, goals, groups, lengths and dates, and their context as each action starts;
+            or WebVTT (.vtt) or ELAN (.eaf), which hold one episode's segments to the millisecond.
+            A file that is there is replaced only once the new one is whole. A pipe or a device
+            with no suffix is sent CSV.
         episodes: A dataset, or `{episode id: segments}`.
         media: The video that ELAN opens beside the segments.
 
@@ -93,13 +95,19 @@ def _table(episodes: Sequence[Episode], delimiter: str) -> str:
         optional["episode_complete"] = lambda episode: "yes" if episode.complete else "no"
     dated = any(episode.origin is not None for episode in episodes)
     table = csv.writer(file := io.StringIO(), delimiter=delimiter)
-    table.writerow(["episode", "start", "end", "action", *optional, *["episode_origin"] * dated])
+    header = ["episode", "start", "end", "action", *optional, *["episode_origin"] * dated]
+    columns = [*dict.fromkeys(name for episode in episodes for name in episode.context)]
+    taken = set(map(header_key, header))
+    titles = [f"context {name}" if header_key(name) in taken else name for name in columns]
+    table.writerow([*header, *map(escape_cell, titles)])
     for episode, name in zip(episodes, _names(episodes), strict=True):
         rest = [cell(episode) for cell in optional.values()]
         for action, start, end in episode.segments or [("", 0.0, 0.0)]:
             times = _seconds(start), "running" if end is None else _seconds(end)
             cells = [escape_cell(name), *(times if action else ("", "")), escape_cell(action)]
-            table.writerow([*cells, *rest, *([_origin(episode, start)] if dated else [])])
+            known = context_at(episode.context, start)
+            cells += [*rest, *([_origin(episode, start)] if dated else [])]
+            table.writerow([*cells, *(_value(known.get(column, "")) for column in columns)])
     # Excel takes a file for UTF-8 only by its mark, which plain ASCII is better without.
     return text if (text := file.getvalue()).isascii() else f"\ufeff{text}"
 
@@ -128,6 +136,10 @@ def _origin(episode: Episode, start: float) -> str:
         return ""
     offset = (episode.clock_at(start) or zero).utcoffset()
     return (zero if offset is None else zero.astimezone(timezone(offset))).isoformat()
+
+
+def _value(value: ContextValue) -> str:
+    return escape_cell(value) if isinstance(value, str) else repr(float(value)).removesuffix(".0")
 
 
 def _seconds(time: float) -> str:

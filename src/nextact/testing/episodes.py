@@ -43,11 +43,6 @@ def long_episodes() -> Dataset:
     return Dataset(map(episode, range(3 * EPISODES)), simulated=True)
 
 
-def alone(episode: Episode) -> Episode:
-    """Only an episode's own actions and rows, which is all that a tracker is fed."""
-    return episode.replace(origin=None, context=None, subject=None, participants=None)
-
-
 def rewritten(episode: Episode, now: float, actions: Vocabulary) -> Episode:
     """Another episode with the same past at `now`, whose other subjects are rewritten too."""
     length = 2 * max(episode.duration, now) + STEP_SECONDS

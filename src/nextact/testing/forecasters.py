@@ -1,6 +1,6 @@
 """The checks that every forecaster passes."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from itertools import pairwise
@@ -23,7 +23,7 @@ from nextact.testing.checks import (
     require,
 )
 from nextact.testing.consistency import require_consistent, require_over_if_nothing_follows
-from nextact.testing.episodes import alone, long_episodes, rewritten
+from nextact.testing.episodes import long_episodes, rewritten
 from nextact.testing.valid_answers import FORMS, HORIZON, QUESTIONS, ask
 from nextact.timeline import Dataset, Episode, Past
 
@@ -181,11 +181,9 @@ class ForecasterChecks(Checks[Cut]):
     def check_live(self) -> None:
         """A tracker that is fed the same events gives the same forecast."""
         tracker = self.model.track()
-        _feed(tracker, self._past(self._cut(self.tested.other, self.tested.other.duration / 4)))
-        for cut in self.queries:
-            tracker.reset()
-            _feed(tracker, self._past(cut))
-            expected = self.ask(self.model, cut._replace(episode=alone(cut.episode)))
+        self._feed(tracker, self._cut(self.tested.other, self.tested.other.duration / 4))
+        for cut, expected in zip(self.queries, self.expected, strict=True):
+            self._feed(tracker, cut)
             found = ask(tracker.forecast(cut.now, **cut.known))
             self.require_same(expected, found, self.tolerance, "when a tracker is reset and fed")
 
@@ -194,11 +192,11 @@ class ForecasterChecks(Checks[Cut]):
         asked, quiet, last = self.model.track(), self.model.track(), self.queries[-1]
         held, since = [], -np.inf
         for cut in self.queries:
-            _feed(asked, self._past(cut), since)
+            self._feed(asked, cut, since)
             now, later = (asked.forecast(cut.now, **cut.known) for _ in range(2))
             held.append((ask(now), later))
             since = cut.now
-        _feed(quiet, self._past(last))
+        self._feed(quiet, last)
         undisturbed = ask(quiet.forecast(last.now, **last.known))
         self.require_same(
             undisturbed, held[-1][0], self.tolerance, "if the tracker was asked before"
@@ -243,6 +241,18 @@ class ForecasterChecks(Checks[Cut]):
                 where = f"At {cut.now:g} s of {episode.id}, which lasts {episode.duration:g} s"
                 raise ContractError(f"{where}{given}: {error}") from None
 
+    def _feed(self, tracker: Tracker, cut: Cut, since: float = -np.inf) -> None:
+        """Give a tracker what happened up to a `cut` after `since`, in order of time."""
+        past = self._past(cut)
+        if since == -np.inf:
+            tracker.start(subject=past.subject, clock=cut.episode.clock_at(0))
+        events = [*_events(tracker, past, {})]
+        for subject, other in past.others.items():
+            events += _events(tracker, other, {"subject": subject})
+        for time, observe in sorted(events, key=lambda event: event[0]):
+            if time > since:
+                observe()
+
     def _require_answers(self, cut: Cut) -> None:
         lost = self.expected[0].keys() - self.ask(self.model, cut).keys()
         require(not lost, f"It no longer answers {', '.join(sorted(lost))}.")
@@ -259,19 +269,23 @@ def _unlabelled(past: Past) -> Past:
     return past.replace(segments=None, others=past.each_other(lambda _, other: _unlabelled(other)))
 
 
-def _feed(tracker: Tracker, past: Past, since: float = -np.inf) -> None:
-    """Give a tracker what happened in `past` after `since`, in order of time."""
-    events: list[tuple[float, Callable[[], None]]] = []
+def _events(
+    tracker: Tracker, past: Past, whose: dict[str, Any]
+) -> Iterator[tuple[float, Callable[[], None]]]:
+    """Each call that tells a tracker of one subject's `past`, with its time."""
+    # Another subject is there from the start, even if they have done nothing yet.
+    yield 0.0, partial(tracker.observe_context, {}, 0.0, **whose)
+    for name in past.context_history.keys() & tracker.model.schema.context:
+        series = past.context_history[name]
+        for time, value in zip(series.times.tolist(), series.values, strict=True):
+            yield time, partial(tracker.observe_context, {name: value}, time, **whose)
     for segment in past.segments or ():
-        events.append((segment.start, partial(tracker.observe, segment._replace(end=None))))
+        yield segment.start, partial(tracker.observe, segment._replace(end=None), **whose)
         if segment.end is not None:
-            events.append((segment.end, partial(tracker.observe, segment)))
+            yield segment.end, partial(tracker.observe, segment, **whose)
     for name, stream in past.streams.items():
         for time, row in zip(stream.times.tolist(), stream.values, strict=True):
-            events.append((time, partial(tracker.observe, row, time, stream=name)))
-    for time, observe in sorted(events, key=lambda event: event[0]):
-        if time > since:
-            observe()
+            yield time, partial(tracker.observe, row, time, stream=name, **whose)
 
 
 def _end(episode: Episode) -> float:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta, tzinfo
 from itertools import groupby
@@ -15,8 +17,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from nextact.errors import InputError, NextactWarning
-from nextact.timeline.context import ContextSeries, category_text
+from nextact.errors import InputError, NextactWarning, option, unknown
+from nextact.timeline.context import ContextSeries, ContextValue, category_text
 from nextact.timeline.description import UNDESCRIBED, StreamDescription
 from nextact.timeline.episode import Episode, Past
 from nextact.timeline.stream import Stream
@@ -74,7 +76,8 @@ class StreamSpec:
 
 
 def _add_context(fields: dict[str, Any]) -> None:
-    fields.update(context={}, subjects=(), dated=False, timezone=None, utc_offsets=())
+    fields.update(context={}, ranges={}, subjects=(), shared_recordings=False)
+    fields.update(dated=False, timezone=None, utc_offsets=())
 
 
 @storable("Schema", _add_context)
@@ -95,7 +98,9 @@ class Schema:
         goal_kinds: The number of goals, and one more if only some episodes name theirs.
         simulated: Whether the data came from the simulator.
         context: The further columns, by name: each one's categories, or None if it holds numbers.
+        ranges: The least and the greatest value of each column of numbers.
         subjects: The subjects that episodes name.
+        shared_recordings: Whether some subjects see others in their recording.
         dated: Whether episodes have dates.
         timezone: The name of their time zone, if they share one that has a name.
         utc_offsets: Otherwise, each offset that the dates have, as the Unix time at which it is
@@ -118,7 +123,9 @@ class Schema:
     goal_kinds: int
     simulated: bool = False
     context: Mapping[str, tuple[str, ...] | None] = field(default_factory=dict)
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     subjects: tuple[str, ...] = ()
+    shared_recordings: bool = False
     dated: bool = False
     timezone: str | None = None
     utc_offsets: tuple[tuple[float, float], ...] = ()
@@ -147,7 +154,10 @@ class Schema:
         usual = float(np.median(strides[strides > 0])) if (strides > 0).any() else 1.0
         goals = Vocabulary(tuple(sorted({e.goal for e in episodes if e.goal is not None})))
         unnamed = any(e.goal is None and e.segments is not None for e in episodes)
-        columns = sorted({name for episode in episodes for name in episode.context})
+        names = sorted({name for episode in episodes for name in episode.context})
+        columns = {name: values for name in names if (values := _values(name, episodes))}
+        context = {name: _categories(values) for name, values in columns.items()}
+        measures = {n: np.array(columns[n], float) for n, kinds in context.items() if kinds is None}
         dated = [episode for episode in episodes if episode.origin is not None]
         zones = {e.timezone.key if isinstance(e.timezone, ZoneInfo) else None for e in dated}
         zone = zones.pop() if len(zones) == 1 else None
@@ -161,8 +171,10 @@ class Schema:
             usual,
             len(goals) + bool(goals and unnamed),
             simulated,
-            {name: _categories(name, episodes) for name in columns},
+            context,
+            {n: (float(np.fmin.reduce(v)), float(np.fmax.reduce(v))) for n, v in measures.items()},
             _commonest(e.subject for e in episodes if e.subject is not None),
+            any(episode.participants for episode in episodes),
             bool(dated),
             zone,
             () if zone else _utc_offsets(dated),
@@ -180,6 +192,23 @@ class Schema:
         for name, stream in past.streams.items():
             if name in self.streams:
                 self.streams[name].check(name, stream)
+
+    def check_context(self, name: str, value: ContextValue | None) -> None:
+        """Raise an `InputError` if `name` is no column, or its `value` should be a number."""
+        if not self.context:
+            raise InputError(
+                f"This model was fitted on no columns, so it cannot use {name!r}. Fit one with "
+                f"{option('context')}."
+            )
+        if name not in self.context:
+            raise unknown("column", name, self.context)
+        if self.context[name] is None and value is not None:
+            with suppress(ValueError, TypeError, OverflowError):
+                if math.isfinite(float(value)):
+                    return
+            raise InputError(
+                f"The column {name!r} holds numbers, not {value!r}. Give one, or leave it out."
+            )
 
     def encode(self, names: Iterable[str]) -> Ints:
         """The numbers of the actions in `names`. An unknown one is -1, and warns the first time."""
@@ -203,12 +232,14 @@ class Schema:
 _WARNED: WeakKeyDictionary[Schema, set[str]] = WeakKeyDictionary()
 
 
-def _categories(name: str, episodes: Sequence[Episode]) -> tuple[str, ...] | None:
-    columns = [episode.context.get(name) for episode in episodes]
-    values = [v for c in columns for v in (c.values if isinstance(c, ContextSeries) else [c])]
-    if not any(isinstance(value, str) for value in values):
-        return None
-    return _commonest(category_text(value) for value in values if value is not None)
+def _values(name: str, episodes: Sequence[Episode]) -> list[ContextValue]:
+    columns = [c for episode in episodes if (c := episode.context.get(name)) is not None]
+    return [v for c in columns for v in (c.values if isinstance(c, ContextSeries) else [c])]
+
+
+def _categories(values: Sequence[ContextValue]) -> tuple[str, ...] | None:
+    has_text = any(isinstance(value, str) for value in values)
+    return _commonest(map(category_text, values)) if has_text else None
 
 
 def _commonest(names: Iterable[str]) -> tuple[str, ...]:
