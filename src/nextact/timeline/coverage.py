@@ -3,6 +3,7 @@
 import numpy as np
 
 from nextact.errors import InputError
+from nextact.timeline.clock import Moment
 from nextact.timeline.episode import Episode, Past
 from nextact.timeline.stream import Stream
 
@@ -13,10 +14,10 @@ LATE_SECONDS, LATE_ROWS = 2.0, 4
 class UnlabelledEpisode(Episode):
     """An episode known only by its rows, which refuses to be cut where it has none."""
 
-    def until(self, now: float) -> Past:
+    def until(self, now: Moment) -> Past:
         """All that is known at `now`, if the rows reach it."""
         past = super().until(now)
-        check_covered(self, now)
+        check_covered(self, past.now)
         return past
 
 

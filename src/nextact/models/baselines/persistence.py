@@ -51,13 +51,13 @@ class Persistence(Prior):
         answers |= {
             "at": partial(at_any_horizon, current),
             "timeline": ([0, limits.HORIZON.most], [current]),
-            "occurs": partial(at_any_horizon, -np.expm1(-RECURRENCE * done)),
         }
         if known.any():
             last = self.schema.actions.names[numbers[known][-1]]
             answers |= {
-                "next_action": {last: 1.0},
+                "next_action": self.schema.actions.dense({last: 1.0}),
                 "final_action": {last: 1.0},
+                "occurs": partial(at_any_horizon, -np.expm1(-RECURRENCE * done)),
                 "starting_at": partial(at_any_horizon, {last: 1.0}),
                 "sequences": partial(_repeated, last),
             }

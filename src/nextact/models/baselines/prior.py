@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Self
 
@@ -15,6 +15,9 @@ from nextact.models.base import Forecaster, Plan, PlanEnd, Planner
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Observation, Past, Schema, Vocabulary
 from nextact.utils.arrays import Floats, Ints
+
+# The share of times that lie beyond the quantiles that are kept, on either side.
+TAIL = 0.005
 
 
 class Prior(Forecaster, Planner):
@@ -44,7 +47,7 @@ class Prior(Forecaster, Planner):
         self, past: Past, *, goal: str | None = None, ends_at: float | None = None
     ) -> Forecast:
         self.check(past, goal, ends_at)
-        answers = self.answers(past, goal, ends_at)
+        answers = self._reconciled(self.answers(past, goal, ends_at), past.now, ends_at)
         return ScoredForecast(self.schema, past.now, ends_at=ends_at, **answers)
 
     def answers(self, past: Past, goal: str | None, ends_at: float | None) -> dict[str, Any]:
@@ -65,6 +68,19 @@ class Prior(Forecaster, Planner):
             "timeline": ([0, limits.HORIZON.most], [longest]),
         }
 
+    def _reconciled(
+        self, answers: dict[str, Any], now: float, ends_at: float | None
+    ) -> dict[str, Any]:
+        """Each answer is counted on its own. This makes them agree with the next start and end."""
+        answers["at"] = partial(_unless_over, answers["at"], answers["remaining"])
+        if ends_at is not None:
+            answers["starts_in"] = Time(np.where(self.waits <= ends_at - now, self.waits, np.inf))
+            if answers["starts_in"].never > 0.5:
+                answers["sequences"] = _nothing_more
+        following = answers["next_action"] / answers["next_action"].sum()
+        answers["occurs"] = partial(_once_started, answers["occurs"], following, answers["starts_in"])
+        return answers
+
     def plan(
         self, first: PlanEnd, last: PlanEnd, steps: int, *, goal: str | None = None, k: int = 5
     ) -> list[Plan]:
@@ -80,6 +96,22 @@ class Prior(Forecaster, Planner):
             Plan((start, *[names[a]] * (steps - 2), stop), float(share[a] ** (steps - 2)))
             for a in _commonest(self.schema, k if steps > 2 else 1)
         ]
+
+
+def _unless_over(at: Callable[[float], Floats], remaining: Time, seconds: float) -> Floats:
+    return at(seconds) * max(1 - remaining.within(seconds), TAIL)
+
+
+def _once_started(
+    occurs: Callable[[float], Floats], following: Floats, starts_in: Time, within: float
+) -> Floats:
+    """Nothing occurs before the next action starts, and then at least that one has."""
+    started = starts_in.within(within)
+    return np.clip(occurs(within), started * following, started)
+
+
+def _nothing_more(steps: int, k: int) -> list[list[str]]:
+    return [[]]
 
 
 def _commonest_repeated(schema: Schema, steps: int, k: int) -> list[list[str]]:
@@ -105,7 +137,7 @@ def _quantiles(seconds: Floats, weights: Floats | None = None) -> Floats:
     known = np.isfinite(seconds)
     if not known.any() or (weights is not None and not weights.any()):
         return np.array([math.inf])
-    levels = np.linspace(0.005, 0.995, 100)
+    levels = np.linspace(TAIL, 1 - TAIL, 100)
     return np.quantile(seconds[known], levels, weights=weights, method="inverted_cdf")
 
 
