@@ -260,6 +260,12 @@ def corrected(path, answers):
         for question in (q for q in answers if "next_action" in q):
             action, starts_in, _ = answers[question]
             action[-1] = starts_in[0]  # `over` was 0, though the start could be never.
+    if path.stem.startswith("persistence"):
+        # The action that was certain to come next was given only 22% to occur at all.
+        for question in (q for q in answers if "occurs" in q):
+            following = answers[question.split(":")[0] + ": next_action[]"][0].index(1.0)
+            may_wait_longer = question.endswith("[30.0]") and path.stem != "persistence-features"
+            answers[question][following] = 0.99 if may_wait_longer else 1.0
     if path.stem == "diffant":
         # Its futures stop before the episode does, and were taken for all that follows.
         for cut in ("early", "features"):

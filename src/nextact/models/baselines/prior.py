@@ -78,7 +78,9 @@ class Prior(Forecaster, Planner):
             if answers["starts_in"].never > 0.5:
                 answers["sequences"] = _nothing_more
         following = answers["next_action"] / answers["next_action"].sum()
-        answers["occurs"] = partial(_once_started, answers["occurs"], following, answers["starts_in"])
+        answers["occurs"] = partial(
+            _once_started, answers["occurs"], following, answers["starts_in"]
+        )
         return answers
 
     def plan(
