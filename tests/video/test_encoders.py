@@ -11,6 +11,7 @@ from nextact.video.cache import cache_key
 from nextact.video.decoding import read_frames
 from nextact.video.encoder_spec import encoder_spec, weights_folder
 from nextact.video.extraction import Extractor
+from nextact.video.rows import View
 
 VIT = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 8}
 VIT |= {"image_size": 32, "intermediate_size": 16}
@@ -22,8 +23,8 @@ def load(name):
 
 
 def rows_of(encoder, pictures):
-    clips = [[encoder.prepare(picture)] * encoder.length for picture in pictures]
-    return encoder.encode(clips).astype(float)
+    views = [View(np.array([encoder.prepare(picture)] * encoder.length)) for picture in pictures]
+    return np.array(list(map(View.values, views, encoder.encode([v.pictures for v in views]))))
 
 
 def cosines(a, b):

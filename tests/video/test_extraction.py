@@ -16,21 +16,21 @@ from nextact.readers.features import feature_file
 from nextact.timeline import EncoderSpec, StreamDescription
 from nextact.video import attach_videos, read_features, video_episode
 from nextact.video.cache import Journal, digest
-from nextact.video.encoder import VideoEncoder
 from nextact.video.encoder_spec import encoder_spec
 from nextact.video.extraction import Extractor
+from nextact.video.rows import RowMaker
 
 
 @pytest.fixture
 def encoded(monkeypatch):
     """Gains an entry for each row that is encoded."""
-    rows, encode = [], VideoEncoder.encode
+    rows, make = [], RowMaker.rows
 
-    def counting(self, clips):
-        rows.extend(clips)
-        return encode(self, clips)
+    def counting(self, sources):
+        rows.extend(sources)
+        return make(self, sources)
 
-    monkeypatch.setattr(VideoEncoder, "encode", counting)
+    monkeypatch.setattr(RowMaker, "rows", counting)
     return rows
 
 
@@ -171,7 +171,7 @@ def test_version_1_of_the_format_opens(tmp_path, monkeypatch, map_bytes):
     assert (stream.times.tolist(), stream.values.tolist()) == ([0, 0.25], [[1, 2], [3, 4]])
     spec = EncoderSpec("owner/model", "0123456789ab", 1, 4)
     assert (duration, stream.description) == (0.3, StreamDescription("video", encoder=spec))
-    path.write_bytes(path.read_bytes().replace(b'"version": "1"', b'"version": "2"'))
+    path.write_bytes(path.read_bytes().replace(b'"version": "1"', b'"version": "3"'))
     with pytest.raises(InputError, match="newer nextact"):
         read_features(path)
 
@@ -184,7 +184,7 @@ import nextact, nextact.live
 data = nextact.Dataset([nextact.Episode("a", [])])
 print(nextact.video.attach_videos(data, {str(clips)!r}, encoder={str(tiny)!r})["a"].streams)
 """
-    assert "9 rows x 32" in subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "9 rows x 110" in subprocess.check_output([sys.executable, "-c", program], text=True)
 
 
 def test_episodes_get_their_own_videos_and_last_as_long(tiny, clips):
@@ -234,7 +234,7 @@ def test_a_model_takes_its_encoder_from_a_new_place_and_refuses_another(
     [
         ("i3d", {}, r"not fitted on video. Fit one on data from attach_videos\(\)"),
         ("x (weights f, preprocessing 1, 4 Hz), seeing 1 rows ahead", {}, "not fitted on video"),
-        ("x (weights f, preprocessing 2, 4 Hz)", {}, "need a newer nextact"),
+        ("x (weights f, preprocessing 9, 4 Hz)", {}, "need a newer nextact"),
         ("x (weights f, preprocessing 1, 999 Hz)", {}, "Cannot take 999 rows a second"),
         ("x (weights f, preprocessing 1, 4 Hz)", {"rate": 2}, "Leave out rate="),
     ],

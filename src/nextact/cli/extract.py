@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
+from nextact import models
 from nextact.cli.output import OutputPath, note, print_json, print_text
 from nextact.errors import InputError
 from nextact.utils.files import can_write_in
 from nextact.utils.text import span, table_text
 from nextact.video.discovery import find_videos
 from nextact.video.distributed import ProcessGroup
-from nextact.video.encoder_spec import DEFAULT_ENCODER, DEFAULT_RATE, encoder_spec
+from nextact.video.encoder_spec import encoder_spec
+from nextact.video.episodes import video_stream
 from nextact.video.extraction import Extractor
 
 
@@ -16,8 +18,9 @@ def run(
     videos: Path,
     *,
     output: OutputPath | None = None,
-    encoder: str = DEFAULT_ENCODER,
-    rate: float = DEFAULT_RATE,
+    encoder: str | None = None,
+    rate: float | None = None,
+    model: Path | None = None,
     fps: float | None = None,
     device: str | None = None,
     json: bool = False,
@@ -31,15 +34,21 @@ def run(
         videos: A video, or a folder of videos or of folders of frames.
         output: A folder to hold one file a video, for --features. Without it, features go to the
             cache that --videos reads.
-        encoder: A Hugging Face image or clip model: a name, name@revision, or a folder.
-        rate: Rows of features a second.
+        encoder: A Hugging Face image or clip model: a name, name@revision, or a folder. The
+            default is facebook/dinov2-small.
+        rate: Rows of features a second, by default 4.
+        model: A file from `nextact fit`. Make the rows that it was fitted on.
         fps: Pictures a second, in folders of frames.
         device: cpu, cuda or mps. The default is a GPU if there is one.
         json: Print one object a video.
     """
     found = find_videos(videos)
     group = ProcessGroup(device)
-    extractor = Extractor(encoder_spec(encoder, rate), output, device=group.device)
+    if model is None:
+        extractor = Extractor(encoder_spec(encoder, rate), output, device=group.device)
+    else:
+        _, known = video_stream(models.load(model).schema, encoder=encoder, rate=rate)
+        extractor = Extractor(known.spec, output, weights=encoder, device=group.device)
     if not can_write_in(folder := output or extractor.cache):
         raise InputError(f"Cannot keep features in {folder}. Give -o a folder that is writable.")
     results = group.extract(extractor, list(found.values()), fps)

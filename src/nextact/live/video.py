@@ -6,15 +6,14 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import numpy as np
-
 from nextact.errors import InputError, by_interface
 from nextact.live.reader_thread import ReaderThread
 from nextact.live.session import Session
 from nextact.live.tick import Tick
 from nextact.utils.files import PathLike, check_writable
 from nextact.video import video_stream
-from nextact.video.sampling import SampledFrames, first_tick, samples
+from nextact.video.rows import RowSource
+from nextact.video.sampling import first_tick
 
 # Long enough for a source to finish the frame in hand, and short enough for Ctrl-C.
 CLOSING_SECONDS = 1.0
@@ -68,21 +67,19 @@ def follow_video(
     name, extractor = video_stream(session.schema, encoder=encoder, device=device)
     with ExitStack() as stack:
         renderer = None if render is None else stack.enter_context(Renderer(render))
-        network, rate = extractor.encoder, extractor.spec.rate
+        maker, rate = extractor.row_maker(), extractor.spec.rate
 
-        def see(sample: SampledFrames) -> None:
-            row = network.encode([sample.pictures])[0]
-            session.see(row, sample.time, stream=name, seen=sample.seen)
+        def see(row: RowSource) -> None:
+            session.see(maker.rows([row])[0], row.time, stream=name, seen=row.seen)
 
         clock, stop = Stopwatch(), threading.Event()
         if realtime:
-            # The first picture takes far longer than the rest; spend that before the clock starts.
-            network.encode([[np.zeros((*network.size, 3), np.uint8)] * network.length])
+            maker.warm_up()
             frames = realtime_frames(source, clock, stop, fps=fps, give_up=give_up)
         else:
             frames = read_frames(source, fps)
         shown = frames if renderer is None else renderer.draw_on(frames)
-        chosen = samples(shown, rate, network.prepare, network.length)
+        chosen = maker.sources(shown)
         if realtime:
             reader = ReaderThread(chosen, stop, drop=True)
             stack.callback(reader.close, CLOSING_SECONDS)
@@ -98,8 +95,8 @@ def follow_video(
 
 def _replayed_ticks(
     session: Session,
-    chosen: Iterable[SampledFrames],
-    see: Callable[[SampledFrames], None],
+    chosen: Iterable[RowSource],
+    see: Callable[[RowSource], None],
     rate: float,
 ) -> Iterator[Tick]:
     due = None
@@ -114,8 +111,8 @@ def _replayed_ticks(
 
 def _realtime_ticks(
     session: Session,
-    reader: ReaderThread[SampledFrames],
-    see: Callable[[SampledFrames], None],
+    reader: ReaderThread[RowSource],
+    see: Callable[[RowSource], None],
     rate: float,
     clock: Callable[[], float],
 ) -> Iterator[Tick]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from nextact.utils.storable import storable
 
@@ -37,7 +38,11 @@ class EncoderSpec:
         return f"{self.name} ({details})"
 
 
-@storable("StreamDescription")
+def _add_parts(fields: dict[str, Any]) -> None:
+    fields["parts"] = ()
+
+
+@storable("StreamDescription", _add_parts)
 @dataclass(frozen=True)
 class StreamDescription:
     """What a stream's rows hold, and what made them.
@@ -57,6 +62,8 @@ class StreamDescription:
         lookahead: How many later rows each row has seen, if that was stated. The stream's times
             allow for it already.
         encoder: What made the rows: an `EncoderSpec`, or only a name.
+        parts: The name and width of each run of values in a row, where they differ in nature and
+            a model may want to treat them apart. They follow from the rest, so `==` ignores them.
 
     Examples:
         >>> print(StreamDescription("sensors", columns=("ax", "ay"), lookahead=2))
@@ -68,9 +75,11 @@ class StreamDescription:
     columns: tuple[str, ...] = ()
     lookahead: int | None = None
     encoder: EncoderSpec | str | None = None
+    parts: tuple[tuple[str, int], ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        vars(self).update(row_shape=tuple(self.row_shape), columns=tuple(self.columns))
+        parts = tuple((name, width) for name, width in self.parts)
+        vars(self).update(row_shape=tuple(self.row_shape), columns=tuple(self.columns), parts=parts)
 
     @classmethod
     def parse(cls, line: str | None) -> StreamDescription:

@@ -71,6 +71,11 @@ class Stream:
         shape = shape or (self.width,)
         if math.prod(shape) != self.width or len(description.columns) not in (0, shape[-1]):
             raise InputError(f"Rows of {self.width} values do not fit {description!r}. Correct it.")
+        if description.parts and len(self) and sum(n for _, n in description.parts) != self.width:
+            raise InputError(
+                f"Rows of {self.width} values do not have the parts {description.parts}. "
+                "Correct the description."
+            )
         self.mask: Bools | None = None
         if mask is not None:
             if np.shape(mask) not in (rows.shape, self.values.shape):

@@ -2,13 +2,14 @@
 
 import re
 import warnings
-from collections.abc import Callable, Generator, Iterator
+from collections import defaultdict
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from time import monotonic, sleep
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from nextact.errors import InputError, NextactWarning, needs_extra
 from nextact.utils.arrays import Array
 from nextact.utils.files import PathLike
 from nextact.video.discovery import frame_files, frame_rate
+from nextact.video.tone_mapping import HLG, PQ, tone_mapped
 
 with needs_extra("video", "Reading video"):
     import av
@@ -38,12 +40,21 @@ LEAD_SECONDS = 1.0
 POLL_SECONDS, PATIENCE_SECONDS = 0.002, 5.0
 
 
+class Picture(Protocol):
+    """Makes a frame's (height, width, 3) bytes, upright and in RGB.
+
+    `size` is a width and height to scale it to. HDR is tone-mapped, unless `tone_map` is false.
+    """
+
+    def __call__(self, size: tuple[int, int] | None = None, *, tone_map: bool = True) -> Array: ...
+
+
 class Frame(NamedTuple):
-    """Shown from `time` to `end`. `picture()` makes its (height, width, 3) bytes, when wanted."""
+    """Shown from `time` to `end`. Its `picture` is made only when it is called."""
 
     time: float
     end: float
-    picture: Callable[[], Array]
+    picture: Picture
 
 
 def read_frames(path: PathLike, fps: float | None = None) -> Generator[Frame, None, None]:
@@ -62,7 +73,7 @@ def read_frames(path: PathLike, fps: float | None = None) -> Generator[Frame, No
             yield last
         if last is None:
             raise InputError(f"{path} has no frame that can be decoded. Copy or export it again.")
-        declared = _declared_seconds(stream)
+        declared = _declared_seconds(container, stream)
         if last.end < 0.9 * declared - 1 < last.end + LEAP_SECONDS:
             _warn(f"{path} stops at {last.end:.1f} s of {declared:.1f} s. Was it copied whole?")
 
@@ -72,7 +83,9 @@ def decode(container: InputContainer, name: object, zero: float | None = None) -
 
     Times count from the timestamp `zero`, in seconds, or else from the first frame.
     """
-    clock, reformatter, matrix, warned = _Clock(zero), VideoReformatter(), None, False
+    clock, matrix, warned = _Clock(zero), None, False
+    # One for each size, since setting one up takes longer than using it.
+    reformatters: dict[object, VideoReformatter] = defaultdict(VideoReformatter)
     for packet in _packets(container, video_track(container, name)):
         try:
             frames = packet.decode()
@@ -86,7 +99,7 @@ def decode(container: InputContainer, name: object, zero: float | None = None) -
             matrix = matrix or _display_matrix(frame)
             time, end = clock.stamp(frame)
             if not frame.is_corrupt:
-                yield Frame(time, end, partial(_upright, reformatter, frame, matrix))
+                yield Frame(time, end, partial(_upright, reformatters, frame, matrix))
 
 
 def video_track(container: InputContainer, name: object) -> av.VideoStream:
@@ -98,7 +111,9 @@ def video_track(container: InputContainer, name: object) -> av.VideoStream:
     tracks = [track for track in container.streams.video if not art & track.disposition]
     if not tracks:
         raise InputError(f"{name} has no video track. Give a video, not a sound recording.")
-    return min(tracks, key=lambda t: (_is_still(t), not Disposition.default & t.disposition))
+    return min(
+        tracks, key=lambda t: (_is_still(container, t), not Disposition.default & t.disposition)
+    )
 
 
 def packet_length(path: Path) -> float:
@@ -207,23 +222,23 @@ def _clock_zero(container: InputContainer, path: Path) -> float | None:
     return earliest if own - reached <= LEAD_SECONDS else own
 
 
-def _declared_seconds(track: av.VideoStream) -> float:
+def _declared_seconds(container: InputContainer, track: av.VideoStream) -> float:
     """The least that the header says that a track lasts. Some count it from timestamp zero."""
     if track.start_time is None:
         return 0.0
     if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", track.metadata.get("DURATION", "")):
         end = 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])
-    elif track.duration or len(track.container.streams) > 1:
+    elif track.duration or len(container.streams) > 1:
         end = _seconds(track, track.duration)
     else:
-        end = (track.container.duration or 0) / av.time_base
+        end = (container.duration or 0) / av.time_base
     return end - _seconds(track, track.start_time)
 
 
-def _is_still(track: av.VideoStream) -> bool:
+def _is_still(container: InputContainer, track: av.VideoStream) -> bool:
     """Whether it is one picture, as cover art is that was added without its mark."""
     marked = Disposition.still_image & track.disposition
-    return bool(marked) or track.frames == 1 or 0 < _declared_seconds(track) < 0.1
+    return bool(marked) or track.frames == 1 or 0 < _declared_seconds(container, track) < 0.1
 
 
 def _seconds(track: av.stream.Stream, ticks: int | None) -> float:
@@ -238,21 +253,39 @@ def _display_matrix(frame: av.VideoFrame) -> tuple[int, ...]:
     return tuple(np.frombuffer(bytes(stored), np.int32)[[0, 1, 3, 4]].tolist())
 
 
-def _upright(reformatter: VideoReformatter, frame: av.VideoFrame, matrix: tuple[int, ...]) -> Array:
-    picture = reformatter.reformat(frame, format="rgb24").to_ndarray()
+def _upright(
+    reformatters: dict[object, VideoReformatter],
+    frame: av.VideoFrame,
+    matrix: tuple[int, ...],
+    size: tuple[int, int] | None = None,
+    *,
+    tone_map: bool = True,
+) -> Array:
     across, b, c, down = matrix
-    if abs(b) > abs(across):
+    turned, is_hdr = abs(b) > abs(across), tone_map and frame.color_trc in (PQ, HLG)
+    options: dict[str, Any] = {"format": "rgb48le" if is_hdr else "rgb24"}
+    if size:
+        width, height = size[::-1] if turned else size
+        options |= {"width": width, "height": height, "interpolation": "AREA", "threads": 1}
+    picture = reformatters[size].reformat(frame, **options).to_ndarray()
+    if is_hdr:
+        picture = tone_mapped(picture, frame.color_trc)
+    if turned:
         picture, across, down = picture.swapaxes(0, 1), c, b
-    return picture[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+    return np.ascontiguousarray(picture[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1])
 
 
-def _read_picture(path: Path) -> Array:
+def _read_picture(
+    path: Path, size: tuple[int, int] | None = None, *, tone_map: bool = True
+) -> Array:
     try:
         with Image.open(path) as image:
             upright = ImageOps.exif_transpose(image)
             if upright.mode.startswith("I;16"):  # Pillow would clip it to white.
                 upright = Image.fromarray((np.array(upright) >> 8).astype(np.uint8))
-            return np.array(upright.convert("RGB"))
+            return np.array(
+                upright.convert("RGB").resize(size or upright.size, Image.Resampling.BOX)
+            )
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read {path} as a picture. Replace it.") from error
 

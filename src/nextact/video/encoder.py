@@ -1,9 +1,11 @@
-"""A Hugging Face image or clip model, as a function from pictures to one row each."""
+"""A Hugging Face image or clip model, as a function from pictures to tokens."""
 
 import json
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,8 @@ import numpy as np
 
 from nextact.errors import InputError, needs_extra
 from nextact.utils.arrays import Array
-from nextact.video.encoder_spec import PROCESSOR_FILES
+from nextact.video.encoder_spec import PROCESSOR_FILES, clip_length
+from nextact.video.rows import Tokens
 
 with needs_extra("video", "Encoding video"):
     import torch
@@ -21,21 +24,20 @@ with needs_extra("video", "Encoding video"):
     from nextact.utils.pretrained import load_network
     from nextact.utils.torch_runtime import find_device, is_quick_in_bfloat16
 
-# For clip models that take any number of frames. Cost grows faster than the number does.
-CLIP_LENGTH = 16
 PICTURES_IN_A_GPU_BATCH = 64
 SMALL_MODEL_WEIGHTS = 50_000_000
 BILINEAR = 2
+# Models that take smaller pictures than they were built for, and those that do if told.
+ANY_SIZE = {"convnext", "convnextv2", "dinov2", "dinov2_with_registers", "dinov3_vit", "resnet"}
+ANY_SIZE_IF_TOLD = {"clip_vision_model", "siglip_vision_model", "vit"}
 
 
 class VideoEncoder:
     """The frozen model in `folder`, on `device` or else on a GPU if there is one.
 
-    It sees the whole frame, scaled to the model's input size: a crop would cut off the hands. A row
-    holds the model's summary of the picture, if it makes one, then the mean of its patches.
-
     Attributes:
-        size: The height and width of a prepared picture.
+        size: The height and width of the model's input.
+        part_size: Half of each in whole patches, if the model takes that, and else the same.
         length: The number of pictures in a clip, and 1 for an image model.
         batch: The number of clips that are best encoded at once.
         mixed: Whether it runs in bfloat16.
@@ -49,8 +51,7 @@ class VideoEncoder:
             _mix_precision(self.model, self.device)
         self.model.to(self.device)
         config = self.model.config
-        takes_any_length = hasattr(config, "frames_per_clip")
-        self.length: int = CLIP_LENGTH if takes_any_length else getattr(config, "num_frames", 1)
+        self.length = clip_length(config.to_dict())
         # A CPU gains nothing from batches, and without them a live row is the same to the bit.
         # Threads that share a small frame all stall if a core is busy, so each takes its own.
         on_cpu = self.device.type == "cpu"
@@ -67,6 +68,13 @@ class VideoEncoder:
         file = next(filter(Path.exists, (folder / name for name in PROCESSOR_FILES)))
         processor = json.loads(file.read_bytes())
         self.size = _input_size(processor)
+        self.part_size = self.size
+        if config.model_type in ANY_SIZE | ANY_SIZE_IF_TOLD:
+            patch = getattr(config, "patch_size", 1)
+            height, width = (patch * math.ceil(side / patch / 2) for side in self.size)
+            self.part_size = height, width
+        if config.model_type in ANY_SIZE_IF_TOLD:
+            self._options["interpolate_pos_encoding"] = True
         self._resample = "bilinear" if processor.get("resample") == BILINEAR else "bicubic"
         self._gain, self._offset = (
             torch.tensor(values, dtype=torch.float32, device=self.device)
@@ -80,31 +88,43 @@ class VideoEncoder:
         scaled = interpolate(batch, self.size, mode=self._resample, antialias=True)
         return scaled[0].permute(1, 2, 0).numpy()
 
-    def encode(self, clips: Sequence[Sequence[Array]]) -> Array:
-        """(clips, width) in float16, from `length` prepared pictures a clip."""
+    @cached_property
+    def widths(self) -> tuple[int, int]:
+        """The number of values in a summary, and in a patch."""
+        ((summary, patches),) = self.encode([np.zeros((self.length, *self.part_size, 3), np.uint8)])
+        return len(summary), patches.shape[1]
+
+    def encode(self, clips: Sequence[Array]) -> list[Tokens]:
+        """The tokens of each clip, which is (length, height, width, 3) bytes of either size."""
         if not self._frame_per_core:
-            return self._encode_batch(clips)
+            found: dict[int, Tokens] = {}
+            for shape in {clip.shape for clip in clips}:
+                alike = {n: clip for n, clip in enumerate(clips) if clip.shape == shape}
+                found.update(zip(alike, self._run(list(alike.values())), strict=True))
+            return [found[n] for n in range(len(clips))]
         threads = torch.get_num_threads()
         try:
-            return np.concatenate(list(self._workers.map(self._encode_batch, zip(clips))))
+            return [tokens for (tokens,) in self._workers.map(self._run, zip(clips))]
         finally:
             torch.set_num_threads(threads)  # A new worker also set the default for later threads.
 
-    @torch.inference_mode()
-    def _encode_batch(self, clips: Sequence[Sequence[Array]]) -> Array:
-        pixels = torch.from_numpy(np.array(clips)).to(self.device)  # (clips, length, H, W, 3)
+    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The network alone: (clips, length, height, width, 3) bytes to summaries and patches."""
         inputs = (pixels * self._gain + self._offset).permute(0, 1, 4, 2, 3)
         with torch.autocast(self.device.type, torch.bfloat16) if self.mixed else nullcontext():
             output = self.model(inputs[:, 0] if self.length == 1 else inputs, **self._options)
-        return self._pooled(output).to("cpu", torch.float16).numpy()
-
-    def _pooled(self, output: Any) -> torch.Tensor:
         hidden: torch.Tensor = output.last_hidden_state.float()
         if hidden.ndim == 4:  # A convolutional network: (clips, width, rows, columns).
-            return hidden.mean((2, 3))
-        patches = hidden[:, self._first_patch :].mean(1)
-        summary = hidden[:, 0] if self._first_patch else getattr(output, "pooler_output", None)
-        return patches if summary is None else torch.cat([summary.float(), patches], 1)
+            hidden, summary = hidden.flatten(2).transpose(1, 2), None
+        else:
+            summary = hidden[:, 0] if self._first_patch else getattr(output, "pooler_output", None)
+        summary = hidden[:, 0, :0] if summary is None else summary.float()
+        return summary, hidden[:, self._first_patch :]
+
+    @torch.inference_mode()
+    def _run(self, clips: Sequence[Array]) -> list[Tokens]:
+        outputs = self.forward(torch.from_numpy(np.array(clips)).to(self.device))
+        return list(map(Tokens, *(output.cpu().numpy() for output in outputs)))
 
 
 def _load(folder: Path) -> Any:

@@ -1,6 +1,9 @@
 """From an encoder's name to its `EncoderSpec`, and from that back to the very same weights."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from nextact.errors import InputError, needs_extra, option
 from nextact.timeline import EncoderSpec
@@ -10,9 +13,14 @@ from nextact.video.cache import digest
 DEFAULT_ENCODER = "facebook/dinov2-small"
 DEFAULT_RATE = 4.0
 HIGHEST_RATE = 240.0
-# Any change to sampling, resizing or pooling alters what a row means, and so is a new version. A
-# saved model's spec names its own, which `Extractor` must go on making.
-PREPROCESSING = 1
+# Versions of preprocessing. Any change to sampling, resizing or pooling alters what a row means,
+# and so is a new one. A saved model's spec names its own, which `RowMaker` must go on making.
+UNMAPPED_FRAMES = 1  # The whole frame, with HDR left as it is.
+WHOLE_FRAMES = 2  # The whole frame, for clip models, which see motion themselves.
+MOTION_AND_VIEWS = 3
+PREPROCESSINGS = UNMAPPED_FRAMES, WHOLE_FRAMES, MOTION_AND_VIEWS
+# For clip models that take any number of frames. Cost grows faster than the number does.
+CLIP_LENGTH = 16
 
 PROCESSOR_FILES = ("video_preprocessor_config.json", "preprocessor_config.json")
 
@@ -20,8 +28,25 @@ PROCESSOR_FILES = ("video_preprocessor_config.json", "preprocessor_config.json")
 def encoder_spec(encoder: PathLike | None = None, rate: float | None = None) -> EncoderSpec:
     """The spec for new features, from a Hugging Face name or a folder. It may download that."""
     rate = check_sampling_rate(DEFAULT_RATE if rate is None else rate)
-    name, _, weights = _locate(DEFAULT_ENCODER if encoder is None else encoder)
-    return EncoderSpec(name, weights, PREPROCESSING, rate)
+    name, folder, weights = _locate(DEFAULT_ENCODER if encoder is None else encoder)
+    is_clip = clip_length(read_config(folder)) > 1
+    return EncoderSpec(name, weights, WHOLE_FRAMES if is_clip else MOTION_AND_VIEWS, rate)
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """The settings of the encoder in `folder`."""
+    try:
+        return dict(json.loads((folder / "config.json").read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise InputError(
+            f"Cannot read {folder / 'config.json'}. Save the encoder again."
+        ) from error
+
+
+def clip_length(config: Mapping[str, Any]) -> int:
+    """The number of pictures that an encoder with this `config` takes at once."""
+    config = config.get("vision_config") or config
+    return CLIP_LENGTH if "frames_per_clip" in config else int(config.get("num_frames", 1))
 
 
 def weights_folder(spec: EncoderSpec, moved_to: PathLike | None = None) -> Path:

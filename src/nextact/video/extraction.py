@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import cached_property
-from itertools import dropwhile, islice, takewhile
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,8 +20,8 @@ from nextact.utils.files import PathLike, cache_folder, writable_or_temporary
 from nextact.utils.progress import progress
 from nextact.video.cache import Journal, cache_key, digest
 from nextact.video.discovery import frame_files, frame_rate, video_id
-from nextact.video.encoder_spec import PREPROCESSING, check_sampling_rate, weights_folder
-from nextact.video.sampling import samples
+from nextact.video.encoder_spec import PREPROCESSINGS, check_sampling_rate, weights_folder
+from nextact.video.rows import RowMaker
 
 if TYPE_CHECKING:
     from nextact.video.decoding import Frame
@@ -50,11 +51,10 @@ class Extractor:
         weights: PathLike | None = None,
         device: str | None = None,
     ) -> None:
-        if spec.preprocessing != PREPROCESSING:
+        if spec.preprocessing not in PREPROCESSINGS:
             raise InputError(f"Features of {spec} need a newer nextact. Upgrade it.")
         check_sampling_rate(spec.rate)
         self.spec, self._weights, self._device = spec, weights, device
-        self.description = StreamDescription("video", encoder=spec)
         self._by_name = folder is not None
         self.cache = cache_folder() / "features" / cache_key(spec)
         self.folder = writable_or_temporary(self.cache) if folder is None else Path(folder)
@@ -68,6 +68,15 @@ class Extractor:
             return VideoEncoder(weights_folder(self.spec, self._weights), self._device)
         except InputError as error:
             raise EncoderError(str(error)) from error
+
+    @cached_property
+    def description(self) -> StreamDescription:
+        """What the rows hold. It loads the network, which alone knows their widths."""
+        return StreamDescription("video", encoder=self.spec, parts=self.row_maker().parts())
+
+    def row_maker(self) -> RowMaker:
+        """What makes the rows of one video or camera."""
+        return RowMaker(self.spec, self.encoder)
 
     def features(
         self, video: PathLike, *, fps: float | None = None, until: float = math.inf
@@ -107,7 +116,8 @@ class Extractor:
                 raise InputError(f"{path} holds features of {stream.encoder}. Use another folder.")
             if video == content:
                 # The file may know the same weights by another name.
-                return VideoFeatures(stream.replace(description=self.description), duration, video)
+                description = replace(stream.description, encoder=self.spec)
+                return VideoFeatures(stream.replace(description=description), duration, video)
         return None
 
     def _encode(
@@ -120,7 +130,7 @@ class Extractor:
         if until < done + 1 / self.spec.rate and done >= 0:
             return None
         length = min(video_length(video, fps), until)
-        encoder, duration = self.encoder, None
+        maker, duration = self.row_maker(), None
 
         def frames() -> Iterator[Frame]:
             nonlocal duration
@@ -131,13 +141,12 @@ class Extractor:
             duration = end
 
         with closing(read_frames(video, fps)) as source:
-            chosen = samples(frames(), self.spec.rate, encoder.prepare, encoder.length)
-            new = dropwhile(lambda sample: sample.time <= done, chosen)
+            # Earlier frames are looked at again, without the encoder, since rows build on them.
+            new = dropwhile(lambda row: row.time <= done, maker.sources(frames()))
             expected = math.ceil((length - max(done, 0)) * self.spec.rate)
-            wanted = progress(takewhile(lambda s: s.time <= until, new), video.name, expected)
-            while batch := list(islice(wanted, encoder.batch)):
-                rows = encoder.encode([sample.pictures for sample in batch])
-                journal.append([sample.time for sample in batch], rows)
+            wanted = progress(takewhile(lambda row: row.time <= until, new), video.name, expected)
+            for batch in maker.batches(wanted, self.encoder.batch):
+                journal.append([row.time for row in batch], maker.rows(batch))
             return duration if duration is not None and duration <= until else None
 
 

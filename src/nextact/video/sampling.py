@@ -34,7 +34,13 @@ class SampledFrames(NamedTuple):
     pictures: tuple[Array, ...]
 
 
-Timed = TypeVar("Timed", "Frame", SampledFrames)
+class _Recent(NamedTuple):
+    time: float
+    end: float
+    frames: tuple[Frame, ...]
+
+
+Timed = TypeVar("Timed", "Frame", SampledFrames, _Recent)
 
 
 def samples(
@@ -44,6 +50,29 @@ def samples(
     fine = rate if length == 1 else rate * math.ceil(CLIP_RATE / rate)
     for tick, sample in on_ticks(_windows(frames, fine, prepare, length), rate):
         yield sample._replace(time=tick / rate)
+
+
+def recent_frames(
+    frames: Iterable[Frame], rate: float, least_rate: float
+) -> Iterator[tuple[float, tuple[Frame, ...]]]:
+    """For each tick that has a new frame, its time and some frames since the tick before.
+
+    They come at the first multiple of `rate` from `least_rate` on, and span a second at most.
+    """
+    fine = rate * math.ceil(least_rate / rate)
+
+    def growing() -> Iterator[_Recent]:
+        newest: dict[int, Frame] = {}
+        tick = None
+        for frame in frames:
+            if tick != (tick := first_tick(frame.time, rate)):
+                newest = {}
+            step = first_tick(frame.time, fine)
+            newest = {n: kept for n, kept in newest.items() if n > step - fine} | {step: frame}
+            yield _Recent(frame.time, frame.end, tuple(newest.values()))
+
+    for tick, recent in on_ticks(growing(), rate):
+        yield tick / rate, recent.frames
 
 
 def on_ticks(items: Iterable[Timed], rate: float) -> Iterator[tuple[int, Timed]]:

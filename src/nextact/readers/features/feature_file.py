@@ -2,11 +2,13 @@
 
 Version 1 holds `times` (rows,) in float64 and `values` (rows, width) in float16. Its metadata has
 `format`, `version`, `encoder` (the stream's description in one line), `video` (a digest of it) and
-`duration` in seconds.
+`duration` in seconds. Version 2 adds `layout`, the rest of the description as JSON, and may hold a
+`mask` of the same shape as `values`.
 """
 
 import errno
 import json
+from dataclasses import replace
 from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
@@ -16,12 +18,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from nextact.errors import InputError
-from nextact.timeline import Stream
+from nextact.timeline import Stream, StreamDescription
 from nextact.utils.arrays import Array
 from nextact.utils.files import PathLike, replacing
 
 FORMAT = "nextact-features"
-VERSION = 1
+VERSION = 2
+LAYOUT = "kind", "row_shape", "columns", "parts"
 SUFFIX = ".safetensors"
 # Smaller files are read whole, since each mapping holds a file open and a process has few.
 MAP_BYTES = 16 * 2**20
@@ -52,12 +55,16 @@ def write_features(path: Path, features: VideoFeatures) -> None:
         "format": FORMAT,
         "version": str(VERSION),
         "encoder": str(stream.description),
+        "layout": json.dumps({name: getattr(stream.description, name) for name in LAYOUT}),
         "video": video,
         "duration": repr(duration),
     }
+    arrays = {"times": stream.times, "values": stream.values}
+    if stream.mask is not None:
+        arrays["mask"] = stream.mask
     with replacing(path) as scratch:
         try:
-            save_file({"times": stream.times, "values": stream.values}, scratch, metadata)
+            save_file(arrays, scratch, metadata)
         except SafetensorError as error:
             raise OSError(errno.EIO, str(error)) from error
 
@@ -87,12 +94,15 @@ def read_features(path: PathLike) -> VideoFeatures:
             metadata = file.metadata() or {}
             if metadata.get("format") != FORMAT:
                 raise InputError(f"{path} was not written by nextact extract. Move it away.")
-            if metadata.get("version") != str(VERSION):
+            if metadata.get("version") not in [str(n + 1) for n in range(VERSION)]:
                 raise InputError(f"{path} was written by a newer nextact. Upgrade it.")
             values = _mapped(raw) if path.stat().st_size > MAP_BYTES else file.get_tensor("values")
-            stream = Stream(file.get_tensor("times"), values, metadata["encoder"])
+            layout = json.loads(metadata.get("layout", "{}"))
+            description = replace(StreamDescription.parse(metadata["encoder"]), **layout)
+            mask = file.get_tensor("mask") if "mask" in file.keys() else None  # noqa: SIM118
+            stream = Stream(file.get_tensor("times"), values, description, mask=mask)
             return VideoFeatures(stream, float(metadata["duration"]), metadata["video"])
-    except (KeyError, SafetensorError) as error:
+    except (KeyError, TypeError, json.JSONDecodeError, SafetensorError) as error:
         raise DamagedFeaturesError(f"{path} is damaged. Run nextact extract again.") from error
 
 

@@ -1,0 +1,151 @@
+"""From frames to rows, in two stages that may run on different threads.
+
+The first looks at every frame and says what each row is made of. The second runs the encoder on the
+views that are new, and may pass over rows without changing any other. Neither needs torch.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
+
+from nextact.timeline import EncoderSpec
+from nextact.utils.arrays import Array, Floats
+from nextact.video.encoder_spec import MOTION_AND_VIEWS, UNMAPPED_FRAMES
+from nextact.video.sampling import samples
+
+if TYPE_CHECKING:
+    from nextact.video.decoding import Frame
+
+
+class Tokens(NamedTuple):
+    """What a network makes of one view.
+
+    Attributes:
+        summary: Its class token or pooled output, (width,); or (0,) if it has neither.
+        patches: (patches, width), row by row of the picture.
+    """
+
+    summary: Floats
+    patches: Floats
+
+
+class Network(Protocol):
+    """What rows need of an encoder. `VideoEncoder` explains each."""
+
+    size: tuple[int, int]
+    part_size: tuple[int, int]
+    length: int
+
+    @property
+    def widths(self) -> tuple[int, int]: ...
+    def prepare(self, picture: Array) -> Array: ...
+    def encode(self, clips: Sequence[Array]) -> list[Tokens]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """What the encoder is shown at once. Rows share a view for as long as it is up to date.
+
+    Attributes:
+        pictures: (length, height, width, 3) bytes. An image model takes one.
+        weights: A map of any size that says which patches count. Without it, the view's values
+            are the network's summary and then the plain mean of the patches.
+    """
+
+    pictures: Array
+    weights: Floats | None = None
+
+    def values(self, tokens: Tokens) -> Floats:
+        """Its share of a row."""
+        summary, patches = tokens
+        if self.weights is None:
+            return np.concatenate([summary, patches.mean(0)])
+        import cv2
+
+        height, width = self.pictures.shape[1:3]
+        rows = round(math.sqrt(len(patches) * height / width))
+        grid = len(patches) // rows, rows
+        weights = cv2.resize(self.weights, grid, interpolation=cv2.INTER_AREA).ravel() + 1e-6
+        pooled: Floats = weights @ patches / weights.sum()
+        return pooled
+
+
+class RowSource(NamedTuple):
+    """What one row is made of: the `motion` values, then those of each of the `views`.
+
+    The row's `time` is on a tick, and its newest frame was first `seen` then or before.
+    """
+
+    time: float
+    seen: float
+    motion: Floats
+    views: tuple[View, ...]
+
+
+class RowMaker:
+    """Makes the rows that `spec` describes, of one video or one region of it, with `network`."""
+
+    def __init__(self, spec: EncoderSpec, network: Network) -> None:
+        self.spec, self.network = spec, network
+        self._values: dict[View, Floats] = {}
+
+    def sources(self, frames: Iterable[Frame]) -> Iterator[RowSource]:
+        """What each row is made of, for every tick that has a new frame."""
+        network, rate = self.network, self.spec.rate
+        if self.spec.preprocessing == MOTION_AND_VIEWS:
+            from nextact.video.views import moving_sources
+
+            yield from moving_sources(frames, rate, network.size, network.part_size)
+            return
+        if self.spec.preprocessing == UNMAPPED_FRAMES:
+            frames = (f._replace(picture=partial(f.picture, tone_map=False)) for f in frames)
+        for sample in samples(frames, rate, network.prepare, network.length):
+            view = View(np.array(sample.pictures))
+            yield RowSource(sample.time, sample.seen, np.zeros(0), (view,))
+
+    def rows(self, sources: Sequence[RowSource]) -> Array:
+        """(sources, width) in float16. Sources come in order, but any may be left out."""
+        views = dict.fromkeys(view for source in sources for view in source.views)
+        new = [view for view in views if view not in self._values]
+        tokens = self.network.encode([view.pictures for view in new])
+        values = self._values | {v: v.values(t) for v, t in zip(new, tokens, strict=True)}
+        self._values = {view: values[view] for view in sources[-1].views}
+        rows = [np.concatenate([s.motion, *(values[view] for view in s.views)]) for s in sources]
+        return np.array(rows, np.float16)
+
+    def warm_up(self) -> None:
+        """Make a row of a black frame, since the first takes far longer than the rest."""
+        from nextact.video.decoding import Frame
+
+        def black(size: tuple[int, int] | None = None, *, tone_map: bool = True) -> Array:
+            return np.zeros((*(size or (8, 8))[::-1], 3), np.uint8)
+
+        self.rows(list(self.sources([Frame(0.0, 0.0, black)])))
+
+    def parts(self) -> tuple[tuple[str, int], ...]:
+        """The name and width of each part of a row, if it has several."""
+        if self.spec.preprocessing != MOTION_AND_VIEWS:
+            return ()
+        from nextact.video.motion_values import MOTION_WIDTH
+
+        summary, patch = self.network.widths
+        return ("motion", MOTION_WIDTH), ("moving part", patch), ("scene", summary + patch)
+
+    def batches(self, sources: Iterable[RowSource], views: int) -> Iterator[list[RowSource]]:
+        """`sources` in lists that each bring about so many new `views` for the encoder."""
+        batch: list[RowSource] = []
+        new: set[View] = set()
+        for source in sources:
+            batch.append(source)
+            new.update(view for view in source.views if view not in self._values)
+            if len(new) >= views:
+                yield batch
+                batch, new = [], set()
+        if batch:
+            yield batch
