@@ -21,6 +21,8 @@ ASKED_AGAIN = ("next-action", "time-left", "hours-ahead", "fixed-interval")
 MOST_QUESTIONS = 3
 # A quick ablation takes more columns than this together, and refits about so often for each fold.
 MOST_COLUMNS_APART, REFITS_A_FOLD = 3, 2
+# From so many training actions on, fitting takes most of a run, so it refits once for each fold.
+MANY_ACTIONS = 20_000
 SHARES = (1 / 8, 1 / 4, 1 / 2)
 
 
@@ -39,7 +41,10 @@ def context_effects(entrant: Entrant, rows: Sequence[Row], *, quick: bool) -> li
         # Sources that tell the same thing each seem to add nothing while the other is there.
         hidden = {ALL_CONTEXT: list(sources), **hidden}
     if quick and hidden:
-        last = folds[-max(REFITS_A_FOLD * len(folds) // len(hidden), 1) :]
+        # The bootstrap draws stretches of time whole, so it needs more than one.
+        fewest = 1 if folds[0].start is None else 2
+        refits = REFITS_A_FOLD if folds[-1].train.schema.counts.sum() < MANY_ACTIONS else 1
+        last = folds[-max(refits * len(folds) // len(hidden), fewest) :]
         rows = [replace(row, folds=[p for p in row.folds if p.fold in last]) for row in rows]
 
     def without(fold: Fold, names: list[str]) -> Fold:

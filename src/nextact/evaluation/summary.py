@@ -97,7 +97,7 @@ def _overview(tables: Sequence[list[Row]], first: Row) -> str:
                 line[3:] = (
                     amount(row, value=found.other.scores[row.measure]),
                     difference(row, row.measure, found.lead, found.interval),
-                    found.judgement() or "unclear",
+                    found.judgement() or ("same" if found.interval == (0, 0) else "unclear"),
                 )
         lines.append(line)
     return table_text(header, lines, numeric_from=2)

@@ -5,7 +5,6 @@ from nextact.evaluation.rows import Row
 from nextact.evaluation.tables import Comparison
 from nextact.metrics.bootstrap import Interval
 from nextact.tasks.inputs import context_text
-from nextact.utils.text import span
 
 BASELINES = {
     "markov": "what usually follows the last action",
@@ -32,7 +31,8 @@ PLAIN_NAMES = {
     "action_top1": "accuracy",
     "action_ed": "edits needed",
 }
-TIME_UNITS = (("days", 86_400, 172_800), ("h", 3_600, 7_200), ("min", 60, 600), ("s", 1, 0))
+# Each with its seconds, and those from which it is used.
+TIME_UNITS = (("days", 86_400, 172_800), ("h", 3_600, 3_600), ("min", 60, 600), ("s", 1, 0))
 
 
 def topic(row: Row) -> str:
@@ -41,10 +41,7 @@ def topic(row: Row) -> str:
     if row.protocol.form == "outcome":
         return "final action" if row.measure == "final_action" else "goal"
     offsets = [float(kind.setting)] if kind.setting and task.offsets else sorted(task.offsets)
-    ends = dict.fromkeys(span(offset).replace(".0 ", " ") for offset in offsets[:1] + offsets[-1:])
-    words = TOPICS.get(row.protocol.form, row.task).format(
-        ahead=" to ".join(ends), steps=task.steps
-    )
+    words = TOPICS.get(row.protocol.form, row.task).format(ahead=_range(offsets), steps=task.steps)
     return words + ", length given" * bool(getattr(row.protocol, "length", False))
 
 
@@ -78,13 +75,15 @@ def against_baseline(comparison: Comparison) -> str:
     """How a row fares against the best baseline, by how much, and how sure that is."""
     row, other, lead, interval = comparison
     meaning = f" ({BASELINES[other.model]})" if other.model in BASELINES else ""
-    theirs = f"The best baseline, {other.model}{meaning}, gets {score_text(other)}."
+    mine = f"{row.model}, with {score_text(row)},"
+    theirs = f"the best baseline, {other.model}{meaning}, with {score_text(other)}"
     if interval is None:
-        return f"{theirs} There is too little data to say which is better."
+        return f"{mine} stands beside {theirs}. There is too little data to say which is better."
+    judgement = comparison.judgement()
+    relation = f"{judgement} than" if judgement else "not clearly different from"
     gap, unit = _in_unit(row, row.measure, lead, "+")
     return (
-        f"{theirs} {row.model}, with {score_text(row)}, is "
-        f"{comparison.judgement() or 'not clearly different'}: {gap} {unit.replace('%', 'points')} "
+        f"{mine} is {relation} {theirs}: {gap} {unit.replace('%', 'points')} "
         f"(95% interval {_between(row, row.measure, interval)})."
     )
 
@@ -93,8 +92,8 @@ def inputs_sentence(row: Row, rows: list[Row], streams: str = "") -> str:
     """What `row` was given, and for features what its model gets from labels, among `rows`."""
     context = context_text(row.context)
     if row.inputs == "labels":
-        given = "Forecasts were given the true labels of the past, which a camera does not give"
-        return f"{given}{f', and {context}' * bool(context)}."
+        given = "Forecasts were given the true labels of the past, which a camera does not give."
+        return given + f" They also had {context}." * bool(context)
     if row.inputs != "features":
         return f"The inputs were {row.inputs}{f', and {context}' * bool(context)}."
     features = f"{streams} features".strip()
@@ -113,5 +112,16 @@ def _in_unit(row: Row, name: str, value: float, sign: str = "") -> tuple[str, st
     kind = measure(name)
     if kind.unit != "s" or row.scores[name] < 10:
         return kind.format(value, sign), kind.unit
-    unit, size = next((u, size) for u, size, start in TIME_UNITS if row.scores[name] >= start)
+    unit, size = _time_unit(row.scores[name])
     return f"{value / size:{sign}z.1f}", unit
+
+
+def _range(seconds: list[float]) -> str:
+    """The first and last of some times, such as "1 to 8 h"."""
+    unit, size = _time_unit(max(seconds, default=0))
+    ends = (f"{float(f'{end / size:.2g}'):g}" for end in seconds[:1] + seconds[-1:])
+    return f"{' to '.join(dict.fromkeys(ends))} {unit}"
+
+
+def _time_unit(seconds: float) -> tuple[str, int]:
+    return next((unit, size) for unit, size, start in TIME_UNITS if seconds >= start)

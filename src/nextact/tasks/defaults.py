@@ -95,14 +95,13 @@ def questions_for(learned: Collection[str], data: Dataset) -> list[str]:
 
 
 def _hours_in_reach(data: Dataset) -> tuple[float, ...]:
-    """Those that lie an action or more ahead, yet well within an episode and a sampled future."""
+    """Those beyond the reach of fixed-interval, yet well within an episode and a sampled future."""
     if targets.only_points(data):
         return ()
     lengths = [episode.duration for episode in data.values()]
     farthest = min(np.median(lengths) / 3, LONG_EPISODE * sum(lengths) / data.schema.counts.sum())
-    return tuple(
-        hours for hours in HoursAhead.offsets if data.schema.usual_seconds <= hours <= farthest
-    )
+    nearest = 2 * data.schema.usual_seconds
+    return tuple(hours for hours in HoursAhead.offsets if nearest < hours <= farthest)
 
 
 def round_number(value: float) -> float:
