@@ -2,7 +2,7 @@ from . import benchmarks as benchmarks
 from . import submissions as submissions
 from .benchmarks import bench as bench
 from .cross_validation import evaluate as evaluate
-from .effects import Effect as Effect
+from .effects import ScoreEffect as ScoreEffect
 from .folds import Fold as Fold
 from .result import Result as Result
 from .rows import Row as Row

@@ -10,7 +10,7 @@ from nextact.evaluation.wording import amount, difference, plain_name, topic
 from nextact.metrics.bootstrap import Interval
 
 
-class Effect(NamedTuple):
+class ScoreEffect(NamedTuple):
     """A model's score, minus its score on the same queries when it is fitted and asked with less.
 
     Attributes:
@@ -50,7 +50,7 @@ class Effect(NamedTuple):
         }
 
 
-def context_table(effects: Sequence[Effect], folds: int) -> ScoreTable:
+def context_table(effects: Sequence[ScoreEffect], folds: int) -> ScoreTable:
     """For each source of context and question, the score with it minus the score without."""
     marks = {"better": "*", "worse": "!", None: " "}
     cells = [
@@ -63,7 +63,7 @@ def context_table(effects: Sequence[Effect], folds: int) -> ScoreTable:
     return ScoreTable(caption, *_grid(effects, cells), [], names=1)
 
 
-def curve_table(effects: Sequence[Effect]) -> ScoreTable:
+def curve_table(effects: Sequence[ScoreEffect]) -> ScoreTable:
     """For each size of training data, the score, and whether all of the data is clearly better."""
     cells = [
         amount(e.row, e.measure, e.reduced.scores[e.measure])
@@ -78,7 +78,7 @@ def curve_table(effects: Sequence[Effect]) -> ScoreTable:
 
 
 def _grid(
-    effects: Sequence[Effect], cells: Sequence[str]
+    effects: Sequence[ScoreEffect], cells: Sequence[str]
 ) -> tuple[list[tuple[str, str]], list[list[str]]]:
     """A line for each change and a column for each question."""
     titles = {id(e.row): (topic(e.row), plain_name(e.measure)) for e in effects}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from nextact.evaluation.effects import Effect
+from nextact.evaluation.effects import ScoreEffect
 from nextact.evaluation.folds import Fold
 from nextact.evaluation.rows import Row
 from nextact.evaluation.runner import Entrant, rerun
@@ -26,7 +26,7 @@ MANY_ACTIONS = 20_000
 SHARES = (1 / 8, 1 / 4, 1 / 2)
 
 
-def context_effects(entrant: Entrant, rows: Sequence[Row], *, quick: bool) -> list[Effect]:
+def context_effects(entrant: Entrant, rows: Sequence[Row], *, quick: bool) -> list[ScoreEffect]:
     """What each source of context adds to the `rows` of an `entrant`, and what all of them do."""
     rows, sources = _main(rows), rows[0].context
     folds = _folds(rows)
@@ -57,7 +57,7 @@ def context_effects(entrant: Entrant, rows: Sequence[Row], *, quick: bool) -> li
     return _effects(entrant, [row for row in rows if row.folds], changes, "log_loss")
 
 
-def learning_curve(entrant: Entrant, rows: Sequence[Row]) -> list[Effect]:
+def learning_curve(entrant: Entrant, rows: Sequence[Row]) -> list[ScoreEffect]:
     """What all of the training data adds to the `rows` of an `entrant`, over shares of it."""
     rows, changes = _main(rows), {}
     folds = _folds(rows)
@@ -88,7 +88,7 @@ def _effects(
     rows: Sequence[Row],
     changes: Mapping[str, Callable[[Fold], Fold]],
     preferred: str = "",
-) -> list[Effect]:
+) -> list[ScoreEffect]:
     effects = []
     for change in progress(changes if rows else {}, "Refitting"):
         for row, again in zip(rows, rerun(entrant, rows, changes[change]), strict=True):
@@ -96,7 +96,7 @@ def _effects(
                 continue
             name = preferred if preferred in row.scores else row.measure
             if name in again.scores:
-                effects.append(Effect(change, row, again, name, *row.lead_over(again, name)))
+                effects.append(ScoreEffect(change, row, again, name, *row.lead_over(again, name)))
     return effects
 
 

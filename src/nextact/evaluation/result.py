@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nextact.errors import InputError, unknown
-from nextact.evaluation.effects import Effect, context_table, curve_table
+from nextact.evaluation.effects import ScoreEffect, context_table, curve_table
 from nextact.evaluation.formats import ScoreTable, as_csv, as_html, as_latex, as_markdown, as_text
 from nextact.evaluation.measures import measure
 from nextact.evaluation.rows import Row
@@ -66,8 +66,8 @@ class Result:
     notes: list[str] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
     version: str = __version__
-    context_effects: list[Effect] = field(default_factory=list)
-    learning_curve: list[Effect] = field(default_factory=list)
+    context_effects: list[ScoreEffect] = field(default_factory=list)
+    learning_curve: list[ScoreEffect] = field(default_factory=list)
     brief: bool = False
 
     @property
