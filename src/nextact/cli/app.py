@@ -22,6 +22,7 @@ COMMANDS = {
     "plan": "List the likeliest ways from one action to another.",
     "evaluate": "Cross-validate on your data, beside the baselines.",
     "report": "Write one HTML page of held-out forecasts and scores.",
+    "surprises": "Rank episodes and steps by how unusual they are.",
     "extract": "Turn videos into cached features.",
     "live": "Forecast from a camera, video, stream or events on stdin.",
     "bench": "Run a published benchmark.",

@@ -3,6 +3,9 @@ from .contributions import Explanation as Explanation
 from .contributions import explain as explain
 from .importance import Influence as Influence
 from .importance import influence as influence
+from .ranking import SurpriseRanking as SurpriseRanking
+from .ranking import Unusual as Unusual
+from .ranking import rank_surprises as rank_surprises
 from .surprise import Surprise as Surprise
 from .surprise import remarks as remarks
 from .surprise import surprise_of as surprise_of

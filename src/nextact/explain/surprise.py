@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from nextact.errors import InputError
 from nextact.explain.cuts import before_step, forecast_cuts, starts_alongside
 from nextact.explain.questions import NOTHING_MORE, is_over
-from nextact.forecasts import Forecast
+from nextact.forecasts import Forecast, Probabilities
 from nextact.forecasts.forecast import if_answerable
 from nextact.models import Model
 from nextact.timeline import Episode
@@ -52,21 +54,25 @@ def surprise_of(forecast: Forecast, action: str, flag_below: float = FLAG_BELOW)
         flag_below: The rarity under which it is flagged.
     """
     answer = forecast.next_action().action
-    probabilities = answer.array * (1 - answer.over)
     probability = answer.get(action, 0.0) * (1 - answer.over)
-    rarity = float(probabilities[probabilities <= probability].sum())
-    rarity += answer.over if answer.over <= probability else 0.0
+    rarity = rarity_of(answer, probability)
     flagged = rarity < flag_below
     return Surprise(
         action,
         probability,
         math.log2(1 / max(probability, LEAST_PROBABILITY)),
-        min(rarity, 1.0),
+        rarity,
         flagged,
         answer.top(1)[0][0],
         _steps_before(forecast, action) if flagged else (),
         is_over(answer),
     )
+
+
+def rarity_of(next_action: Probabilities, probability: float) -> float:
+    """The chance of an outcome with at most this `probability`. The end is one outcome."""
+    outcomes = np.append(next_action.array * (1 - next_action.over), next_action.over)
+    return min(float(outcomes[outcomes <= probability].sum()), 1.0)
 
 
 def surprises(model: Model, episode: Episode, flag_below: float = FLAG_BELOW) -> list[Surprise]:

@@ -21,6 +21,7 @@ from nextact.errors import InputError, NextactWarning, option, unknown
 from nextact.timeline.context import ContextSeries, ContextValue, category_text
 from nextact.timeline.description import UNDESCRIBED, StreamDescription
 from nextact.timeline.episode import Episode, Past
+from nextact.timeline.start_times import StartTimes
 from nextact.timeline.stream import Stream
 from nextact.timeline.vocabulary import Vocabulary
 from nextact.timeline.zones import ChangingZone, named_zone
@@ -80,7 +81,7 @@ def _add_context(fields: dict[str, Any]) -> None:
     fields.update(dated=False, timezone=None, utc_offsets=())
 
 
-@storable("Schema", _add_context)
+@storable("Schema", _add_context, lambda fields: fields.update(start_times=None))
 @dataclass(frozen=True, eq=False)
 class Schema:
     """The actions, goals, streams and context of a dataset, and how common each action is.
@@ -105,6 +106,7 @@ class Schema:
         timezone: The name of their time zone, if they share one that has a name.
         utc_offsets: Otherwise, each offset that the dates have, as the Unix time at which it is
             first seen and its seconds. Dates that were written with no zone have neither.
+        start_times: The hours and weekdays at which each action starts, if there are dates.
 
     Examples:
         >>> from nextact import Dataset
@@ -129,6 +131,7 @@ class Schema:
     dated: bool = False
     timezone: str | None = None
     utc_offsets: tuple[tuple[float, float], ...] = ()
+    start_times: StartTimes | None = None
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], actions: Vocabulary, simulated: bool) -> Schema:
@@ -178,6 +181,7 @@ class Schema:
             bool(dated),
             zone,
             () if zone else _utc_offsets(dated),
+            StartTimes.of(dated, actions),
         )
 
     @property
