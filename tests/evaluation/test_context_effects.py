@@ -193,3 +193,9 @@ def test_the_command_prints_one_screen_unless_asked_for_more(cli, tmp_path):
 def test_the_verdict_says_when_a_model_is_worse():
     result = nextact.evaluate(simulate(10), "prior", task=["next-action", "planning"], folds=2)
     assert result.verdict.startswith("prior is clearly worse than the simple baselines on all 2")
+
+
+def test_an_alert_is_summed_up_with_its_false_alerts():
+    result = nextact.evaluate(simulate(4), "markov", alert="test unit", lead=50, folds=2)
+    assert result.verdict.startswith("Alert: markov, with")
+    assert "false alerts" in str(result)

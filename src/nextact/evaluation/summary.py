@@ -24,7 +24,9 @@ def verdict(tables: Sequence[list[Row]]) -> list[str]:
     first = tables[0][0]
     own = [c for rows in tables if rows[0].model == first.model for c in comparisons_of(rows)]
     baselines = [comparison for comparison in own if comparison.other.baseline]
-    sentences = [_tally(baselines, "the simple baselines")] if baselines else []
+    # An alert's hits are no verdict alone, since false alerts can buy them.
+    counted = [each for each in baselines if not each.row.protocol.needs_every_cut]
+    sentences = [_tally(counted, "the simple baselines")] if counted else []
     if baselines and baselines[0].row is first:
         sentences.append(f"{topic(first).capitalize()}: {against_baseline(baselines[0])}")
     else:

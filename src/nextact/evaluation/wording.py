@@ -22,6 +22,7 @@ TOPICS = {
     "occurs": "actions to come",
     "timeline": "timeline ahead",
     "plan": "plan of {steps} actions",
+    "alert": "alert",
 }
 # By a score's name, where its label is a term of the field.
 PLAIN_NAMES = {
