@@ -105,6 +105,13 @@ def test_a_tracker_keeps_a_bounded_context_with_the_value_at_each_start(listener
     assert (len(series), series.at(2), series.at(1e9)) == (RECENT_VALUES + 1, -1, n)
 
 
+def test_a_tracker_follows_a_change_of_offset(listener):
+    tracker = listener("+01:00").track()
+    tracker.observe("a", datetime.fromisoformat("2024-03-31T01:00+01:00"))
+    tracker.observe("b", datetime.fromisoformat("2024-03-31T04:00+02:00"))
+    assert (tracker.past().now, tracker.past().clock.hour) == (7200, 4)
+
+
 def test_a_tracker_refuses_what_it_cannot_place(listener):
     tracker = listener().track()
     tracker.observe("a", 5)

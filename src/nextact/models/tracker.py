@@ -4,7 +4,7 @@ import math
 from bisect import bisect
 from collections import deque
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timezone
 from itertools import compress
 from typing import Protocol
 
@@ -236,6 +236,9 @@ class Tracker:
         seconds = on_episode_clock(time, 0, zero)
         if not (math.isfinite(seconds) and seconds >= 0):
             raise InputError(f"Cannot observe at {seconds} s. Give a finite time from zero on.")
+        # A fixed offset gives way to the latest that is written, as when summer time begins.
+        if zero and isinstance(zero.tzinfo, timezone) and isinstance(time, datetime):
+            zero = zero.astimezone(time.tzinfo) if time.tzinfo else zero
         return seconds, zero
 
     def _of(self, subject: str | None) -> "Tracker":
