@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from nextact import Dataset, Episode, Segment
 from nextact.models.semimarkov.events import EventTable
 from nextact.models.semimarkov.optimiser import softmax
 from nextact.models.semimarkov.transitions.features import HistoryEncoder
 from nextact.models.semimarkov.transitions.network import TransitionNetwork
+from nextact.models.semimarkov.transitions.traces import Traces
 
 NAMES = ["cut bread", "cut onion", "wash onion"]
 DATA = Dataset(
@@ -49,3 +52,17 @@ def test_the_gradient_matches_finite_differences():
         step = random.normal(0, 1e-6, array.shape)
         change = loss(weights | {name: array + step}) - loss(weights | {name: array - step})
         assert change / 2 == pytest.approx((gradient[name] * step).sum(), rel=1e-3)
+
+
+@given(st.lists(st.lists(st.integers(0, 2), min_size=2, max_size=2), max_size=140))
+@settings(max_examples=15)
+@example([[0, 1], [2, 1], [1, 1]] * 46)
+def test_carried_features_give_the_logits_of_the_whole_history(steps):
+    network, random = TransitionNetwork(DATA.schema), np.random.default_rng(0)
+    weights = network.initial_weights(np.arange(4), random)
+    weights = {name: random.normal(0, 0.2, array.shape) for name, array in weights.items()}
+    traces, goals = Traces.of(network.encoder, np.array([[3, 3], [4, 4]])), np.arange(2)
+    for actions in steps:
+        traces = traces.after(np.array(actions))
+    whole = network.forward(weights, traces.actions, goals).logits
+    assert network.logits(weights, traces, goals) == pytest.approx(whole, abs=2e-3)

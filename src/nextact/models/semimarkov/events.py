@@ -7,7 +7,7 @@ from nextact.timeline import Dataset
 from nextact.utils.arrays import Ints
 
 VALIDATION_FOLDS = 5
-# With fewer recordings than this, evidence is counted in stretches of so many rows instead.
+# Evidence is counted in at least this many blocks, if need be stretches of so many rows.
 FEWEST_BLOCKS, STRETCH = 10, 20
 
 
@@ -28,7 +28,8 @@ class EventTable:
         position: How many rows of that episode come before it.
         goal: The episode's goal. With G named goals, G is having none.
         fold: For validation inside the training data.
-        block: Rows that are alike, and count as one piece of evidence: a recording, or a stretch.
+        block: Rows that are alike, and count as one piece of evidence: a group, if there are
+            enough of those, or else a recording or a stretch.
         episodes: The labelled episodes, in the order of their numbers.
     """
 
@@ -61,10 +62,11 @@ class EventTable:
         self.fold = np.array([fold_of[e.id] for e in episodes])[episode]
         if len(episodes) < 3 or len(set(self.fold.tolist())) < 2:
             self.fold = self.position * VALIDATION_FOLDS // sizes[episode]
-        recordings = np.unique([e.recording or e.id for e in episodes], return_inverse=True)[1]
-        self.block = recordings[episode]
-        if recordings.max() + 1 < FEWEST_BLOCKS:
-            self.block = np.arange(len(episode)) // STRETCH
+        self.block = np.arange(len(episode)) // STRETCH
+        recordings = [e.recording or e.id for e in episodes]
+        for units in recordings, [e.group or r for e, r in zip(episodes, recordings, strict=True)]:
+            if len(set(units)) >= FEWEST_BLOCKS:
+                self.block = np.unique(units, return_inverse=True)[1][episode]
         numbers = [len(goals) if e.goal is None else goals.index[e.goal] for e in episodes]
         self.goal = np.array(numbers)[episode]
 

@@ -13,6 +13,7 @@ from nextact.forecasts import Futures, NextActionForecast, Probabilities, Sample
 from nextact.forecasts.forecast import check_seconds, check_within
 from nextact.forecasts.sampled import nearness
 from nextact.models.semimarkov.context.model import Adjustment
+from nextact.models.semimarkov.covariates import DAY, HOUR
 from nextact.models.semimarkov.draws import PRESENT_BLOCK, thinned
 from nextact.models.semimarkov.durations.log_time import TINY
 from nextact.models.semimarkov.rollout import LONGEST_TO_FINISH, SampledSteps
@@ -93,32 +94,32 @@ class SemiMarkovForecast(SampledForecast):
 
     def occurs(self, within: Duration = math.inf) -> Probabilities:
         within = check_within(within)
-        if self._ever is None:
-            return super().occurs(within)
         actions, ever = self.schema.actions, self._ever
-        if within == math.inf:
+        if ever and within == math.inf:
             return Probabilities(actions, ever[None], over=1, regroup=ever.__getitem__)
         sampled = super().occurs(within)
 
         def by(part: str | None) -> Floats:
             so_far = sampled.array if part is None else sampled.by(part).array
-            return _toward(so_far, ever[part], sampled.over)
+            if self._week is not None:
+                so_far = np.maximum(so_far, self._begun_by_routine(within)[1][-1])
+            return _toward(so_far, ever[part], sampled.over) if ever else so_far
 
         return Probabilities(actions, by(None), over=sampled.over, regroup=by)
 
     def time_until(self, action: str) -> Time:
-        if self._ever is None:
+        if self._ever is None and self._week is None:
             return super().time_until(action)
         futures, number = self.futures(), self.schema.actions.number(action)
-        starts = futures.first(
-            futures.ahead & (futures.actions == number), futures.starts, math.inf
-        )
-        times = np.unique(np.concatenate([starts, futures.over, [math.inf]]))
-        started, over = (
-            (each <= times[:, None]) @ futures.weights for each in (starts, futures.over)
-        )
-        begun = np.append(_toward(started, self._ever[None][number], over)[:-1], 1)
-        return Time(times, np.diff(begun, prepend=0).clip(0), clock=self.clock)
+        hits = futures.ahead & (futures.actions == number)
+        starts = futures.first(hits, futures.starts, math.inf)
+        grid, least = self._begun_by_routine(math.inf)
+        times = np.unique(np.concatenate([starts, futures.over, grid, [math.inf]]))
+        begun, over = ((t <= times[:, None]) @ futures.weights for t in (starts, futures.over))
+        begun = np.maximum(begun, np.interp(times, grid, least[:, number]))
+        if self._ever:
+            begun = _toward(begun, self._ever[None][number], over)
+        return Time(times, np.diff(begun[:-1], prepend=0, append=1).clip(0), clock=self.clock)
 
     def final_action(self) -> Probabilities:
         self._check_it_ends()
@@ -146,23 +147,31 @@ class SemiMarkovForecast(SampledForecast):
 
     def _occupancy(self, offsets: Floats) -> tuple[Floats, Floats, Floats]:
         probabilities, idle, over = super()._occupancy(offsets)
-        routine, latest = self._sampler.process.routine, self._state.latest.select(slice(1))
-        if routine is None or "week" not in latest:
-            return probabilities, idle, over
-        week = latest["week"][0] + self.now - self._state.start[0]
-        shares = np.column_stack([probabilities, idle])
-        total = shares.sum(axis=1, keepdims=True)
-        corrected = shares * routine.factors(latest, week, offsets)
-        corrected *= total / corrected.sum(axis=1, keepdims=True).clip(TINY)
-        # No action is under way more often than it has begun, so go only as far as that allows.
-        futures = self.futures(offsets[-1])
-        lasting = replace(futures, ends=np.where(futures.ends > 0, np.inf, 0))
-        room = lasting.coverage(offsets, futures.actions, probabilities.shape[1]) - probabilities
-        gains = np.minimum(corrected - shares, np.column_stack([room, total])).clip(0)
-        losses = (shares - corrected).clip(0)
-        losses *= gains.sum(axis=1, keepdims=True) / losses.sum(axis=1, keepdims=True).clip(TINY)
-        shares = (shares + gains - losses).clip(0, 1)
-        return shares[:, :-1], shares[:, -1], over
+        if (routine := self._sampler.process.routine) and self._week is not None:
+            shares = np.column_stack([probabilities, idle])
+            shares = routine(shares, self._state.latest.select(slice(1)), self._week, offsets)
+            probabilities, idle = shares[:, :-1], shares[:, -1]
+        return probabilities, idle, over
+
+    def _begun_by_routine(self, seconds: float) -> tuple[Floats, Floats]:
+        """Offsets up to `seconds`, and (offsets, actions): the least chance of having started.
+
+        What the routine puts under way must have begun, though the samples may say less.
+        """
+        if self._week is None:
+            return np.zeros(1), np.zeros((1, len(self.schema.actions)))
+        last = min(seconds, DAY)
+        offsets = np.append(np.arange(0, last, HOUR / 4), last)
+        under_way = self._occupancy(offsets)[0]
+        return offsets, np.maximum.accumulate(under_way - under_way[0]).clip(0)
+
+    @cached_property
+    def _week(self) -> float | None:
+        """The moment of the week that is now, if there is a routine to go by."""
+        state = self._state
+        if self._sampler.process.routine is None or "week" not in state.latest:
+            return None
+        return float(state.latest["week"][0] + self.now - state.start[0])
 
     def _check_it_ends(self) -> None:
         if self.ends_at is None and not self._sampler.can_end:

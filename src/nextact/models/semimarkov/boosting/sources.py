@@ -14,9 +14,7 @@ from nextact.models.semimarkov.events import VALIDATION_FOLDS
 from nextact.utils.arrays import Floats, Ints
 
 # A source is kept if held-out loss falls by this many standard errors, and by this much a row.
-STANDARD_ERRORS, LEAST_GAIN = 1.5, 0.003
-# Of the prior on what a rule adds, in log-odds or standard deviations.
-PRECISION, PRECISION_OF_CORRECTIONS = 5.0, 15.0
+STANDARD_ERRORS, LEAST_GAIN = 2.0, 0.003
 
 
 class ColumnGroup(NamedTuple):
@@ -69,13 +67,12 @@ def boost_sources(
     """
     fold, everything = _folds(covariates), np.arange(len(covariates["action"]))
     boosted, read = Boosted.empty(loss, fold), given
-    precision = PRECISION if judge else PRECISION_OF_CORRECTIONS
 
     def splits() -> Splits:
         return Splits(covariates, read.columns, read.categories)
 
     if judge and sources:
-        boosted = boost(loss, splits(), boosted, fold, precision)
+        boosted = boost(loss, splits(), boosted, fold)
     judge = judge or partial(loss.value, rows=everything)
     for source in sources:
         read, start, within = joined([read, source]), boosted, fold
@@ -83,7 +80,7 @@ def boost_sources(
             within = _stretches(covariates["subject"])
             trials = [boosted.held_out] * len(np.unique(within))
             start = boosted._replace(trials=trials)
-        better = boost(loss, splits(), start, within, precision)
+        better = boost(loss, splits(), start, within)
         if better is not start and is_clear(
             judge(boosted.held_out) - judge(better.held_out), covariates["block"]
         ):

@@ -53,11 +53,12 @@ class Answers(NamedTuple):
 class Tilt:
     """log answer = `power` * (log of the model's + `corrections`) + `rules` + `bias`.
 
-    The corrections are learned from the model's mistakes, which suits what the steps' own times
-    add. With more context, a second model that starts from nothing does better beside the first.
+    The corrections are learned from the model's mistakes, and find what is sharp and rare. The
+    rules are a second model that starts from nothing, and add what is slight and widespread.
 
     Attributes:
         output: For each outcome, which of the rules' values is its own.
+        needs: The context that the rules read. Where none of it is known, they are left out.
     """
 
     output: Ints
@@ -65,6 +66,7 @@ class Tilt:
     rules: Rules | None = None
     bias: Floats | None = None
     power: float = 1.0
+    needs: tuple[str, ...] = ()
 
     @property
     def columns(self) -> set[str]:
@@ -73,13 +75,16 @@ class Tilt:
 
     def __call__(self, probabilities: Floats, covariates: Covariates) -> Floats:
         """`probabilities`, which are (outcomes, rows), in the light of the `covariates`."""
-        logits = self.corrections(covariates) if self.corrections else np.float32(0)
-        if self.bias is not None:
+        logits = self.corrections(covariates) if self.corrections else np.zeros((1, 1), np.float32)
+        known = not self.needs or any(covariates.knows((name,)) for name in self.needs)
+        if known and self.bias is not None:
             own = np.log(_lumped(probabilities, self.output).clip(1e-9))
             logits = self.power * (own + logits) - own + self.bias
-        if self.rules:
+        if known and self.rules:
             logits = logits + self.rules(covariates)
-        tilted: Floats = probabilities * np.exp(logits - logits.max(axis=0))[self.output]
+        tilted: Floats = probabilities * np.exp(logits - logits.max(axis=0)).take(
+            self.output, 0, mode="clip"
+        )
         tilted /= tilted.sum(axis=0)
         return tilted
 
@@ -94,19 +99,21 @@ class Tilt:
         """None if neither the `times` nor the `sources` help; and the held-out probabilities."""
         probabilities, truth, output = answers
         rows, loss, corrections = np.arange(len(truth)), LogLoss(probabilities, truth), None
-        for stage in boost_sources(loss, covariates, HISTORY, [times] * bool(times.columns)):
+        groups = [group for group in (times, *sources) if group.columns]
+        for stage in boost_sources(loss, covariates, HISTORY, groups):
             corrections, probabilities = stage.rules, loss.tilted(stage.held_out, rows)
 
         pool, rules = _Pool(probabilities, truth), None
+        needs: tuple[str, ...] = ()
         scores, given = np.zeros_like(probabilities), joined([HISTORY, times])
         for stage in boost_sources(pool.from_nothing, covariates, given, sources, pool.losses):
-            rules, scores = stage.rules, stage.held_out
+            rules, scores, needs = stage.rules, stage.held_out, needs + stage.needs
         # With no rules the pool is with the outcomes' frequencies, so it is never worse than they.
         if not is_clear(pool.losses(scores, (1, 0)) - pool.losses(scores), covariates["block"]):
             return cls(output, corrections) if corrections else None, probabilities
         power, share = pool.best_powers(scores)
         bias = (share * pool.bias[:, None]).astype(np.float32)
-        tilt = cls(output, corrections, rules and rules.scaled(share), bias, power)
+        tilt = cls(output, corrections, rules and rules.scaled(share), bias, power, needs)
         return tilt, pool.probabilities(scores, (power, share))
 
 

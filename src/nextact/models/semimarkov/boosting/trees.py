@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from itertools import combinations
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -16,17 +17,38 @@ from nextact.models.semimarkov.boosting.rules import Condition, Rule, as_table, 
 from nextact.models.semimarkov.covariates import Covariates
 from nextact.utils.arrays import Floats, Ints
 
-LEARNING_RATE = 0.2
+# Newton's method overshoots on an outcome that it had thought rare.
+LONGEST_STEP = 2.0
 DEPTH = 4
 MOST_ROUNDS = 200
-# Boosting stops once this many rounds have brought nothing.
-PATIENCE = 8
-# A round sees this share of the rows, up to a number, and this share of the splits.
-ROW_SHARE, MOST_ROWS_A_ROUND, SPLIT_SHARE = 0.7, 4000, 0.5
+# A round sees this share of the rows, up to a number.
+ROW_SHARE, MOST_ROWS_A_ROUND = 0.7, 4000
 THRESHOLDS, MOST_CATEGORIES, ROOTS = 15, 100, 12
 LEAST_PROGRESS = 3e-4
-# How far a split pays for the values that it adds. At 1, it must be likelier than none.
-OCCAM = 0.5
+
+
+class Pass(NamedTuple):
+    """The settings of one run of boosting.
+
+    Attributes:
+        precision: Of the prior on what a node adds, in log-odds or standard deviations.
+        occam: How far a split pays for the values that it adds. At 1, it must beat having none.
+        least_gain: What a split must gain beyond that, since it is the best of many.
+        rate: The share of its step that a split takes.
+        splits: The share of the splits that a round may choose from.
+        patience: It stops once this many rounds have brought nothing.
+    """
+
+    precision: float
+    occam: float
+    least_gain: float
+    rate: float
+    splits: float
+    patience: int
+
+
+# What is sure is learned first and in full, before noise could stop the boosting short of it.
+PASSES = Pass(1.0, 1.0, 15.0, 0.5, 1.0, 3), Pass(6.0, 0.5, 0.0, 0.2, 0.35, 8)
 
 
 class Loss(Protocol):
@@ -135,31 +157,40 @@ class Splits:
 
 
 def _ranges(name: str, distinct: Floats, counts: Ints) -> list[tuple[float, float]]:
-    """Below each of some quantiles; and as the day is a circle, each stretch of its hours."""
-    if name == "hour" and len(distinct) > 1:
-        stretches = ((low, high) for low in range(2, 24, 2) for high in range(low + 2, 24, 2))
-        return [*((0, high) for high in range(1, 24)), *stretches]
+    """Below each of some thresholds; or, as the day is a circle, between any two of them."""
+    thresholds = _thresholds(distinct, counts)
+    if name != "hour" or not thresholds:
+        return [(-math.inf, threshold) for threshold in thresholds]
+    # Hours that training lacks, such as the night's, go with the nearest that it has.
+    gaps = np.diff(distinct, append=distinct[0] + 24)
+    quietest = float(distinct[gaps.argmax()] + gaps.max() / 2) % 24
+    return list(combinations(sorted({*thresholds, quietest}), 2))
+
+
+def _thresholds(distinct: Floats, counts: Ints) -> list[float]:
+    """Between values, at quantiles that lie closer together toward the ends."""
     # Times are differences of floats, so values that are all but equal are not told apart.
     apart = np.flatnonzero(np.diff(distinct) > 1e-5 * np.abs(distinct[1:]) + 1e-9 * distinct[-1:])
     if len(apart) > THRESHOLDS:
         below = counts.cumsum()[apart] / counts.sum()
         levels = (1 - np.cos(np.linspace(0, np.pi, THRESHOLDS + 2)[1:-1])) / 2
         apart = apart[np.unique(below.searchsorted(levels).clip(max=len(apart) - 1))]
-    return [
-        (-math.inf, middle) for middle in ((distinct[apart] + distinct[apart + 1]) / 2).tolist()
-    ]
+    return list(((distinct[apart] + distinct[apart + 1]) / 2).tolist())
 
 
-def boost(loss: Loss, splits: Splits, before: Boosted, fold: Ints, precision: float) -> Boosted:
-    """Add trees to those from `before`, as many as help most on each row's held-out `fold`.
+def boost(loss: Loss, splits: Splits, before: Boosted, fold: Ints) -> Boosted:
+    """Add trees to those from `before`, as many as help most on each row's held-out `fold`."""
+    for settings in PASSES:
+        before = _boost(loss, splits, before, fold, settings)
+    return before
 
-    `precision` is that of the prior on what a node adds.
-    """
+
+def _boost(loss: Loss, splits: Splits, before: Boosted, fold: Ints, settings: Pass) -> Boosted:
     held = [np.flatnonzero(fold == number) for number in np.unique(fold)]
     if len(held) < 2 or not splits.conditions:
         return before
     everything, scores = np.arange(len(fold)), before.held_out.copy()
-    booster = partial(_Booster, loss, splits, precision)
+    booster = partial(_Booster, loss, splits, settings)
     trials = [
         booster(start, np.delete(everything, rows))
         for start, rows in zip(before.trials, held, strict=True)
@@ -171,7 +202,7 @@ def boost(loss: Loss, splits: Splits, before: Boosted, fold: Ints, precision: fl
         if (value := loss.value(scores, everything).mean()) < lowest - LEAST_PROGRESS:
             best, lowest, rounds = scores.copy(), value, done
             kept = [trial.scores.copy() for trial in trials]
-        elif done - rounds >= PATIENCE:
+        elif done - rounds >= settings.patience:
             break
     if not rounds:
         return before
@@ -187,12 +218,12 @@ class _Booster:
     """Grows trees on the `training` rows, and keeps the scores of all rows."""
 
     def __init__(
-        self, loss: Loss, splits: Splits, precision: float, scores: Floats, training: Ints
+        self, loss: Loss, splits: Splits, settings: Pass, scores: Floats, training: Ints
     ) -> None:
         self.loss, self.splits, self.training = loss, splits, training
         self.scores, self.random = scores.copy(), np.random.default_rng(0)
         self.rules: dict[Rule, Floats] = defaultdict(lambda: np.zeros(loss.outputs, np.float32))
-        self.precision, self._rounds = precision, 0
+        self.settings, self._rounds = settings, 0
 
     def add_tree(self) -> Floats:
         """Grow one more, and give the scores."""
@@ -200,7 +231,7 @@ class _Booster:
         sample = self.random.choice(self.training, size, replace=False)
         self._slopes = self.loss.slopes(self.scores[sample], sample)
         self._met = self.splits.met[sample]
-        self._allowed = self.random.random(len(self.splits.conditions)) < SPLIT_SHARE
+        self._allowed = self.random.random(len(self.splits.conditions)) < self.settings.splits
         for rule, rows, seen in self._roots():
             self._grow(rule, rows, seen)
         return self.scores
@@ -226,20 +257,23 @@ class _Booster:
         sums = slopes.T @ self._met[seen].astype(np.float32)
         # (2 * outputs, 2 * conditions): where each condition holds, and then where it fails.
         sums = np.hstack([sums[:, :count], sums[:, splits.known] - sums[:, :count]])
-        own = total[:outputs] / (total[outputs:] + (self.precision if rule else 1e-3))
+        own = total[:outputs] / (total[outputs:] + (self.settings.precision if rule else 1e-3))
         slope, precision = (
             sums[:outputs] - own[:, None] * sums[outputs:],
-            sums[outputs:] + self.precision,
+            sums[outputs:] + self.settings.precision,
         )
-        values = slope / precision
-        evidence = (slope * values - OCCAM * np.log(precision / self.precision)).sum(axis=0)
+        values = (slope / precision).clip(-LONGEST_STEP, LONGEST_STEP)
+        evidence = (
+            (2 * slope - precision * values) * values
+            - self.settings.occam * np.log(precision / self.settings.precision)
+        ).sum(axis=0)
         gains = (evidence[:count] + evidence[count:]) * self._allowed
         best = int(gains.argmax())
         gain, branches = gains[best], [best, best + count]
         for family in splits.families.values():
             if self._allowed[family[0]] and evidence[family].sum() > gain:
                 gain, branches = evidence[family].sum(), family.tolist()
-        if gain <= 0:
+        if gain <= self.settings.least_gain:
             return
         for branch in branches:
             fails, number = divmod(branch, count)
@@ -249,7 +283,7 @@ class _Booster:
                 inside = [splits.met[rows, known] ^ inside[0], self._met[seen, known] ^ inside[1]]
             if inside[1].any():
                 child = (*rule, splits.conditions[number]._replace(inside=not fails))
-                step = LEARNING_RATE * values[:, branch]
+                step = self.settings.rate * values[:, branch]
                 self.rules[tuple(sorted(child))] += step
                 self.scores[rows[inside[0]]] += step
                 if len(branches) == 2:

@@ -16,7 +16,7 @@ from nextact.utils.arrays import Floats
 
 WAITING = ColumnGroup(numbers=("age", "duration", "idle"))
 OTHERS = ColumnGroup(
-    ("other action", "other previous", "other earlier", "other subject"),
+    ("other action", "other news", "other previous", "other earlier", "other subject"),
     ("other age", "other idle", "other lead", "others running", "other last age"),
 )
 
@@ -79,6 +79,8 @@ def others(steps: Steps, start: Floats, now: Floats) -> Covariates:
     return Covariates(
         {
             "other action": back(steps.actions, 1),
+            # What began since this subject last did is what they may be answering.
+            "other news": np.where(back(steps.starts, 1) > start, back(steps.actions, 1), -1),
             "other previous": back(steps.actions, 2),
             "other earlier": back(steps.actions, 3),
             "other subject": back(steps.subjects, 1),

@@ -56,8 +56,8 @@ class Routine:
     state: Ints
     tables: tuple[tuple[str, Floats, Floats], ...]
 
-    def factors(self, known: Covariates, week: float, offsets: Floats) -> Floats:
-        """(offsets, actions + 1): the ratios so long after a moment of the `week`."""
+    def __call__(self, shares: Floats, known: Covariates, week: float, offsets: Floats) -> Floats:
+        """Correct `shares`, (offsets, actions + 1), each so long after a moment of the `week`."""
         logs = np.zeros((len(offsets), self.state.max() + 1))
         for name, values, table in self.tables:
             group = _group(name, values, known, np.array([week]), offsets[None])[0]
@@ -66,7 +66,7 @@ class Routine:
             logs += (1 - share) * padded[group, lower, bins] + share * padded[
                 group, lower + 1, bins
             ]
-        return np.asarray(np.exp(logs)[:, self.state])
+        return _rescaled(shares, logs[:, self.state]).clip(max=1)
 
     @classmethod
     def fit(cls, comparison: SampledAndSeen, state: Ints, names: tuple[str, ...]) -> Self | None:
@@ -84,9 +84,7 @@ class Routine:
                 rest = fold != number
                 table = _log_ratios(cells[rest], expected[rest], seen[rest], shape, prior)
                 held_out[~rest] = table.reshape(-1, shape[-1])[cells[~rest]]
-            corrected = expected * np.exp(held_out)
-            total = corrected.sum(axis=-1, keepdims=True)
-            corrected *= expected.sum(axis=-1, keepdims=True) / total.clip(1e-12)
+            corrected = _rescaled(expected, held_out)
             # Squared errors, since a few samples a moment leave many true states with no weight.
             gains = (np.square(expected - seen) - np.square(corrected - seen)).sum(axis=-1)
             if is_clear(gains.mean(axis=1), covariates["block"]):
@@ -94,6 +92,13 @@ class Routine:
                 tables.append((name, values, table.astype(np.float32)))
                 expected = corrected
         return cls(state, tuple(tables)) if tables else None
+
+
+def _rescaled(shares: Floats, logs: Floats) -> Floats:
+    """With the ratios applied, and the same total as before."""
+    scaled = shares * np.exp(logs)
+    before, after = (each.sum(axis=-1, keepdims=True) for each in (shares, scaled))
+    return np.asarray(scaled * before / after.clip(1e-12))
 
 
 def _groupings(covariates: Covariates, names: tuple[str, ...]) -> Iterator[tuple[str, Floats]]:
