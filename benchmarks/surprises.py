@@ -8,6 +8,7 @@ Every score is of episodes that the model was not fitted on.
 import csv
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -51,8 +52,10 @@ def print_flags(name: str, found: Sequence[Unusual]) -> None:
 def planted() -> None:
     """One anomaly in each simulated episode, at a random step that is not optional."""
     model, data = nextact.fit(simulate(60, seed=0)), simulate(100, seed=1)
+    began = time.process_time()
     ordinary = rank_surprises(model, data)
-    print("Simulated")
+    seconds = (time.process_time() - began) / len(ordinary.steps)
+    print(f"Simulated, at {1e3 * seconds:.1f} ms a step")
     print_flags("episodes", ordinary.episodes)
     print_flags("steps", ordinary.steps)
 

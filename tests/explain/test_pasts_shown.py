@@ -44,7 +44,7 @@ def data():
 
 def test_a_shorter_past_keeps_its_context_its_date_and_all_that_others_did(data):
     model = Recorder().fit(data)
-    explain(model, data["cook"].until(25))
+    explain(model, data["cook"].until(25), context=False)
     shown = [past for (past,), _ in model.calls]
     assert sorted(past.now for past in shown) == [0, 5, 15, 25]
     for past in shown:

@@ -169,6 +169,7 @@ def test_the_command_writes_a_page_that_names_no_folder(cli, tmp_path, path):
     options = "--model", "markov", "--folds", 2, "--sample", 40, "--episode", "unit-002"
     ran = cli("report", tmp_path / "steps.csv", "-o", path, *options, "--task", "goal", "--json")
     assert {row["task"] for row in json.loads(ran.out)["rows"]} == {
+        "time-left",
         "next-action",
         "fixed-interval",
         "goal",

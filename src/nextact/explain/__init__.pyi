@@ -1,3 +1,4 @@
+from .contributions import ContextContribution as ContextContribution
 from .contributions import Contribution as Contribution
 from .contributions import Explanation as Explanation
 from .contributions import explain as explain

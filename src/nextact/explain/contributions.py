@@ -2,15 +2,18 @@
 
 The model is shown nothing, then the latest action or window, then the one before as well, and
 so on. Each is credited with the change that it brings, so the credits add up exactly.
+Each part of the context is credited apart from those, by withholding it from the whole past.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from nextact.errors import UnanswerableError
+from nextact.errors import InputError, UnanswerableError
+from nextact.explain.context import context_parts
 from nextact.explain.cuts import latest_actions, latest_rows
 from nextact.explain.questions import ForecastQuestion, question_for
 from nextact.forecasts import Forecast
@@ -25,6 +28,8 @@ from nextact.utils.text import printable, span, table_text
 DEPTH = 128
 SHOWN = 8
 BAR_WIDTH = 20
+# A contribution below this would be printed as zero.
+VISIBLE = 0.0005
 
 # The probability that is being explained, given some past.
 ProbabilityGiven = Callable[[Past], float]
@@ -54,6 +59,22 @@ class Contribution(NamedTuple):
     stream: str | None = None
 
 
+class ContextContribution(NamedTuple):
+    """How far one part of the context raises the probability that is explained.
+
+    Attributes:
+        value: The probability, less what it would be if this part alone were not known.
+        label: The part in words.
+        source: "clock", "subject", "column", or "other" for another subject.
+        name: The column or the other subject, if it is just one.
+    """
+
+    value: float
+    label: str
+    source: str
+    name: str | None = None
+
+
 @dataclass(frozen=True)
 class Explanation:
     """What in a past speaks for or against one answer. Printed, it is a short table.
@@ -62,9 +83,11 @@ class Explanation:
         question: The `name` of the forecast's method that was asked, and its `seconds`, if any.
         answer: The action or goal whose probability is explained, or "nothing more".
         probability: Its probability, given the whole past.
-        baseline: Its probability, given an empty past.
+        baseline: Its probability, given an empty past with the same context.
         contributions: The parts of the past, ranked by size whatever their sign. With `baseline`,
             their values add up to `probability`.
+        context: The clock, the subject, each column and each other subject, ranked likewise. They
+            are no part of that sum.
     """
 
     question: ForecastQuestion
@@ -72,6 +95,7 @@ class Explanation:
     probability: float
     baseline: float
     contributions: tuple[Contribution, ...]
+    context: tuple[ContextContribution, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The same as plain values, ready for JSON."""
@@ -82,6 +106,7 @@ class Explanation:
             "probability": self.probability,
             "baseline": self.baseline,
             "contributions": [part._asdict() for part in self.contributions],
+            "context": [part._asdict() for part in self.context],
         }
 
     def __repr__(self) -> str:
@@ -90,13 +115,17 @@ class Explanation:
             f"against {self.baseline:.0%} from an empty past"
         )
         rows = [
-            [part.label, f"{part.start:.1f} s", f"{100 * part.value:+z.1f}", _bar(part.value)]
+            [part.label, _time_text(part.start), *_points(part.value)]
             for part in self.contributions[:SHOWN]
         ]
         if rest := self.contributions[SHOWN:]:
             total = sum(part.value for part in rest)
-            rows.append([f"{len(rest)} others", "", f"{100 * total:+z.1f}", _bar(total)])
-        return f"{title}\n\n{table_text(['', 'from', 'points', ''], rows)}" if rows else title
+            rows.append([f"{len(rest)} others", "", *_points(total)])
+        tables = [table_text(["", "from", "points", ""], rows)] if rows else []
+        if telling := [part for part in self.context[:SHOWN] if abs(part.value) >= VISIBLE]:
+            rows = [[part.label, *_points(part.value)] for part in telling]
+            tables.append(table_text(["Against not knowing it", "points", ""], rows))
+        return "\n\n".join([title, *tables])
 
 
 def explain(
@@ -110,6 +139,7 @@ def explain(
     ends_at: float | None = None,
     depth: int = DEPTH,
     forecast: Forecast | None = None,
+    context: bool = True,
 ) -> Explanation:
     """Each past action's, or each window's and stream's, signed contribution to one answer.
 
@@ -127,6 +157,7 @@ def explain(
         ends_at: When it is known to end, as in `forecast`.
         depth: So many actions or windows are told apart. All that is older counts as one.
         forecast: The model's forecast from all of `past`, if it is at hand.
+        context: Whether to credit the parts of the context too, at a forecast for each.
 
     Raises:
         InputError: The question or the answer is unknown, or the model cannot take this past.
@@ -167,8 +198,24 @@ def explain(
     else:
         parts = list(_of_windows(probability, past, depth, model.schema))
     baseline = answers[name] - sum(part.value for part in parts)
-    ranked = sorted(parts, key=lambda part: -abs(part.value))
-    return Explanation(asked, name, answers[name], max(baseline, 0.0), tuple(ranked))
+    ranked = sorted(parts, key=_by_size)
+    known = sorted(_of_context(probability, past, model) if context else (), key=_by_size)
+    return Explanation(asked, name, answers[name], max(baseline, 0.0), tuple(ranked), tuple(known))
+
+
+def _by_size(part: Contribution | ContextContribution) -> float:
+    return -abs(part.value)
+
+
+def _of_context(
+    probability: ProbabilityGiven, past: Past, model: Model
+) -> Iterator[ContextContribution]:
+    # A user's model may take a part for granted, and then has no answer to compare with.
+    lacking = () if is_listed(model) else (LookupError, AttributeError, TypeError, InputError)
+    for source, name, title, value, without in context_parts(past):
+        with suppress(*lacking):
+            change = probability(past) - probability(without)
+            yield ContextContribution(change, f"{title}: {value}", source, name)
 
 
 def _reads_labels(probability: ProbabilityGiven, past: Past, model: Model) -> bool:
@@ -226,5 +273,10 @@ def _of_windows(
             yield Contribution(value, f"{name}, {when}", start, end, back, stream=name)
 
 
-def _bar(value: float) -> str:
-    return ("+" if value > 0 else "-") * round(min(abs(value), 1) * BAR_WIDTH)
+def _time_text(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 600 else span(seconds)
+
+
+def _points(value: float) -> tuple[str, str]:
+    bar = ("+" if value > 0 else "-") * round(min(abs(value), 1) * BAR_WIDTH)
+    return f"{100 * value:+z.1f}", bar

@@ -123,6 +123,8 @@ def influence(
         raise InputError("The data has no moment to explain. Give labels, or pass features=True.")
     chosen = np.sort(np.random.default_rng(seed).permutation(len(moments))[:sample])
 
+    question = {"context": False, **question}
+
     def explanations() -> Iterator[Explanation]:
         for episode, cuts in groupby((moments[number] for number in chosen), key=itemgetter(0)):
             pasts = [episode.until(now) for _, now in cuts]

@@ -16,7 +16,7 @@ from nextact.explain.tails import least_of, pooled
 from nextact.forecasts.summary import iso_date
 from nextact.models import Forecaster, Model
 from nextact.readers.tables.cells import escape_cell
-from nextact.tasks.inputs import ignoring_unseen_actions
+from nextact.tasks.inputs import ignoring_unseen_actions, listed
 from nextact.tasks.targets import labels_of
 from nextact.timeline import Dataset, Episode
 from nextact.utils.files import PathLike, check_writable, is_special_file, replacing
@@ -128,7 +128,7 @@ class SurpriseRanking:
             for name, ranked in (("episodes", self.episodes), ("steps", self.steps))
         )
         return (
-            f"{' and '.join(flagged)} are unusual, judged by {', '.join(self.kinds) or 'nothing'}. "
+            f"{' and '.join(flagged)} are unusual, judged by {listed(self.kinds) or 'nothing'}. "
             f"Chance alone flags up to {100 * self.flag_below:g}% of ordinary ones."
         )
 

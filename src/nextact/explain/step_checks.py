@@ -65,7 +65,8 @@ class StepChecks:
         ends = episode.complete and rows.stop == len(segments) and not self.model.needs_length
         found: Findings = {row: {} for row in range(rows.start, rows.stop + ends)}
         cuts, order = list(self._cuts(episode, list(found))), dict[int, Surprise]()
-        forecasts = forecast_cuts(self.model, episode, (past for past, _, _ in cuts))
+        pasts = (past if "labels" in self.model.inputs else _unlabelled(past) for past, *_ in cuts)
+        forecasts = forecast_cuts(self.model, episode, pasts)
         for (_, row, kinds), forecast in zip(cuts, forecasts, strict=True):
             if row == len(segments):
                 found[row] |= self._ending(forecast)
@@ -182,6 +183,10 @@ def _cut(episode: Episode, now: float, row: int) -> Past:
     return (
         past if len(past.segments or ()) == row else past.replace(segments=labels_of(episode)[:row])
     )
+
+
+def _unlabelled(past: Past) -> Past:
+    return past.replace(segments=None, others=past.each_other(lambda _, other: _unlabelled(other)))
 
 
 def _running_length(forecast: SampledForecast, step: Segment) -> Time | None:

@@ -33,7 +33,7 @@ def forecast_figure(forecast: Forecast, horizon: float | None = None) -> go.Figu
         raise InputError("A horizon of 0 s leaves nothing to draw. Give a longer one.")
     curves = curves_of(forecast, horizon or forecast.natural_horizon(), POINTS)
     figure = _bars(forecast) if curves is None else _lines(forecast, curves)
-    title = forecast_title("Forecast", forecast.now, forecast.schema.simulated)
+    title = forecast_title("Forecast", forecast.now, forecast.schema.simulated, forecast.clock)
     return figure.update_layout(title=title, template="plotly_white")
 
 

@@ -15,8 +15,10 @@ from nextact.evaluation.folds import Sample
 from nextact.evaluation.result import Result
 from nextact.evaluation.runner import listed_models, settings_for
 from nextact.models.factory import ModelLike
+from nextact.report.context import context_data
 from nextact.report.diagnostics import chart_data
 from nextact.report.scores import ReportScores
+from nextact.report.unusual import unusual_data
 from nextact.report.verdict import Verdict, verdict_of
 from nextact.report.viewer import EPISODES, check_episodes, viewer_data
 from nextact.tasks import Protocol
@@ -115,6 +117,7 @@ def check_page(path: PathLike) -> None:
 def _html(scores: ReportScores, verdict: Verdict, viewer: dict[str, Any], title: str) -> str:
     plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
     script = "\n".join(map(_asset, SCRIPTS))
+    findings = {"unusual": unusual_data(scores), "context": context_data(scores)}
     return Template(_asset("page.html")).substitute(
         policy=_policy(plotly, script),
         title=_text(title or "Held-out forecasts"),
@@ -128,7 +131,7 @@ def _html(scores: ReportScores, verdict: Verdict, viewer: dict[str, Any], title:
             for number, words in verdict.figures
         ),
         tables=scores.result._repr_html_(),
-        data=_json(chart_data(scores) | viewer),
+        data=_json(chart_data(scores) | viewer | findings),
         plotly=plotly,
         script=script,
     )

@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextact.errors import UnanswerableError
-from nextact.explain import Explanation, explain, remarks, surprise_of
+from nextact.explain import (
+    ContextContribution,
+    Contribution,
+    Explanation,
+    explain,
+    remarks,
+    surprise_of,
+)
+from nextact.explain.context import MOST_OTHERS, context_parts
 from nextact.explain.cuts import before_step, forecast_cuts, starts_alongside
 from nextact.explain.questions import is_over
 from nextact.explain.surprise import FLAG_BELOW
@@ -19,6 +27,7 @@ from nextact.forecasts.forecast import if_answerable
 from nextact.forecasts.summary import ranked
 from nextact.models import Forecaster
 from nextact.plotting.curves import curves_of
+from nextact.report.dates import clock_text, date_ticks
 from nextact.tasks.defaults import round_number
 from nextact.tasks.targets import labels_of, spans
 from nextact.timeline import Episode, Past, Segments
@@ -36,6 +45,8 @@ DEPTH = {"labels": 8, "features": 3}
 # Steps beyond an excerpt that are read, to tell a late step from a skipped one.
 STEPS_BEYOND = 8
 FEWEST_SAMPLES = 10
+# The most segments in the lane of another subject.
+OTHERS_STEPS = 500
 
 
 class ViewerForecast(NamedTuple):
@@ -94,13 +105,11 @@ class Replay:
         actions, (starts, ends) = labels_of(episode).actions, spans(episode)
         places = {id(moment): place for place, moment in enumerate(self.moments)}
         flags = {
-            row: {"remark": remark, "moment": places[id(moment)]}
+            row: {"remark": remark, "moment": places[id(moment)], "clock": self._clock(starts[row])}
             for row, (remark, moment) in self.surprises.items()
         }
-        # Some tools name an episode by the full path of its video.
-        location = PureWindowsPath(episode.id)
         return {
-            "name": location.name if location.anchor else episode.id,
+            "name": short_name(episode.id),
             "goal": episode.goal,
             "whole": self.start == 0 and self.end == episode.duration,
             "start": self.start,
@@ -114,8 +123,33 @@ class Replay:
                 | flags.get(row, {"remark": None})
                 for row in self.rows.tolist()
             ],
-            "moments": [_moment_record(moment, lanes) for moment in self.moments],
+            "moments": [
+                _moment_record(moment, lanes) | {"clock": self._clock(moment.past.now)}
+                for moment in self.moments
+            ],
+            "ticks": date_ticks(episode, self.start, self.end),
+            "others": self._others(),
         }
+
+    def _clock(self, now: float) -> str | None:
+        # A cut just before a start would otherwise read a whole second or minute earlier.
+        return clock_text(self.episode, round(now, 3), self.end - self.start)
+
+    def _others(self) -> list[dict[str, Any]]:
+        """The segments in view of the other subjects who do most there."""
+        lanes = []
+        for subject, other in self.episode.participants.items():
+            if subject != self.episode.subject and other.segments:
+                starts, ends = spans(other)
+                rows = np.flatnonzero((starts <= self.end) & (ends >= self.start))
+                steps = zip(other.segments.actions[rows], starts[rows], ends[rows], strict=True)
+                lanes.append((subject, list(steps)))
+        lanes.sort(key=lambda lane: -len(lane[1]))
+        return [
+            {"name": subject, "steps": steps[:OTHERS_STEPS]}
+            for subject, steps in lanes[:MOST_OTHERS]
+            if steps
+        ]
 
     def _forecasts(self, pasts: Sequence[Past]) -> Iterator[Sequence[Forecast]]:
         """For each past, every model's forecast."""
@@ -181,6 +215,12 @@ class Replay:
         return sorted(when, key=lambda action: (when[action], action))
 
 
+def short_name(episode: str) -> str:
+    """An id without its folders. Some tools name an episode by the full path of its video."""
+    location = PureWindowsPath(episode)
+    return location.name if location.anchor else episode
+
+
 def _first(forecasts: Sequence[Forecast], question: Callable[[Forecast], Any]) -> Any:
     answers = (if_answerable(partial(question, forecast)) for forecast in forecasts)
     return next((answer for answer in answers if answer is not None), None)
@@ -240,15 +280,20 @@ def _moment_record(moment: ViewerForecast, lanes: list[str]) -> dict[str, Any]:
             for curve in curves
         ],
         **moment.answers,
+        "known": [(part.title, part.value) for part in context_parts(moment.past)],
         "reasons": moment.explanation and _reasons_record(moment.explanation),
     }
 
 
 def _reasons_record(explanation: Explanation) -> dict[str, Any]:
-    largest = [part for part in explanation.contributions[:LISTED] if abs(part.value) >= VISIBLE]
+    def largest(parts: Sequence[Contribution | ContextContribution]) -> list[dict[str, Any]]:
+        visible = (part for part in parts[:LISTED] if abs(part.value) >= VISIBLE)
+        return [{"label": part.label, "value": round(part.value, 4)} for part in visible]
+
     return {
         "claim": f"{explanation.answer} {explanation.question.describe()}",
         "probability": explanation.probability,
         "baseline": explanation.baseline,
-        "parts": [{"label": part.label, "value": round(part.value, 4)} for part in largest],
+        "parts": largest(explanation.contributions),
+        "context": largest(explanation.context),
     }

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from nextact.evaluation.cross_validation import evaluate
+from nextact.evaluation.folds import Fold
 from nextact.evaluation.rows import Row
-from nextact.models import Model
+from nextact.models import Forecaster, Model
 from nextact.models.factory import model_class
 from nextact.tasks import Anchored, PerFrame, Protocol, protocols_for
-from nextact.tasks.defaults import round_number
+from nextact.tasks.defaults import questions_for, round_number
+from nextact.tasks.time_left import TIME_LEFT
 from nextact.timeline import Dataset
 from nextact.utils.arrays import Floats
 
@@ -20,12 +22,13 @@ LEADS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
 
 
 class ReportScores:
-    """Runs `evaluate` on the next action, on lead times of several actions, and on `others`.
+    """Scores the next action, lead times of several actions, the time left and `others`.
 
     Attributes:
         result: Every score, with the models and their predictions kept.
         followed: The first row of the first model, which the page follows.
         next_action: That model's row for the next action, if it has one.
+        time_left: Its row for the time left, likewise.
         per_frame: Whether lead times score what will be under way, or else what starts.
         lead_rows: Its `table` for the lead times.
         lead_scores: For each lead time that it answers, the name of its accuracy.
@@ -44,11 +47,15 @@ class ReportScores:
         first = model_class(models[0]) if isinstance(models[0], str) else models[0]
         learned = getattr(first, "tasks", Model.tasks)
         tasks = [p for p in (next_action, ahead) if p.task().name in learned] or learned
-        options.setdefault("ablate", "none")
+        # A model that learns one task at a time would have to be fitted again for the time left.
+        if getattr(first, "fits_all_tasks", False) and TIME_LEFT in questions_for(learned, data):
+            others = [*others, TIME_LEFT]
         self.result = evaluate(data, models, task=[*tasks, *others], keep=True, **options)
 
         self.data, self.followed = data, next(row for row in self.result.rows if not row.baseline)
         self.next_action = next(iter(self.table(next_action)), None)
+        left = (self.table(row.protocol) for row in self.result.rows if row.task == TIME_LEFT)
+        self.time_left = next(iter(next(left, [])), None)
         self.per_frame, self.lead_rows = isinstance(ahead, PerFrame), self.table(ahead)
         names = {o: f"{'accuracy' if self.per_frame else 'action_top1'}@{o:g}" for o in offsets}
         scored = self.lead_rows[0].scores if self.lead_rows else {}
@@ -59,6 +66,16 @@ class ReportScores:
         inputs = self.followed.inputs
         rows = [r for r in self.result.rows if r.protocol is protocol and r.inputs == inputs]
         return rows if rows and rows[0].model == self.followed.model else []
+
+    def models_by_fold(self) -> dict[Fold, list[Forecaster]]:
+        """The followed model of each fold. One that learns a task at a time has several fits."""
+        fitted: dict[Fold, list[Forecaster]] = {}
+        rows = (row for t in self.result.by_protocol() for row in self.table(t[0].protocol)[:1])
+        for part in (part for row in rows for part in row.folds):
+            if isinstance(part.model, Forecaster):
+                models = fitted.setdefault(part.fold, [])
+                models += [part.model] * (part.model not in models)
+        return {fold: [m for m in ms if not m.needs_length] or ms for fold, ms in fitted.items()}
 
 
 def waits_of(row: Row) -> Floats:

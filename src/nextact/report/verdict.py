@@ -41,7 +41,7 @@ def verdict_of(scores: ReportScores) -> Verdict:
         f"The next action is right {row.headline:.0f}% of the time, "
         f"typically {span(float(np.median(waits_of(row))))} before it starts."
     )
-    return Verdict(headline, sentences, _figures(row))
+    return Verdict(headline, sentences, _figures(row) + _time_left_figures(scores.time_left))
 
 
 def _against_baseline(scores: ReportScores, row: Row) -> str | None:
@@ -86,3 +86,12 @@ def _figures(row: Row) -> list[tuple[str, str]]:
             (f"{row.scores['start_coverage']:.0f}%", "of starts fall within the 80% interval"),
         ]
     return figures
+
+
+def _time_left_figures(row: Row | None) -> list[tuple[str, str]]:
+    if row is None or "remaining_mae" not in row.scores:
+        return []
+    words = "mean error in the time left"
+    if (held := row.scores.get("remaining_coverage")) is not None:
+        words += f"; its 80% interval holds {held:.0f}%"
+    return [(span(row.scores["remaining_mae"]), words)]

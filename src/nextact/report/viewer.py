@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from nextact.errors import InputError
-from nextact.evaluation.folds import Fold
 from nextact.explain import Explanation, Influence
 from nextact.limits import Limit
-from nextact.models import Forecaster
 from nextact.report.replay import DEPTH, Replay
 from nextact.report.scores import ReportScores
 from nextact.tasks.inputs import ignoring_unseen_actions, with_only
@@ -39,7 +37,7 @@ def viewer_data(
 ) -> dict[str, Any]:
     """The episodes, each forecast by the fold that held it out, and the sum of their reasons."""
     random = np.random.default_rng(scores.result.seed)
-    fitted, inputs = _models_by_fold(scores), scores.followed.inputs
+    fitted, inputs = scores.models_by_fold(), scores.followed.inputs
     held_out = [(fold, e) for fold in fitted for e in fold.test.values() if e.segments]
     if isinstance(episodes, int):
         chosen = [held_out[number] for number in random.permutation(len(held_out))[:episodes]]
@@ -52,7 +50,7 @@ def viewer_data(
     records, explanations = [], list[Explanation]()
     with ignoring_unseen_actions():
         for fold, episode in progress(chosen, "Replaying episodes"):
-            start, end = _excerpt(episode, max(fold.window(episode)[0], 0.0), random)
+            start, end = _excerpt(episode, fold.window(episode), random)
             if end > start:
                 replay = Replay(episode, shown[fold][episode.id], start, end, fitted[fold], inputs)
                 clip = clip_of(episode.id, start, end) if clip_of else None
@@ -62,20 +60,12 @@ def viewer_data(
     return {"episodes": records, "influence": vars(influence) if influence.sizes else None}
 
 
-def _models_by_fold(scores: ReportScores) -> dict[Fold, list[Forecaster]]:
-    """A model that learns one task at a time has been fitted several times."""
-    fitted: dict[Fold, list[Forecaster]] = {}
-    rows = (row for t in scores.result.by_protocol() for row in scores.table(t[0].protocol)[:1])
-    for part in (part for row in rows for part in row.folds):
-        if isinstance(part.model, Forecaster):
-            models = fitted.setdefault(part.fold, [])
-            models += [part.model] * (part.model not in models)
-    return {fold: [m for m in ms if not m.needs_length] or ms for fold, ms in fitted.items()}
-
-
-def _excerpt(episode: Episode, earliest: float, random: np.random.Generator) -> tuple[float, float]:
-    """All of the episode from `earliest` on or, if that would not be legible, a seeded part."""
-    segments = labels_of(episode)
+def _excerpt(
+    episode: Episode, window: tuple[float, float], random: np.random.Generator
+) -> tuple[float, float]:
+    """All of the episode in this `window` or, if that would not be legible, a seeded part."""
+    earliest, latest = max(window[0], 0.0), min(window[1], episode.duration)
+    segments = labels_of(episode).until(window[1])
     first = int(segments.starts.searchsorted(earliest))
 
     def last_to_fit(first: int) -> int:
@@ -85,8 +75,8 @@ def _excerpt(episode: Episode, earliest: float, random: np.random.Generator) -> 
         return last
 
     if last_to_fit(first) == len(segments):
-        return earliest, episode.duration
+        return earliest, latest
     first = int(random.integers(first, len(segments) - MOST_ACTIONS))
     last = last_to_fit(first)
-    end = episode.duration if last == len(segments) else segments.starts[last]
+    end = latest if last == len(segments) else segments.starts[last]
     return float(segments.starts[first]), float(end)

@@ -158,3 +158,14 @@ function influence(section, { labels, sizes, pasts }) {
   const [texts, xaxis] = [rows.map((row) => row[1]), { title: { text: "points of probability" } }];
   return () => labelledBars(plot, labels, points, texts, { xaxis });
 }
+
+/** A summary over titled lists, which need no drawing. */
+function findings(section, { summary, lists }) {
+  const item = ({ name, remark, detail }) =>
+    element("li", {}, element("b", {}, name), " ", element("small", {}, remark), note(detail));
+  const columns = lists.map(([title, items]) =>
+    element("div", {}, element("h3", {}, title), element("ul", {}, ...items.map(item))),
+  );
+  section.append(note(summary), element("div", { className: "findings" }, ...columns));
+  section.hidden = false;
+}

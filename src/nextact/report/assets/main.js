@@ -17,6 +17,9 @@ if (report.episodes.length) {
   const viewer = new Viewer(report.episodes);
   drawings.push(() => viewer.draw());
 }
+for (const id of ["unusual", "context"]) {
+  if (report[id]) findings(byId(id), report[id]);
+}
 const charts = { waits, leadTimes, calibration, coverage, confusions, procedures, influence };
 for (const [id, chart] of Object.entries(charts)) {
   if (report[id]) {

@@ -102,12 +102,51 @@ function truthTraces(episode, now, middles, seconds) {
   ];
 }
 
+/** A lane for each other subject: filled up to now, outlined after it, named where there is room. */
+function othersTraces(episode, now, middles, seconds, pixels) {
+  const length = episode.end - episode.start;
+  const steps = episode.others.flatMap(({ name, steps }, lane) =>
+    steps.map(([action, first, last]) => {
+      const start = Math.max(first, episode.start);
+      const end = Math.max(Math.min(last, episode.end), start + length / 300);
+      return { name, action, start, end, y: middles[lane] };
+    }),
+  );
+  const box = ({ start, y }, end) =>
+    [start, end, end, start, start].map((time, at) => [time, y + (at % 4 < 2 ? 0.3 : -0.3)]);
+  const begun = steps.filter(({ start }) => start <= now);
+  const fits = ({ action, start, end }) => widthOf(action) + 4 < (pixels * (end - start)) / length;
+  return [
+    joined(
+      begun.map((step) => box(step, Math.min(step.end, now))),
+      seconds,
+      { mode: "none", fill: "toself", fillcolor: colours.rule },
+    ),
+    joined(
+      steps.map((step) => box(step, step.end)),
+      seconds,
+      { line: { color: colours.past, width: 1 } },
+    ),
+    {
+      x: steps.map(({ start, end }) => (start + end) / 2 / seconds),
+      y: steps.map(({ y }) => y),
+      mode: "text",
+      text: steps.map((step) => (fits(step) ? plain(step.action) : "")),
+      textfont: { color: colours.ink },
+      hovertext: steps.map(({ name, action }) => wrapped(`${name}: ${action}`)),
+    },
+  ];
+}
+
 /** Returns the width of the labels, to the right of which the episode's time runs. */
 function drawTimeline(plot, episode, moment) {
   const others = episode.moments.some(({ curves }) => curves.at(-1)?.some((value) => value >= 5));
   const labels = others ? [...episode.lanes, "(all others)"] : episode.lanes;
-  const rows = rowsOf(labels, plot, Math.min(Math.max(470 / labels.length, 28), 64));
-  const { yaxis, middles, height } = rows;
+  const all = [...labels, ...episode.others.map(({ name }) => `meanwhile: ${name}`)];
+  const rows = rowsOf(all, plot, Math.min(Math.max(470 / all.length, 28), 64));
+  const { yaxis, height } = rows;
+  const middles = rows.middles.slice(0, labels.length);
+  const below = rows.middles.slice(labels.length);
   const left = Math.max(rows.left, LEAST_LEFT_MARGIN);
   const [unit, seconds] = unitOf(episode);
   const [start, now, end] = [episode.start, moment.now, episode.end].map((time) => time / seconds);
@@ -117,11 +156,18 @@ function drawTimeline(plot, episode, moment) {
     joined(floors, seconds, { line: { color: colours.rule, width: 1 } }),
     ...forecastTraces(moment, labels, middles, seconds),
     ...truthTraces(episode, moment.now, middles, seconds),
+    ...othersTraces(episode, moment.now, below, seconds, plot.clientWidth - left - RIGHT_MARGIN),
   ];
+  const ticks = episode.ticks
+    ? {
+        tickvals: episode.ticks.map(([time]) => time / seconds),
+        ticktext: episode.ticks.map(([, text]) => text),
+      }
+    : { ticksuffix: ` ${unit}` };
   draw(plot, traces, {
     xaxis: {
       range: [start, end],
-      ticksuffix: ` ${unit}`,
+      ...ticks,
       automargin: false,
       tickangle: 0,
       showgrid: false,

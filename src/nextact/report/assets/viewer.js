@@ -48,7 +48,7 @@ function cameItem({ complete }, { came, isOver }) {
 }
 
 /** The points that are shown lead from the one percentage to the other. */
-function reasonItems({ claim, probability, baseline, parts }) {
+function reasonItems({ claim, probability, baseline, parts, context }) {
   const points = (share) => Math.sign(share) * Math.round(Math.abs(100 * share));
   const rows = parts.map(({ label, value }) => [label, points(value)]);
   const rest = rows.reduce((left, row) => left - row[1], points(probability) - points(baseline));
@@ -57,16 +57,23 @@ function reasonItems({ claim, probability, baseline, parts }) {
     `“${claim}” has ${inPercent(probability)}, against ${inPercent(baseline)} ` +
     `from an empty past.${rows.length ? " In points:" : ""}`;
   const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value)}`;
-  return [note(summary), ...rows.map(([label, value]) => meter(label, signed(value), value / 100))];
+  const meters = (list) => list.map(([label, value]) => meter(label, signed(value), value / 100));
+  const known = context.map(({ label, value }) => [label, points(value)]);
+  const apart = known.length ? note("Apart from those, each against not knowing it:") : "";
+  return [note(summary), ...meters(rows), apart, ...meters(known)];
 }
 
 function showAnswers(episode, moment) {
-  const { next, isOver, goals, reasons } = moment;
+  const { next, isOver, goals, reasons, known } = moment;
   const trueGoal = episode.goal === null ? "" : note(`In truth: ${episode.goal}`);
   const title = !isOver && next?.[0]?.when ? "Next, with 80% interval" : "Next";
   showPanel("next", title, next && [...nextItems(moment), cameItem(episode, moment)]);
   showPanel("goal", "Goal", goals && [...probabilityMeters(goals), trueGoal]);
   showPanel("reasons", "Reasons", reasons && reasonItems(reasons));
+  const pairs = known.map(([title, value]) =>
+    element("div", {}, element("dt", {}, title), element("dd", {}, value)),
+  );
+  showPanel("known", "Known at this moment", pairs.length ? [element("dl", {}, ...pairs)] : null);
 }
 
 class Viewer {
@@ -128,8 +135,8 @@ class Viewer {
     const { truth, lanes } = this.episode;
     const items = truth
       .filter(({ remark }) => remark)
-      .map(({ lane, start, remark, moment }) => {
-        const details = ` at ${clockText(this.episode, start)}, ${remark}`;
+      .map(({ lane, start, remark, moment, clock }) => {
+        const details = ` at ${clock ?? clockText(this.episode, start)}, ${remark}`;
         const onclick = () => {
           this.goTo(moment);
           byId("next").scrollIntoView({ block: "nearest" });
@@ -176,7 +183,7 @@ class Viewer {
   show(place) {
     this.place = place;
     const moment = this.episode.moments[place];
-    const clock = clockText(this.episode, moment.now);
+    const clock = moment.clock ?? clockText(this.episode, moment.now);
     const likeliest = moment.isOver ? "nothing more" : moment.next?.[0]?.name;
     this.slider.value = moment.now;
     this.slider.ariaValueText = likeliest ? `${clock}. Next: ${likeliest}` : clock;
