@@ -140,8 +140,7 @@ def test_windows_of_streams_add_up_and_noise_counts_for_less(sensor_model):
     assert windows == [(0, 14), (14, 22), (22, 26), (26, 28), (28, 29), (29, 30)]
     summed = influence(sensor_model, data, features=True, sample=4, depth=3)
     assert summed.labels == ("up to 1 s ago", "up to 2 s ago", "up to 4 s ago", "earlier")
-    # Even noise shows how long its stream has run, which hints at the first steps.
-    assert summed.streams["sensors"] > 1.5 * summed.streams["noise"]
+    assert summed.streams["sensors"] > 3 * summed.streams["noise"]
 
 
 def test_influence_shows_how_far_back_a_model_looks(model):

@@ -93,6 +93,14 @@ def test_rows_give_the_batch_forecasts_and_a_gap_makes_them_stale(model, unit):
     assert (late["age"], late["stale"], late["confident"]) == (5, True, False)
 
 
+def test_a_step_skipped_in_the_rows_is_flagged(model, unit):
+    _, start, end = next(s for s in unit.segments if s.action == "wire switch")
+    rows = [row for row in rows_of(unit) if not start < row["time"] <= end][: int(2 * start) + 16]
+    retimed = [row | {"time": (n + 1) / 2} for n, row in enumerate(rows)]
+    noticed = [tick["surprise"] for tick in follow(model, *retimed) if tick["surprise"]]
+    assert [s["skipped"] for s in noticed if s["flagged"]] == [["wire switch"]]
+
+
 def test_steps_are_noticed_in_rows(model, unit):
     noticed = [tick["surprise"] for tick in follow(model, *rows_of(unit)[:80]) if tick["surprise"]]
     steps = [(s["action"], s["flagged"]) for s in noticed]

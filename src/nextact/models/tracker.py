@@ -109,6 +109,7 @@ class Tracker:
         *,
         stream: str | None = None,
         subject: str | None = None,
+        mask: ArrayLike | None = None,
     ) -> None:
         """Take one segment or one feature row.
 
@@ -119,6 +120,7 @@ class Tracker:
                 the same start, to finish it.
             stream: Whose row it is, if the model has several streams.
             subject: Who acts, if it is another subject of the same recording.
+            mask: False for each value of the row that was not observed, as in a `Stream`.
         """
         if isinstance(what, Segment):
             if time is not None or end is not None:
@@ -132,10 +134,16 @@ class Tracker:
             self._of(subject)._take_segment(segment)
         else:
             row, tracker = np.array(what, ndmin=1), self._of(subject)
+            if mask is not None:
+                masked = Stream([start], row[None], mask=np.array(mask, ndmin=1)[None])
+                row = masked.values[0]
             name = tracker._check_row(row, start, stream)
             tracker._row_times[name] = start
             tracker.latest = max(tracker.latest, start)
-            tracker.add_row(name, start, row)
+            if mask is None:
+                tracker.add_row(name, start, row)
+            else:
+                tracker.add_masked_row(name, masked)
         self._clock = clock
 
     def observe_context(
@@ -196,6 +204,10 @@ class Tracker:
         window = self.model.window
         while window is not None and len(rows) > 1 and rows[1][0] < time - window:
             rows.popleft()
+
+    def add_masked_row(self, name: str, row: Stream) -> None:
+        """Keep the one `row` of the stream `name` that has a mask. By default, its zeros stand."""
+        self.add_row(name, float(row.times[0]), row.values[0])
 
     def _own_past(self, now: float, zero: datetime | None, others: Mapping[str, Past]) -> Past:
         streams = {}

@@ -284,8 +284,9 @@ def _events(
         if segment.end is not None:
             yield segment.end, partial(tracker.observe, segment, **whose)
     for name, stream in past.streams.items():
-        for time, row in zip(stream.times.tolist(), stream.values, strict=True):
-            yield time, partial(tracker.observe, row, time, stream=name, **whose)
+        for number, time in enumerate(stream.times.tolist()):
+            known = whose if stream.mask is None else whose | {"mask": stream.mask[number]}
+            yield time, partial(tracker.observe, stream.values[number], time, stream=name, **known)
 
 
 def _end(episode: Episode) -> float:

@@ -16,7 +16,7 @@ from nextact import Dataset, Episode, Past, Segment
 from nextact.datasets import simulate
 from nextact.forecasts.forecast import if_answerable
 from nextact.models import ForecastRequest, SemiMarkov
-from nextact.models.semimarkov.recognition.estimator import StateEstimator
+from nextact.models.semimarkov.recognition.averages import RowEncoder
 from nextact.models.semimarkov.sampler import Sampler
 
 DATA = simulate(8, features=True)
@@ -162,7 +162,13 @@ def test_a_batch_or_tracker_samples_once_for_each_history(default_model, monkeyp
 
 
 def test_a_batch_filters_each_row_once(default_model, monkeypatch):
-    rows = calls_of(monkeypatch, StateEstimator, "observe")
+    rows, follow = [], RowEncoder.follow
+
+    def counted(self, before, times, values):
+        rows.extend(times)
+        return follow(self, before, times, values)
+
+    monkeypatch.setattr(RowEncoder, "follow", counted)
     default_model.forecast_many([UNLABELLED.until(now) for now in (5.0, 10.0, 15.0)])
     assert len(rows) == len(UNLABELLED.until(15.0).streams["sensors"])
 

@@ -34,7 +34,7 @@ class Persistence(Prior):
     @one_thread()
     def fit(self, data: Dataset, task: Task | str | None = None) -> Self:
         super().fit(data, task)
-        self.recognisers = fit_recognisers(data, self.seed, actions_only=True)
+        self.recognisers = fit_recognisers(data)
         self.window = max((r.window for r in self.recognisers.values()), default=0.0)
         return self
 

@@ -32,7 +32,7 @@ SURE_STEPS = 8
 STEPS_WITHOUT_HORIZON = 100
 
 
-class _Present(NamedTuple):
+class Present(NamedTuple):
     """For each sample: the segments already begun, (segments, samples), and the next start."""
 
     actions: Ints
@@ -200,7 +200,7 @@ class SemiMarkovForecast(SampledForecast):
             sampled = sampler.steps(depth)
 
     @cached_property
-    def _present(self) -> _Present:
+    def _present(self) -> Present:
         sampler, state = self._sampler, self._state
         particle, samples = sampler.particle, sampler.samples
         start, before = state.start[particle] - self.now, state.end[particle] - self.now
@@ -225,7 +225,7 @@ class SemiMarkovForecast(SampledForecast):
             start, end = np.append(starts, start), np.append(ends, end)
         actions = np.where(actions < sampler.boundary, actions, -1)
         weights, shape = likelihood * scale[particle] / samples, (concurrent + 1, samples)
-        return _Present(
+        return Present(
             actions.reshape(shape), start.reshape(shape), end.reshape(shape), wait, weights
         )
 
@@ -259,12 +259,15 @@ class SemiMarkovForecast(SampledForecast):
         present = self._present
         return self._sampler.starting(self.now + present.wait, self.now + present.ends[-1])
 
+    def _next_given_wait(self) -> Floats:
+        """In proportion to the exact distribution of the first step, whenever the episode ends."""
+        exact, logits = self._sampler.next_action(self.now), self._adjustment.logits
+        return exact if logits is None else exact * np.exp(logits)
+
     @cached_property
     def _next_probabilities(self) -> Floats:
         """The exact distribution of the first step, given all that is known."""
-        exact = self._sampler.next_action(self.now)
-        if self._adjustment.logits is not None:
-            exact = exact * np.exp(self._adjustment.logits)
+        exact = self._next_given_wait()
         if self.ends_at is not None:
             ratio = self._endings.sum(axis=0) / self._present.weights
             exact = _reweighted(exact, self._sampler.first.sampled.actions[0], ratio)

@@ -1,14 +1,12 @@
 """The default model."""
 
-import heapq
 from dataclasses import replace
-from itertools import repeat
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nextact.errors import InputError
+from nextact.errors import InputError, unknown
 from nextact.forecasts import Forecast
 from nextact.models.base import PlanEnd
 from nextact.models.semimarkov.base import SemiMarkovBase
@@ -18,9 +16,15 @@ from nextact.models.semimarkov.covariates import Covariates
 from nextact.models.semimarkov.durations.timing import TimingModel
 from nextact.models.semimarkov.events import EventTable
 from nextact.models.semimarkov.forecast import SemiMarkovForecast
-from nextact.models.semimarkov.recognition.estimator import Belief, StateEstimator
+from nextact.models.semimarkov.recognition.estimator import Estimate, StateEstimator
+from nextact.models.semimarkov.recognition.forecast import PooledForecast
+from nextact.models.semimarkov.recognition.held_out import HeldOut
+from nextact.models.semimarkov.recognition.moments import Moments
 from nextact.models.semimarkov.recognition.particle_filter import ParticleFilter
-from nextact.models.semimarkov.recognition.recogniser import fit_recognisers
+from nextact.models.semimarkov.recognition.pool import Pool
+from nextact.models.semimarkov.recognition.recognised_labels import particles_of_recognised
+from nextact.models.semimarkov.recognition.recogniser import fit_recogniser, observed_rows
+from nextact.models.semimarkov.recognition.released import ParticleEstimator
 from nextact.models.semimarkov.replay import fit_routine
 from nextact.models.semimarkov.rollout import Process
 from nextact.models.semimarkov.transitions.network import NetworkTransitions, TransitionNetwork
@@ -44,6 +48,10 @@ def _add_ngrams(settings: dict[str, Any], state: dict[str, Any]) -> None:
     state["ngrams"] = state["goal_ngrams"] = ()
 
 
+def _add_pool(settings: dict[str, Any], state: dict[str, Any]) -> None:
+    state["pool"] = state["held_out"] = None
+
+
 class SemiMarkov(SemiMarkovBase):
     """The default model: transitions, durations, gaps, pace, the goal and the episode's end.
 
@@ -64,7 +72,11 @@ class SemiMarkov(SemiMarkovBase):
     """
 
     reads_context = True
-    saved_format = SavedFormat("semimarkov", [_rename_prospects_and_traces, _add_ngrams])
+    # Those of a model file of version 0.1 are of another class, and it has no pool.
+    recognisers: dict[str, Any]
+    pool: Pool | None
+    held_out: HeldOut | None
+    saved_format = SavedFormat("semimarkov", [_rename_prospects_and_traces, _add_ngrams, _add_pool])
 
     def _fit(self, data: Dataset, events: EventTable) -> None:
         network = TransitionNetwork(self.schema)
@@ -82,15 +94,27 @@ class SemiMarkov(SemiMarkovBase):
             routine = fit_routine(process, self.schema, events, steps, encoder.held)
             self.context = replace(self.context, routine=routine)
         self.occurrence = OccurrenceModel.fit(network.encoder, events, self.seed)
-        self.recognisers = fit_recognisers(data, self.seed)
+        self._fit_recognition(data)
+
+    def _fit_recognition(self, data: Dataset) -> None:
+        self.recognisers, self.pool, self.held_out = {}, None, None
+        if self.schema.streams:
+            moments = Moments(data)
+            streams = {name: fit_recogniser(moments, name) for name in sorted(self.schema.streams)}
+            self.recognisers = {name: stream.recogniser for name, stream in streams.items()}
+            self.pool, self.held_out = Pool.fit(moments, list(streams.values()))
 
     def _build(self) -> None:
         network, counts = TransitionNetwork(self.schema), (self.ngrams, self.goal_ngrams)
         self._transitions = NetworkTransitions(
             network.goals, network, self.weights, self.corrections, *counts, self.occurrence
         )
-        particle_filter = ParticleFilter(self.schema, self._transitions, self.timing)
-        self._estimator = StateEstimator(self.schema, particle_filter, self.recognisers)
+        self._particle_filter = ParticleFilter(self.schema, self._transitions, self.timing)
+        self._estimator = (
+            ParticleEstimator(self.schema, self._particle_filter, self.recognisers)
+            if self.pool is None
+            else StateEstimator(self.schema, self.pool, self.recognisers)
+        )
 
     @property
     def context_used(self) -> tuple[str, ...]:
@@ -104,41 +128,56 @@ class SemiMarkov(SemiMarkovBase):
         self.check(past, goal, ends_at)
         if past.segments is not None and not past.recognised:
             return super().forecast(past, goal=goal, ends_at=ends_at)
-        belief = self._filtered(past) if past.segments is None else None
-        return self._forecast_by_filter(past, belief, goal, ends_at)
+        if past.segments is None:
+            estimate = self._estimator.estimate(self._filtered(past), past.now)
+        else:
+            particles = particles_of_recognised(past, self.schema, self._particle_filter)
+            estimate = Estimate(particles.hypotheses, np.zeros(1))
+        return self._forecast_of(estimate, past, goal, ends_at)
 
     def track(self) -> Tracker:
         self.check_fitted()
         return FilterTracker(self._with_cache())
 
-    def _forecast_by_filter(
-        self, past: Past, belief: Belief | None, goal: str | None, ends_at: float | None
+    def unfamiliarity(self, stream: str, row: ArrayLike) -> float:
+        """How far a `row` of this `stream` is from the rows of training. Above 1 is unfamiliar.
+
+        It is 0 for a model file of version 0.1, which keeps no rows.
+        """
+        self.check_fitted()
+        if stream not in self.recognisers:
+            raise unknown("stream", stream, self.recognisers)
+        rows, recogniser = Stream([0], np.reshape(row, (1, -1))), self.recognisers[stream]
+        self.schema.streams[stream].check(stream, rows)
+        if self.pool is None:
+            return 0.0
+        standard = recogniser.encoder.standardised(observed_rows(repr(stream), rows)[1])
+        return float(recogniser.familiarity(standard)[0])
+
+    def _forecast_of(
+        self, estimate: Estimate, past: Past, goal: str | None, ends_at: float | None
     ) -> Forecast:
-        """From the `belief` that the past's rows gave, or else from its recognised labels."""
-        if belief is None:
-            state = self._estimator.state_of_recognised(past, self._goal_number(goal))
-        else:
-            state = self._estimator.state(belief, past.now, self._goal_number(goal))
+        hypotheses, evidence, near = estimate
+        state = hypotheses.state(self._transitions, self.timing, evidence, self._goal_number(goal))
         known = self.context.encoder.in_past(past, np.array([past.now]), np.array([-1.0]))
         latest = Covariates(state.latest | known.select(np.zeros(len(state.start), dtype=int)))
         if "week" in known:
             latest.set_clock(known["week"] - past.now + state.start)
         state = self.context.informed(replace(state, latest=latest))
         sampler = self._sampler(state, ends_at)
-        return SemiMarkovForecast(self.schema, past.now, ends_at, sampler, Adjustment())
+        if near is None:
+            return SemiMarkovForecast(self.schema, past.now, ends_at, sampler, Adjustment())
+        return PooledForecast(self.schema, past.now, ends_at, sampler, near)
 
-    def _filtered(self, past: Past) -> Belief:
+    def _filtered(self, past: Past) -> Any:
         """Filter the past's rows. A later cut of the streams last filtered goes on from there."""
         cache = self._shared_work()
         streams = {name: s for name, s in past.streams.items() if name in self.recognisers}
-        belief: Belief
         done, belief = cache.get("belief", ({}, None))
         if done.keys() != streams.keys() or not all(streams[n].extends(done[n]) for n in done):
             done, belief = {}, self._estimator.initial()
         new = {name: stream[len(done.get(name, ())) :] for name, stream in streams.items()}
-        rows = (zip(s.times.tolist(), repeat(name), s.values) for name, s in new.items())
-        for time, name, row in heapq.merge(*rows, key=itemgetter(0)):
-            belief = self._estimator.observe(belief, name, time, row)
+        belief = self._estimator.observe(belief, new)
         cache["belief"] = streams, belief
         return belief
 
@@ -150,7 +189,10 @@ class SemiMarkov(SemiMarkovBase):
             raise InputError(f"An observation needs rows of {' or '.join(self.recognisers)}.")
         for name, rows in seen.items():
             self.schema.streams[name].check(name, Stream(np.zeros(len(rows)), rows))
-        evidence = sum(self.recognisers[name].plan_end(which, rows) for name, rows in seen.items())
+        evidence = np.zeros(len(self.schema.actions))
+        for name, rows in seen.items():
+            three = rows[np.linspace(0, len(rows) - 1, 3).round().astype(int)].astype(np.float32)
+            evidence += self.recognisers[name].plan_ends[which].evidence(three)
         return np.asarray(np.exp(evidence) * (self.schema.counts + 0.1))
 
 
@@ -161,14 +203,19 @@ class FilterTracker(Tracker):
 
     def reset(self) -> None:
         super().reset()
-        self._belief: Belief | None = None
+        self._belief: Any = None
 
     def add_row(self, name: str, time: float, row: Array) -> None:
+        self.add_masked_row(name, Stream([time], row[None]))
+
+    def add_masked_row(self, name: str, row: Stream) -> None:
         estimator = self.model._estimator
-        self._belief = estimator.observe(self._belief or estimator.initial(), name, time, row)
+        belief: Any = self._belief or estimator.initial()
+        self._belief = estimator.observe(belief, {name: row})
 
     def forecast_from(self, past: Past, goal: str | None, ends_at: float | None) -> Forecast:
         if past.segments is not None or self._belief is None:
             return super().forecast_from(past, goal, ends_at)
         self.model.check(past, goal, ends_at)
-        return self.model._forecast_by_filter(past, self._belief, goal, ends_at)
+        estimate = self.model._estimator.estimate(self._belief, past.now)
+        return self.model._forecast_of(estimate, past, goal, ends_at)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nextact.models.semimarkov.optimiser import Adam, Weights, minibatches, softmax
+from nextact.models.semimarkov.recognition.pooling import evidence_of
 from nextact.utils.arrays import Bools, Floats, Ints
 from nextact.utils.storable import storable
 
@@ -53,29 +54,27 @@ class Classifier:
 
     def evidence(self, row: Floats) -> Floats:
         """The log of how much likelier this row makes each class."""
-        standard = _standardised(row.reshape(1, -1), self.mean, self.scale)
-        logits = self.inverse_temperature * _forward(self.weights, standard)[1] + self.log_prior
-        ratio: Floats = (1 - PRIOR_SHARE) * softmax(logits) / np.exp(self.log_prior) + PRIOR_SHARE
-        return np.log(ratio)[:, 0].astype(float)
+        standard = standardised(row.reshape(1, -1), self.mean, self.scale)
+        logits = self.inverse_temperature * forward(self.weights, standard)[1] + self.log_prior
+        evidence = evidence_of(softmax(logits), np.exp(self.log_prior), PRIOR_SHARE)
+        return evidence[:, 0].astype(float)
 
     @classmethod
-    def fit(cls, examples: LabelledRows, classes: int, seed: int) -> Self:
+    def fit(cls, examples: LabelledRows, classes: int) -> Self:
         """Learn to tell so many `classes` apart."""
         rows, labels, held, independent = examples
-        mean, spread = rows.mean(axis=0), rows.std(axis=0)
-        varies = spread > 1e-6 * np.abs(mean) + 1e-30
-        scale = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
-        rows = _standardised(rows, mean, scale)
+        mean, scale = standardising(rows)
+        rows = standardised(rows, mean, scale)
         counts = np.bincount(labels, minlength=classes) + 0.5
         log_prior = np.log(counts / counts.sum()).astype(np.float32)[:, None]
 
-        def train(chosen: Ints) -> Weights:
-            return _train(rows, labels, chosen, log_prior, PENALTY / independent, seed)
+        def trained(chosen: Ints) -> Weights:
+            return train(rows, labels[:, None], chosen, log_prior, PENALTY / independent)
 
         inverse_temperature = USUAL_INVERSE_TEMPERATURE
         if 0 < held.sum() < len(held):
             trial = np.flatnonzero(held)[:: math.ceil(held.sum() / 5000)]
-            logits = _forward(train(np.flatnonzero(~held)), rows[trial])[1]
+            logits = forward(trained(np.flatnonzero(~held)), rows[trial])[1]
             truth = labels[trial], np.arange(len(trial))
             best = max(
                 INVERSE_TEMPERATURES,
@@ -83,45 +82,55 @@ class Classifier:
             )
             # A few held-out episodes are a noisy guide, so go only halfway from the usual.
             inverse_temperature = math.sqrt(USUAL_INVERSE_TEMPERATURE * best)
-        return cls(mean, scale, train(np.arange(len(rows))), log_prior, inverse_temperature)
+        return cls(mean, scale, trained(np.arange(len(rows))), log_prior, inverse_temperature)
 
 
-def _standardised(rows: Floats, mean: Floats, scale: Floats) -> Floats:
+def standardising(rows: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean, and one over its spread or else zero."""
+    mean, spread = rows.mean(axis=0), rows.std(axis=0)
+    varies = spread > 1e-6 * np.abs(mean) + 1e-30
+    return mean, np.divide(1, spread, out=np.zeros_like(spread), where=varies)
+
+
+def standardised(rows: Floats, mean: Floats, scale: Floats) -> Floats:
     """Clipped, so that one wild value cannot decide the answer."""
     standard: Floats = rows - mean
     standard *= scale
     return np.clip(standard, -6, 6, out=standard)
 
 
-def _forward(weights: Weights, rows: Floats, mask: Floats | float = 1.0) -> tuple[Floats, Floats]:
+def forward(weights: Weights, rows: Floats, mask: Floats | float = 1.0) -> tuple[Floats, Floats]:
     """The hidden units and the logits, one row a column. `mask` is for dropout."""
     hidden = np.maximum(weights["inputs"] @ rows.T + weights["hidden_bias"], 0) * mask
     return hidden, weights["outputs"] @ hidden + weights["bias"]
 
 
-def _train(
-    rows: Floats, labels: Ints, chosen: Ints, log_prior: Floats, penalty: float, seed: int
-) -> Weights:
-    random = np.random.default_rng(seed)
+def train(rows: Floats, labels: Ints, chosen: Ints, log_prior: Floats, penalty: float) -> Weights:
+    """A network for the `chosen` rows. `labels` and `log_prior` have a column for each target."""
+    random = np.random.default_rng(0)
     width, units = rows.shape[1], 64 if len(log_prior) <= 64 else 256
-    weights = {
+    weights: Weights = {
         "inputs": random.normal(0, 0.5 / math.sqrt(width), (units, width)),
         "hidden_bias": np.zeros((units, 1)),
-        "outputs": random.normal(0, 0.5 / math.sqrt(units), (len(log_prior), units)),
-        "bias": np.zeros_like(log_prior),
+        "outputs": random.normal(0, 0.5 / math.sqrt(units), (log_prior.size, units)),
+        "bias": np.zeros((log_prior.size, 1)),
     }
     weights = {name: array.astype(np.float32) for name, array in weights.items()}
     l2 = {"inputs": penalty, "hidden_bias": 0.0, "outputs": penalty, "bias": 0.0}
     steps = 100 + int(2 * math.sqrt(len(chosen)))
     adam = Adam(weights, l2, 0.15 / math.sqrt(width), steps)
+    # Wide inputs repeat each other, and dropout keeps the network from leaning on a few.
+    kept = 1 - min(max(0.4 * math.log10(width / 100), 0), 0.4)
+    masks = ((random.random((1024, width)) < kept) / kept).astype(np.float32)
     for batch in minibatches(chosen, steps, random):
         inputs = rows[batch]
+        inputs *= masks[random.integers(len(masks), size=len(batch))]
         # Dropout of half the units.
         dropout_mask = 2 * random.integers(2, size=(units, len(batch))).astype(np.float32)
-        hidden, logits = _forward(weights, inputs, dropout_mask)
-        error = softmax(logits + log_prior)
-        error[labels[batch], np.arange(len(batch))] -= 1
-        error /= len(batch)
+        hidden, logits = forward(weights, inputs, dropout_mask)
+        error = softmax(logits.reshape(*log_prior.shape, -1) + log_prior[..., None])
+        error[labels[batch], np.arange(labels.shape[1]), np.arange(len(batch))[:, None]] -= 1
+        error = error.reshape(logits.shape) / labels[batch].size
         inner = 2 * (weights["outputs"].T @ error) * (hidden > 0)
         gradients = {
             "inputs": inner @ inputs,

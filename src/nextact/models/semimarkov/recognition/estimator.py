@@ -1,116 +1,143 @@
-"""Turning rows, or recognised labels, into evidence for the particle filter."""
+"""Following the rows of an episode, at a constant cost for each, and saying where it stands."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from nextact.errors import InputError
-from nextact.models.semimarkov.recognition.particle_filter import ParticleFilter, Particles
-from nextact.models.semimarkov.recognition.recogniser import (
-    MovingAverages,
-    Recogniser,
-    labels_of_rows,
-    updated_averages,
-)
-from nextact.models.semimarkov.state import HistoryState
-from nextact.models.semimarkov.transitions.base import MEMORY
-from nextact.timeline import Past, Schema
-from nextact.utils.arrays import Array, Floats
+from nextact.models.semimarkov.recognition.averages import Averages
+from nextact.models.semimarkov.recognition.chain import Filtered, under_way, weighed
+from nextact.models.semimarkov.recognition.hypotheses import Hypotheses
+from nextact.models.semimarkov.recognition.moments import horizons, latest_rows, update_interval
+from nextact.models.semimarkov.recognition.pool import LONGEST_SILENCE, Pool, updates_before
+from nextact.models.semimarkov.recognition.pooling import DirectAnswers
+from nextact.models.semimarkov.recognition.recogniser import ROWS_AT_ONCE, Recogniser, observed_rows
+from nextact.timeline import Schema, Stream
+from nextact.utils.arrays import Floats
 
-# Times are shares of a usual action's length, so that the unit of time does not matter.
-UPDATE_INTERVAL = 0.2
-# A recogniser's mistakes last, so its rows count as one observation in this long. Recognised
-# labels have had their flicker smoothed away already, so each stretch of them says more.
-ROW_CORRELATION_TIME = 1.0
-LABEL_CORRELATION_TIME = 0.5
-# The present is the filter's view pooled with the latest row's, so that a change is seen at once.
-FORGETTING = 0.5
-# A stream is missing once it is this many rows late.
-LATE_ROWS = 4
-# A long silence is crossed in about this many longer strides.
-MOST_UPDATES_IN_A_GAP = 64
+
+class Latest(NamedTuple):
+    """A stream's `averages`, and the classifiers' `inputs` at its latest row."""
+
+    averages: Averages
+    inputs: Floats
 
 
 class Belief(NamedTuple):
     """All that is kept of the rows so far. It is never changed, so it can be shared."""
 
-    particles: Particles
-    streams: Mapping[str, MovingAverages]
+    filtered: Filtered
+    streams: Mapping[str, Latest]
+
+
+class NearFuture(NamedTuple):
+    """The `direct` answers for these `horizons`, in seconds, and as `pooled` with the filter's."""
+
+    horizons: Floats
+    direct: DirectAnswers
+    pooled: Floats
+
+
+class Estimate(NamedTuple):
+    """The `hypotheses` of the past, the log evidence for each goal, and what lies just ahead."""
+
+    hypotheses: Hypotheses
+    goal_evidence: Floats
+    near: NearFuture | None = None
 
 
 @dataclass(frozen=True)
 class StateEstimator:
-    """Runs the particle `filter` at regular intervals, on evidence from the `recognisers`."""
+    """Updates the filter of the `pool` at regular intervals, on the `recognisers`' evidence."""
 
     schema: Schema
-    filter: ParticleFilter
+    pool: Pool
     recognisers: Mapping[str, Recogniser]
 
     def initial(self) -> Belief:
         """The belief before any row."""
-        return Belief(self.filter.initial(), {})
+        return Belief(self.pool.chain.initial(), {})
 
-    def observe(self, belief: Belief, stream: str, time: float, row: Array) -> Belief:
-        """The belief after one more row. Rows of one moment may come in any order."""
-        particles = self._particles_before(belief, time)
-        smoothing = self.recognisers[stream].smoothing
-        averages = updated_averages(belief.streams.get(stream), time, row, smoothing)
-        if not np.isfinite(averages.row).all():
-            raise InputError(
-                f"The row of {stream!r} at {time:g} s holds NaN or infinity. Leave it out."
-            )
-        return Belief(particles, {**belief.streams, stream: averages})
+    def observe(self, belief: Belief, streams: Mapping[str, Stream]) -> Belief:
+        """The belief after the further rows of these `streams`, however they are batched."""
+        while streams := {name: stream for name, stream in streams.items() if len(stream)}:
+            until = min(stream.times[:ROWS_AT_ONCE][-1] for stream in streams.values())
+            if all(len(stream) <= ROWS_AT_ONCE for stream in streams.values()):
+                until = np.inf
+            lots = {name: stream.until(until) for name, stream in streams.items()}
+            belief = self._observe(belief, lots)
+            streams = {name: streams[name][len(lot) :] for name, lot in lots.items()}
+        return belief
 
-    def state(self, belief: Belief, now: float, goal: int | None) -> HistoryState:
-        """The state at `now`, given the number of the `goal` if that is known."""
-        evidence = self._evidence(belief, now)
-        goal_evidence = np.zeros(max(self.schema.goal_kinds, 1))
-        for name, averages in sorted(belief.streams.items()):
-            if (classifier := self.recognisers[name].goal) is not None:
-                goal_evidence += classifier.evidence(averages.features())
-        particles = self._particles_before(belief, now)
-        now = max(now, particles.time)
-        particles = self.filter.advance(particles, now, evidence, FORGETTING * evidence.any())
-        return self.filter.state(particles, goal_evidence, goal)
+    def estimate(self, belief: Belief, now: float) -> Estimate:
+        """Where the episode stands at `now`."""
+        pool, interval, ahead = self.pool, update_interval(self.schema), horizons(self.schema)
+        evidence = np.zeros((len(self.recognisers), *pool.prior.shape))
+        present, goal = np.zeros(len(evidence), bool), np.zeros(max(self.schema.goal_kinds, 1))
+        recent = self._recent(belief)
+        for number, (name, recogniser) in enumerate(sorted(self.recognisers.items())):
+            if name in recent:
+                times, inputs = recent[name]
+                if latest_rows(times, np.array([now]), self.schema.streams[name].rate)[1][0]:
+                    present[number] = True
+                    evidence[number] = recogniser.action.evidence(inputs)[..., 0]
+                if recogniser.goal is not None:
+                    goal += pool.goal_powers[number] * recogniser.goal.evidence(inputs)[:, 0, 0]
+        direct = pool.direct(evidence, present)
 
-    def state_of_recognised(self, past: Past, goal: int | None) -> HistoryState:
-        """Each recognised label is right with the stated accuracy, and otherwise says nothing."""
-        assert past.segments is not None
-        idle = len(self.schema.actions)
-        segments = past.segments.recent(MEMORY)
-        actions = self.schema.encode(segments.actions.tolist())
-        usual, odds = self.schema.usual_seconds, past.label_accuracy / (1 - past.label_accuracy)
-        updates = min(math.ceil(past.now / (UPDATE_INTERVAL * usual)) + 1, 20 * MEMORY)
-        times = np.linspace(0, past.now, updates + 1)[1:]
-        tempering = min(times[0] / (LABEL_CORRELATION_TIME * usual), 1)
-        particles = self.filter.initial()
-        for time, label in zip(times, labels_of_rows(segments, actions, times, idle), strict=True):
-            evidence = np.zeros(idle + 1)
-            if label >= 0:
-                evidence[label] = math.log1p(odds / self.filter.prior[label])
-            evidence *= 1 if time == past.now else tempering
-            particles = self.filter.advance(particles, time, evidence)
-        return self.filter.state(particles, np.zeros(1), goal)
+        filtered = self._advanced(belief.filtered, recent, np.array([now]))
+        share = min(max(now / interval - filtered.updates, 0), 1)
+        cells, followed = pool.chain.step(filtered.cells, share)
+        expected = under_way(cells)
+        pooled = [direct.pooled(0, expected)]
+        weighed(cells, pooled[0] / (expected + 1e-300))
+        later = pool.chain.expected(cells, ahead)[:-1]
+        pooled += [direct.pooled(*each) for each in enumerate(later, 1)]
+        found = pool.chain.traced(filtered, cells, followed, share)
+        start, end = (np.maximum(now + interval * time, 0) for time in (found.start, found.end))
+        near = NearFuture(interval * np.array(ahead), direct, np.array(pooled))
+        return Estimate(found._replace(start=start, end=end), goal, near)
 
-    def _particles_before(self, belief: Belief, time: float) -> Particles:
-        """The particles at the last update before `time`."""
-        fastest = max(self.schema.streams[name].rate for name in self.recognisers)
-        interval = max(UPDATE_INTERVAL * self.schema.usual_seconds, 1 / fastest)
-        particles = belief.particles
-        first, stop = round(particles.time / interval) + 1, math.ceil(time / interval - 1e-6)
-        tempering = min(interval / (ROW_CORRELATION_TIME * self.schema.usual_seconds), 1)
-        for number in range(first, stop, max((stop - first) // MOST_UPDATES_IN_A_GAP, 1)):
-            evidence = tempering * self._evidence(belief, number * interval)
-            particles = self.filter.advance(particles, number * interval, evidence)
-        return particles
+    def _observe(self, belief: Belief, streams: Mapping[str, Stream]) -> Belief:
+        latest, recent = dict(belief.streams), self._recent(belief)
+        arrivals: list[Floats] = [np.zeros(1)]
+        for name, stream in streams.items():
+            times, rows = observed_rows(repr(name), stream)
+            if len(times):
+                before = latest[name].averages if name in latest else None
+                inputs, after = self.recognisers[name].encoder.follow(before, times, rows)
+                latest[name] = Latest(after, inputs[-1:].copy())
+                arrivals.append(times)
+                if name in recent:
+                    times, inputs = (
+                        np.append(recent[name][0], times),
+                        np.vstack([recent[name][1], inputs]),
+                    )
+                recent[name] = times, inputs
+        return Belief(self._advanced(belief.filtered, recent, np.concatenate(arrivals)), latest)
 
-    def _evidence(self, belief: Belief, time: float) -> Floats:
-        """The log-likelihood of each action and of idling, from the streams not missing."""
-        evidence = np.zeros(len(self.schema.actions) + 1)
-        for name, averages in sorted(belief.streams.items()):
-            if time - averages.time <= LATE_ROWS / self.schema.streams[name].rate:
-                evidence += self.recognisers[name].action.evidence(averages.features())
-        return evidence
+    def _recent(self, belief: Belief) -> dict[str, tuple[Floats, Floats]]:
+        return {n: (np.array([s.averages.time]), s.inputs) for n, s in belief.streams.items()}
+
+    def _advanced(
+        self, filtered: Filtered, recent: Mapping[str, tuple[Floats, Floats]], until: Floats
+    ) -> Filtered:
+        """After the updates before the times `until`, given each stream's `recent` inputs."""
+        interval = update_interval(self.schema)
+        due = np.unique(np.append(updates_before(until, interval), 0).clip(filtered.updates))
+        if len(due) == 1:
+            return filtered
+        counts = np.minimum(np.diff(due), LONGEST_SILENCE)
+        numbers = np.arange(1, counts.sum() + 1) + (due[:-1] + counts - counts.cumsum()).repeat(
+            counts
+        )
+        evidence = np.zeros((len(recent) or 1, len(self.pool.prior), len(numbers)))
+        for found, (name, (times, inputs)) in zip(evidence, sorted(recent.items()), strict=False):
+            rows, fresh = latest_rows(times, numbers * interval, self.schema.streams[name].rate)
+            if fresh.any():
+                found[:, fresh] = self.recognisers[name].action.evidence(inputs[rows[fresh]], 1)[
+                    :, 0
+                ]
+        filtered = self.pool.chain.advance(filtered, self.pool.likelihoods(self.schema, evidence))
+        return filtered._replace(updates=int(due[-1]))

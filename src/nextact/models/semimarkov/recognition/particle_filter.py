@@ -4,19 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextact.models.semimarkov.covariates import MOST_REPEATS, Covariates
 from nextact.models.semimarkov.draws import thinned
 from nextact.models.semimarkov.durations.log_time import TINY, TimeDistribution
 from nextact.models.semimarkov.durations.timing import GAP, TimingModel
-from nextact.models.semimarkov.state import HistoryState
+from nextact.models.semimarkov.recognition.hypotheses import (
+    UNIFORM_SHARE,
+    Hypotheses,
+    latest_covariates,
+)
 from nextact.models.semimarkov.transitions.base import MEMORY, TransitionModel
 from nextact.timeline import Schema
 from nextact.utils.arrays import Floats, Ints
 
 # About this many are kept.
 PARTICLES = 400
-# The share of steps at which anything may follow, so that one wrong guess can be recovered from.
-UNIFORM_SHARE = 0.03
 # Multiples of two irrational numbers stand in for uniform draws, so the filter always repeats.
 QUASI_RANDOM = np.array([0.6180339887498949, 2**0.5])
 
@@ -43,6 +44,11 @@ class Particles(NamedTuple):
     timings: Floats
     start: Floats
     end: Floats
+
+    @property
+    def hypotheses(self) -> Hypotheses:
+        """All that a forecast needs of them."""
+        return Hypotheses(self.histories, self.weights, self.start, self.end)
 
 
 class ParticleFilter:
@@ -92,28 +98,6 @@ class ParticleFilter:
         stays = before.weights - starts - pauses
         return self._branch(before, time, stays, pauses, starts, evidence, forgetting)
 
-    def state(self, particles: Particles, evidence: Floats, goal: int | None) -> HistoryState:
-        """The state to sample from, given log `evidence` for each goal, and the `goal` if known."""
-        histories = particles.histories
-        goals = self.transitions.goal_unless_given(histories, None) * np.exp(evidence)[:, None]
-        if goal is not None:
-            goals *= np.arange(len(goals))[:, None] == goal
-        fit = goals.sum(axis=0)
-        weights = particles.weights * fit
-        latest = self._covariates(histories)
-        return HistoryState(
-            histories=histories,
-            weights=weights / weights.sum(),
-            goals=goals / fit,
-            latest=latest,
-            start=particles.start,
-            end=particles.end,
-            # Particles do not track their own pace.
-            paces=self._usual_paces,
-            concurrent=latest.select(slice(0)),
-            concurrent_starts=np.empty(0),
-        )
-
     def _branch(
         self,
         before: Particles,
@@ -156,17 +140,7 @@ class ParticleFilter:
 
     def _predictions(self, histories: Ints) -> tuple[Floats, Floats]:
         """The `following` and `timings` of new particles."""
-        latest = self._covariates(histories)
+        latest = latest_covariates(histories, self.transitions, self.timing)
         timing = self.timing.step_timing(latest, self._usual_paces)
         timings = np.array([*timing.duration[:2], *timing.gap[:2], timing.relations[GAP]])
         return self.transitions.next_action(histories, latest["goal"]).astype(float), timings
-
-    def _covariates(self, histories: Ints) -> Covariates:
-        count = histories.shape[1]
-        return Covariates(
-            action=histories[0],
-            previous=np.minimum(histories[1], self.timing.boundary),
-            following=np.full(count, self.timing.boundary + 1),
-            repeat=np.minimum((histories[1:] == histories[0]).sum(axis=0), MOST_REPEATS),
-            goal=np.full(count, self.transitions.goal_kinds),
-        )

@@ -1,7 +1,6 @@
-"""What one stream's rows say about the current action, the goal, and the ends of a plan."""
+"""What one stream's rows say about the near future, the goal, and the ends of a plan."""
 
 import math
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,192 +8,220 @@ from typing import NamedTuple
 import numpy as np
 
 from nextact.errors import InputError
-from nextact.models.semimarkov.events import VALIDATION_FOLDS
+from nextact.models.semimarkov.recognition.averages import TIME_CONSTANTS, RowEncoder
 from nextact.models.semimarkov.recognition.classifier import Classifier, LabelledRows
-from nextact.timeline import Dataset, Episode, Segments, Stream
-from nextact.utils.arrays import Array, Floats, Ints
+from nextact.models.semimarkov.recognition.ensemble import Ensemble, FoldedRows
+from nextact.models.semimarkov.recognition.familiarity import Familiarity
+from nextact.models.semimarkov.recognition.moments import Moments, latest_rows
+from nextact.timeline import Dataset, Stream
+from nextact.utils.arrays import Bools, Floats, Ints
 from nextact.utils.progress import progress
 from nextact.utils.storable import storable
 
-# Of three averages of the rows and two of their change, in units of a recogniser's `smoothing`.
-TIME_CONSTANTS = np.array([[0.4], [1.7], [17], [1], [5]], dtype=np.float32)
-# Neighbouring rows are much alike, so training takes evenly spaced ones, up to these many.
-MOST_ROWS = 100_000
-MOST_VALUES = 60_000_000
+ROWS_AT_ONCE = 2048
+# How many rows the encoder is fitted on.
+SAMPLE = 4000
+# The most numbers in the examples of the ends of plans, and in a stream's held-out answers.
+MOST_VALUES, MOST_ANSWERS = 60_000_000, 4_000_000
+# Training also sees each stream begin afresh, about once in so many usual actions.
+RESTART_EVERY = 3
 
 
-class MovingAverages(NamedTuple):
-    """A stream's history in a fixed size: exponential moving averages of its rows and their change.
-
-    It holds the latest `row`, its `time`, and the `means` up to it, one for each time constant.
-    """
-
-    time: float
-    row: Floats
-    means: Floats
-
-    def features(self) -> Floats:
-        """A classifier's input. The row less its slower means cancels what is constant."""
-        features = self.means.copy()
-        np.subtract(self.row, self.means[1:3], out=features[1:3])
-        return features.ravel()
-
-
-def updated_averages(
-    old: MovingAverages | None, time: float, row: Array, smoothing: float
-) -> MovingAverages:
-    """The averages after one more `row`; `old` is None before the first."""
-    row = row.astype(np.float32)
-    means = np.zeros((len(TIME_CONSTANTS), len(row)), dtype=np.float32)
-    means[:3] = row
-    if old is not None:
-        means[3:] = np.abs(row - old.row)
-        means += np.exp((old.time - time) / smoothing / TIME_CONSTANTS) * (old.means - means)
-    return MovingAverages(time, row, means)
-
-
-def moving_averages(stream: Stream, smoothing: float) -> Iterator[MovingAverages]:
-    """The averages after each row of `stream`."""
-    averages = None
-    for time, row in zip(stream.times.tolist(), stream.values, strict=True):
-        averages = updated_averages(averages, time, row, smoothing)
-        yield averages
-
-
-@storable("Recogniser")
+@storable("StreamRecogniser")
 @dataclass(frozen=True, eq=False)
 class Recogniser:
     """The classifiers of one stream.
 
     Attributes:
-        smoothing: The unit of its moving averages' time constants, in seconds.
-        action: Tells the action under way. Its last class is idling.
+        encoder: Makes their inputs.
+        action: Tells the action under way at each horizon, and then the next. Its last class is
+            none.
         goal: Tells the goal, if there are goals.
         plan_ends: Tell the action that starts, and the one that ends, amid a few rows.
+        familiarity: Tells how far a row is from those of training.
     """
 
-    smoothing: float
-    action: Classifier
-    goal: Classifier | None
-    plan_ends: tuple[Classifier, ...] = ()
+    encoder: RowEncoder
+    action: Ensemble
+    goal: Ensemble | None
+    plan_ends: tuple[Classifier, ...]
+    familiarity: Familiarity
 
     @property
     def window(self) -> float:
         """The seconds after which a row has faded from even the slowest average."""
-        return 3 * float(TIME_CONSTANTS.max()) * self.smoothing
+        return 3 * float(TIME_CONSTANTS.max()) * self.encoder.smoothing
 
     def action_evidence(self, stream: Stream, now: float) -> Floats | None:
         """The evidence for each action from the `window` before `now`; None if it has no rows."""
         recent = stream[int(stream.times.searchsorted(now - self.window)) :]
-        latest = deque(moving_averages(recent, self.smoothing), maxlen=1)
-        return self.action.evidence(latest[0].features()) if latest else None
-
-    def plan_end(self, which: int, rows: Array) -> Floats:
-        """The evidence for each action starting (0) or ending (1) where these rows were seen."""
-        picks = np.linspace(0, len(rows) - 1, 3).round().astype(int)
-        return self.plan_ends[which].evidence(rows[picks].astype(np.float32))
+        times, rows = observed_rows("a stream", recent)
+        if not len(times):
+            return None
+        return self.action.evidence(self.encoder.follow(None, times, rows)[0][-1:], 1)[:, 0, 0]
 
 
-def fit_recognisers(
-    data: Dataset, seed: int, *, actions_only: bool = False
-) -> dict[str, Recogniser]:
-    """A recogniser for each stream, by its name.
+class Validated(NamedTuple):
+    """A `recogniser`, and its held-out evidence at the first moments; zero where not `present`."""
 
-    Args:
-        data: The episodes. Those with both labels and the stream are used.
-        seed: Seeds the fitting.
-        actions_only: Leave out the classifiers of the goal and of the ends of plans.
-    """
-    recognisers = {}
-    schema = data.schema
-    for stream, spec in schema.streams.items():
-        training = _TrainingSet(data, stream, seed)
-        smoothing = max(2 / spec.rate, 0.1 * schema.usual_seconds)
-        actions, goals = training.rows(smoothing)
-        action = Classifier.fit(actions, len(schema.actions) + 1, seed)
-        goal, ends = None, []
-        if not actions_only:
-            goal = Classifier.fit(goals, schema.goal_kinds, seed) if schema.goals else None
-            ends = [Classifier.fit(end, len(schema.actions), seed) for end in training.plan_ends()]
-        recognisers[stream] = Recogniser(smoothing, action, goal, tuple(ends))
-    return recognisers
+    recogniser: Recogniser
+    present: Bools
+    action: Floats
+    goal: Floats | None
 
 
-def labels_of_rows(segments: Segments, actions: Ints, times: Floats, idle: int) -> Ints:
-    """At each of `times`, the latest of the `actions` under way to have begun, or else `idle`."""
-    labels = np.full(len(times), idle)
-    firsts, lasts = times.searchsorted(segments.starts), times.searchsorted(segments.ends)
-    for action, first, last in zip(actions, firsts, lasts, strict=True):
-        # An action shorter than a row still has the row that it falls in.
-        labels[first : max(last, first + 1)] = action
-    return labels
-
-
-class _TrainingSet:
-    """Training examples from the episodes that have both labels and this stream."""
-
-    def __init__(self, data: Dataset, stream: str, seed: int) -> None:
-        self.schema = data.schema
-        self.stream, self.spec = stream, data.schema.streams[stream]
-        self.episodes = [
-            (episode, episode.segments)
-            for episode in data.values()
-            if episode.segments is not None and len(episode.streams.get(stream, ()))
-        ]
-        self.segments = sum(len(segments) for _, segments in self.episodes)
-        if not self.segments:
-            raise InputError(
-                f"No episode has both labels and the stream {stream!r}. Give some both."
-            )
-        usable = data.subset(episode.id for episode, _ in self.episodes)
-        self._held = set(usable.folds(VALIDATION_FOLDS, seed)[-1])
-
-    def rows(self, smoothing: float) -> tuple[LabelledRows, LabelledRows]:
-        """Examples of the action under way, and of the goal."""
-        actions, width = self.schema.actions, len(TIME_CONSTANTS) * self.spec.width
-        total = sum(len(episode.streams[self.stream]) for episode, _ in self.episodes)
-        stride = math.ceil(total / min(MOST_ROWS, MOST_VALUES / width))
-        rows = np.empty((math.ceil(total / stride), width), dtype=np.float32)
-        goals, columns, seen = self.schema.goals, [], 0
-        for episode, segments in progress(self.episodes, f"Reading {self.stream}"):
-            stream = episode.streams[self.stream]
-            times = stream.times[-seen % stride :: stride]
-            for averages in moving_averages(stream, smoothing):
-                if seen % stride == 0:
-                    rows[seen // stride] = averages.features()
-                seen += 1
-            if not np.isfinite(averages.means).all():
-                raise InputError(
-                    f"The stream {self.stream!r} of {episode.id!r} holds NaN or infinity. "
-                    "Leave out those rows."
-                )
-            # A row tells of the stretch that ends at its time.
-            middles = times - 0.5 / self.spec.rate
-            numbers = actions.encode(segments.actions)
-            labels = labels_of_rows(segments, numbers, middles, len(actions))
-            goal = len(goals) if episode.goal is None else goals.index[episode.goal]
-            columns.append([labels, np.full(len(times), goal), times > self._held_from(episode)])
-        labels, goal_labels, held = np.concatenate(columns, axis=1)
-        # Windows cut from one recording share a group, and are no separate cases.
-        cases = {(e.goal, e.group or e.id) for e, _ in self.episodes}
-        return (
-            LabelledRows(rows, labels, held > 0, self.segments),
-            LabelledRows(rows, goal_labels, held > 0, len(cases)),
+def observed_rows(name: str, stream: Stream) -> tuple[Floats, Floats]:
+    """The times and rows in which anything was observed, with NaN for a value that was not."""
+    times, rows = stream.times, stream.values.astype(np.float32)
+    if not (finite := np.isfinite(rows).all(axis=1)).all():
+        raise InputError(
+            f"The row of {name} at {times[finite.argmin()]:g} s holds NaN or infinity. "
+            "Leave it out, or give the stream a mask."
         )
+    if stream.mask is None:
+        return times, rows
+    seen = stream.mask.any(axis=1)
+    return times[seen], np.where(stream.mask, rows, np.nan)[seen]
 
-    def plan_ends(self) -> list[LabelledRows]:
-        """Examples of the action that starts, and of the one that ends, amid a few rows."""
-        stride = math.ceil(self.segments * 3 * self.spec.width / MOST_VALUES)
-        steps = [(e, segment) for e, segments in self.episodes for segment in segments][::stride]
-        labels = self.schema.actions.encode(segment.action for _, segment in steps)
-        held = np.array([segment.start > self._held_from(e) for e, segment in steps])
-        starts = [e.around(segment.start) for e, segment in steps]
-        ends = [e.around(e.duration if s.end is None else s.end) for e, s in steps]
-        rows = ([o.rows[self.stream].ravel() for o in seen] for seen in (starts, ends))
-        return [LabelledRows(np.array(r, np.float32), labels, held, len(steps)) for r in rows]
 
-    def _held_from(self, episode: Episode) -> float:
-        """When this episode's validation part begins. A single recording holds out its end."""
-        if len(self.episodes) == 1:
-            return 0.8 * episode.duration
-        return -1 if episode.id in self._held else math.inf
+def fit_recognisers(data: Dataset) -> dict[str, Recogniser]:
+    """A recogniser of actions alone for each stream of `data`, by its name."""
+    if not data.schema.streams:
+        return {}
+    moments = Moments(data)
+    return {
+        name: fit_recogniser(moments, name, actions_only=True).recogniser
+        for name in data.schema.streams
+    }
+
+
+def fit_recogniser(moments: Moments, name: str, *, actions_only: bool = False) -> Validated:
+    """Fit to the stream `name`. With `actions_only`, leave out the goal and the ends of plans."""
+    schema, spec = moments.schema, moments.schema.streams[name]
+    classes = len(schema.actions) + 1
+    sample, sample_folds = _sample(moments, name)
+    widths = [width for _, width in spec.description.parts] or [spec.width]
+    smoothing = max(2 / spec.rate, 0.1 * schema.usual_seconds)
+    encoder = RowEncoder.fit(sample, widths, classes, smoothing)
+    familiarity = Familiarity.fit(encoder.standardised(sample), sample_folds)
+
+    inputs, restarted, present, ages = _inputs(moments, name, encoder)
+    if not present.any():
+        raise InputError(f"The stream {name!r} has too few rows to learn from. Leave it out.")
+    judged = judged_moments(moments)
+
+    def fit(training: Floats, labels: Ints, classes: int, cases: int) -> tuple[Ensemble, Floats]:
+        examples = FoldedRows(training, labels[present], moments.folds[present])
+        log_prior = log_frequencies(labels, classes)
+        count = present[:judged].sum()
+        held = FoldedRows(inputs[:count], examples.labels[:count], examples.folds[:count])
+        # How long a stream has run hints at the action, but a stream earns nothing by that.
+        base = _by_age(held.labels, ages[:count], log_prior)
+        ensemble, found = Ensemble.fit(examples, held, log_prior, base, cases)
+        evidence = np.zeros((*found.shape[:2], judged))
+        evidence[..., present[:judged]] = found
+        return ensemble, evidence
+
+    action, action_evidence = fit(restarted, moments.labels, classes, moments.segments)
+    goal, goal_evidence, ends = None, None, []
+    if not actions_only:
+        if schema.goals:
+            labels = goal_labels(moments)[:, None]
+            goal, goal_evidence = fit(inputs, labels, schema.goal_kinds, goal_cases(moments))
+        ends = [Classifier.fit(end, classes - 1) for end in _plan_ends(moments, name)]
+    recogniser = Recogniser(encoder, action, goal, tuple(ends), familiarity)
+    return Validated(recogniser, present[:judged], action_evidence, goal_evidence)
+
+
+def judged_moments(moments: Moments) -> int:
+    """How many of the first moments get held-out answers."""
+    classes = max(len(moments.schema.actions) + 1, moments.schema.goal_kinds)
+    return min(len(moments.times), MOST_ANSWERS // (classes * moments.labels.shape[1]))
+
+
+def goal_labels(moments: Moments) -> Ints:
+    """The number of the goal at each moment."""
+    goals = moments.schema.goals
+    numbers = [len(goals) if e.goal is None else goals.index[e.goal] for e in moments.episodes]
+    return np.array(numbers)[moments.episode]
+
+
+def goal_cases(moments: Moments) -> int:
+    """Windows cut from one recording share a group, and are no separate cases."""
+    return len({(e.goal, e.group or e.id) for e in moments.episodes})
+
+
+def log_frequencies(labels: Ints, classes: int) -> Floats:
+    """(classes, targets): of each column of `labels`."""
+    counts = np.column_stack([np.bincount(each, minlength=classes) + 0.5 for each in labels.T])
+    return np.asarray(np.log(counts / counts.sum(axis=0)), np.float32)
+
+
+def _by_age(labels: Ints, ages: Floats, log_prior: Floats) -> Floats:
+    """(classes, targets, rows): the log frequencies among the rows of a like age, in rows."""
+    bucket = np.log2(1 + ages).astype(int).clip(max=8)
+    counts = np.repeat(20 * np.exp(log_prior)[..., None], 9, axis=2)
+    np.add.at(counts, (labels, np.arange(labels.shape[1]), bucket[:, None]), 1)
+    return np.asarray(np.log(counts)[..., bucket])
+
+
+def _sample(moments: Moments, name: str) -> tuple[Floats, Ints]:
+    """Evenly spaced rows, and the fold of each."""
+    streams = [(e, e.streams[name]) for e in moments.episodes if len(e.streams.get(name, ()))]
+    stride, seen = math.ceil(sum(len(stream) for _, stream in streams) / SAMPLE), 0
+    rows, folds = [], []
+    for episode, stream in streams:
+        times, some = observed_rows(f"{name!r} of {episode.id!r}", stream[-seen % stride :: stride])
+        rows.append(some)
+        folds.append(moments.folds_at(episode, times))
+        seen += len(stream)
+    if not sum(map(len, rows)):
+        raise InputError(f"The mask of the stream {name!r} hides nearly all of it. Leave it out.")
+    return np.vstack(rows), np.concatenate(folds)
+
+
+def _inputs(
+    moments: Moments, name: str, encoder: RowEncoder
+) -> tuple[Floats, Floats, Bools, Floats]:
+    """Where the stream is present: its inputs, those with some restarts, which moments, its age."""
+    rate, random = moments.schema.streams[name].rate, np.random.default_rng(0)
+    chance = min(1 / (RESTART_EVERY * moments.schema.usual_seconds * rate), 0.1)
+    present, ages = np.zeros(len(moments.times), bool), np.zeros(len(moments.times))
+    plain, restarted = [], []
+    for episode, places in progress(list(moments.each()), f"Reading {name}"):
+        if not len(stream := episode.streams.get(name, Stream([], []))):
+            continue
+        at, usual, afresh = moments.times[places], None, None
+        ages[places] = (at - stream.times[0]) * rate
+        for times, rows, until in _pieces(f"{name!r} of {episode.id!r}", stream):
+            latest, fresh = latest_rows(times, at, rate)
+            fresh &= at + 1e-3 / rate < until
+            present[places] |= fresh
+            inputs, usual = encoder.follow(usual, times, rows)
+            plain.append(inputs[latest[fresh]])
+            again, afresh = encoder.follow(afresh, times, rows, random.random(len(times)) < chance)
+            restarted.append(again[latest[fresh]])
+    inputs, mixed = np.vstack(plain), np.vstack(restarted)
+    mixed[::2] = inputs[::2]
+    return inputs, mixed, present, ages[present].clip(0)
+
+
+def _pieces(name: str, stream: Stream) -> Iterator[tuple[Floats, Floats, float]]:
+    """The observed rows, so many at a time, each lot with the time of the row after it."""
+    for first in range(0, len(stream), ROWS_AT_ONCE):
+        times, rows = observed_rows(name, stream[first : (stop := first + ROWS_AT_ONCE)])
+        if len(times):
+            yield times, rows, stream.times[stop] if stop < len(stream) else math.inf
+
+
+def _plan_ends(moments: Moments, name: str) -> list[LabelledRows]:
+    """Examples of the action that starts, and of the one that ends, amid a few rows."""
+    stride = math.ceil(moments.segments * 3 * moments.schema.streams[name].width / MOST_VALUES)
+    episodes = [e for e in moments.episodes if len(e.streams.get(name, ()))]
+    steps = [(e, segment) for e in episodes for segment in e.segments or ()][::stride]
+    labels = moments.schema.actions.encode(segment.action for _, segment in steps)
+    held = np.concatenate([moments.folds_at(e, np.array([s.start])) == 0 for e, s in steps])
+    starts = [e.around(segment.start) for e, segment in steps]
+    ends = [e.around(e.duration if s.end is None else s.end) for e, s in steps]
+    rows = ([o.rows[name].ravel() for o in seen] for seen in (starts, ends))
+    return [LabelledRows(np.array(r, np.float32), labels, held, len(steps)) for r in rows]

@@ -1,0 +1,121 @@
+"""A stream's history in a fixed size: its rows, standardised and reduced, and their averages."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nextact.utils.arrays import Bools, Floats
+from nextact.utils.storable import storable
+
+# Of three averages of the rows and two of their change, in units of the `smoothing`.
+TIME_CONSTANTS = np.array([0.4, 1.7, 17, 1, 5])
+LEVELS = 3
+# A part of a row that is wider than this is reduced to its principal components.
+WIDEST = 128
+COMPONENTS = 24
+# In standard deviations, so that one wild value cannot decide the answer.
+CLIP = 6
+
+
+class Averages(NamedTuple):
+    """The latest reduced `row` and its `time`, and the `means` up to it with their `weights`."""
+
+    time: float
+    row: Floats
+    means: Floats
+    weights: Floats
+
+
+@storable("RowEncoder")
+@dataclass(frozen=True, eq=False)
+class RowEncoder:
+    """Turns rows, in which NaN is a value that was not observed, into the classifiers' inputs.
+
+    Attributes:
+        mean: Of each value. It stands in for one that was not observed.
+        scale: One over each value's spread, or zero if it never varied.
+        masked: Which values training sometimes lacked. Whether they are there is a value too.
+        parts: For each run of values, where it starts and stops, and its projection if it is wide.
+        smoothing: The unit of the time constants, in seconds.
+    """
+
+    mean: Floats
+    scale: Floats
+    masked: Bools
+    parts: tuple[tuple[int, int, Floats | None], ...]
+    smoothing: float
+
+    @classmethod
+    def fit(cls, rows: Floats, widths: list[int], classes: int, smoothing: float) -> Self:
+        """From a sample of `rows`, whose parts have these `widths`, to tell `classes` apart."""
+        observed = np.ma.masked_invalid(rows.astype(float))
+        mean, spread = observed.mean(axis=0).filled(0), observed.std(axis=0).filled(0)
+        varies = spread > 1e-6 * np.abs(mean) + 1e-30
+        scale = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
+        masked = np.isnan(rows).any(axis=0)
+        standard = cls(mean, scale, masked, (), smoothing).standardised(rows)
+        edges = np.cumsum([0, *widths, masked.sum()]).tolist()
+        count = min(max(COMPONENTS, 2 * classes), 2 * WIDEST)
+        parts = tuple(
+            (first, stop, _components(standard[:, first:stop], count))
+            for first, stop in pairwise(edges)
+        )
+        return cls(mean, scale, masked, parts, smoothing)
+
+    def standardised(self, rows: Floats) -> Floats:
+        """Each value in standard deviations, and then which of the `masked` are missing."""
+        standard = np.clip((rows - self.mean) * self.scale, -CLIP, CLIP)
+        missing = np.isnan(standard)
+        standard[missing] = 0
+        return np.hstack([standard, missing[:, self.masked]])
+
+    def follow(
+        self, before: Averages | None, times: Floats, rows: Floats, restarts: Bools | None = None
+    ) -> tuple[Floats, Averages]:
+        """The inputs at each of `rows`, and the averages after the last.
+
+        It forgets the rows `before` wherever it `restarts`, as it does over a long silence.
+        """
+        standard = self.standardised(rows)
+        # Sums are made in double precision and rounded, so that a row is the same in any batch.
+        reduced = np.hstack(
+            [
+                standard[:, first:stop] if axes is None else standard[:, first:stop] @ axes
+                for first, stop, axes in self.parts
+            ],
+            dtype=np.float32,
+        )
+        shape = len(TIME_CONSTANTS), reduced.shape[1]
+        before = before or Averages(-np.inf, reduced[0], np.zeros(shape, "f"), np.zeros(shape[0]))
+        waits = np.diff(times, prepend=before.time) / self.smoothing
+        if restarts is not None:
+            waits[restarts] = np.inf
+        inputs = np.empty((len(rows), *shape), np.float32)
+        inputs[:, :LEVELS] = reduced[:, None]
+        changes = np.abs(np.diff(reduced, axis=0, prepend=before.row[None]))
+        inputs[:, LEVELS:] = np.where(waits[:, None] > TIME_CONSTANTS.max(), 0, changes)[:, None]
+        means, weights = before.means, before.weights
+        for latest, kept in zip(inputs, np.exp(-waits[:, None] / TIME_CONSTANTS), strict=True):
+            weights = weights * kept + 1
+            latest -= means
+            latest /= weights.astype(np.float32)[:, None]
+            latest += means
+            means = latest
+        after = Averages(float(times[-1]), reduced[-1].copy(), means.copy(), weights)
+        # The row less its slower means cancels what is constant.
+        inputs[:, 1:LEVELS] = reduced[:, None] - inputs[:, 1:LEVELS]
+        return inputs.reshape(len(rows), -1), after
+
+
+def _components(standard: Floats, count: int) -> Floats | None:
+    """The projection of wide rows on so many principal axes, scaled to a mean variance of 1."""
+    if standard.shape[1] <= max(WIDEST, count):
+        return None
+    from sklearn.utils.extmath import randomized_svd
+
+    _, spreads, axes = randomized_svd(standard.astype(np.float32), count, random_state=0)
+    return np.ascontiguousarray(
+        axes.T / np.sqrt(np.mean(spreads**2) / len(standard) + 1e-12), float
+    )

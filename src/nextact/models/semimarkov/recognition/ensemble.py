@@ -1,0 +1,102 @@
+"""A small network and a forest that answer several questions of the same inputs, pooled."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nextact.models.semimarkov.optimiser import Weights, softmax
+from nextact.models.semimarkov.recognition.classifier import (
+    PENALTY,
+    forward,
+    standardised,
+    standardising,
+    train,
+)
+from nextact.models.semimarkov.recognition.forest import Forest
+from nextact.models.semimarkov.recognition.pooling import evidence_of, fit_powers
+from nextact.utils.arrays import Floats, Ints
+from nextact.utils.storable import storable
+
+USUAL_POWERS = np.array([0.5, 0.5])
+TREES, TRIAL_TREES = 64, 16
+ROWS_AT_ONCE = 2000
+
+
+class FoldedRows(NamedTuple):
+    """`inputs`, (rows, width), with their `labels`, (rows, targets), and validation `folds`."""
+
+    inputs: Floats
+    labels: Ints
+    folds: Ints
+
+
+@storable("Ensemble")
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Classifiers of several targets that have the same classes.
+
+    Attributes:
+        mean: With `scale`, standardises the network's inputs.
+        log_prior: (classes, targets): the log frequencies in training.
+        powers: (2, targets): how far the network and the forest count.
+    """
+
+    mean: Floats
+    scale: Floats
+    network: Weights
+    forest: Forest
+    log_prior: Floats
+    powers: Floats
+
+    @classmethod
+    def fit(
+        cls, examples: FoldedRows, judged: FoldedRows, log_prior: Floats, base: Floats, cases: int
+    ) -> tuple["Ensemble", Floats]:
+        """The fitted ensemble, and its evidence for each of `judged` had it not seen their fold.
+
+        Args:
+            examples: What it learns from.
+            judged: What the powers are chosen on.
+            log_prior: The attribute.
+            base: (classes, targets, judged): the logits that the evidence has to improve on.
+            cases: How many independent cases the examples amount to.
+        """
+        inputs, labels, folds = examples
+        mean, scale = standardising(inputs)
+        standard = standardised(inputs, mean, scale)
+
+        def fitted(rows: Ints, trees: int) -> "Ensemble":
+            network = train(standard, labels, rows, log_prior, PENALTY / cases)
+            forest = Forest.fit(inputs[rows], labels[rows], trees)
+            return cls(mean, scale, network, forest, log_prior, USUAL_POWERS)
+
+        opinions = np.zeros((2, *base.shape), np.float32)
+        for fold in np.unique(judged.folds) if np.ptp(folds) else ():
+            trial = fitted(np.flatnonzero(folds != fold), TRIAL_TREES)
+            rows = np.flatnonzero(judged.folds == fold)
+            for some in np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1):
+                opinions[..., some] = trial._opinions(judged.inputs[some], None)
+        powers = [
+            fit_powers(base[:, target], opinions[:, :, target], truth, USUAL_POWERS, cases)
+            for target, truth in enumerate(judged.labels.T)
+        ]
+        ensemble = replace(fitted(np.arange(len(inputs)), TREES), powers=np.transpose(powers))
+        return ensemble, ensemble._pooled(opinions)
+
+    def evidence(self, inputs: Floats, targets: int | None = None) -> Floats:
+        """(classes, targets, rows): what `inputs` say of the first `targets`, or of all."""
+        # Rounded, so that a row's is the same in any batch.
+        return self._pooled(self._opinions(inputs, targets)).astype(np.float32)
+
+    def _pooled(self, opinions: Floats) -> Floats:
+        return np.asarray((self.powers[:, None, : opinions.shape[2], None] * opinions).sum(axis=0))
+
+    def _opinions(self, inputs: Floats, targets: int | None) -> Floats:
+        """The evidence of the network, and of the forest."""
+        log_prior = self.log_prior[:, :targets, None]
+        classes, targets, _ = log_prior.shape
+        standard = standardised(inputs, self.mean, self.scale).astype(float)
+        logits = forward(self.network, standard)[1].reshape(classes, -1, len(inputs))[:, :targets]
+        answers = softmax(logits + log_prior), self.forest.probabilities(inputs, classes, targets)
+        return evidence_of(np.array(answers), np.exp(log_prior))

@@ -1,0 +1,67 @@
+"""Ways that an episode may have gone, as a filter gives them to the sampler."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nextact.models.semimarkov.covariates import MOST_REPEATS, Covariates
+from nextact.models.semimarkov.durations.timing import TimingModel
+from nextact.models.semimarkov.state import HistoryState
+from nextact.models.semimarkov.transitions.base import TransitionModel
+from nextact.utils.arrays import Floats, Ints
+
+# The share of steps at which anything may follow, so that one wrong guess can be recovered from.
+UNIFORM_SHARE = 0.03
+
+
+class Hypotheses(NamedTuple):
+    """Weighted `histories`, one a column with its latest action first, and when that was.
+
+    Its `end` is NaN while it runs.
+    """
+
+    histories: Ints
+    weights: Floats
+    start: Floats
+    end: Floats
+
+    def state(
+        self, transitions: TransitionModel, timing: TimingModel, evidence: Floats, goal: int | None
+    ) -> HistoryState:
+        """The state to sample from, given log `evidence` for each goal, and the `goal` if known."""
+        histories = self.histories
+        goals = (
+            transitions.goal_unless_given(histories, None)
+            * np.exp(evidence - evidence.max())[:, None]
+        )
+        if goal is not None:
+            goals *= np.arange(len(goals))[:, None] == goal
+        fit = goals.sum(axis=0)
+        weights = self.weights * fit
+        latest = latest_covariates(histories, transitions, timing)
+        return HistoryState(
+            histories=histories,
+            weights=weights / weights.sum(),
+            goals=goals / fit,
+            latest=latest,
+            start=self.start,
+            end=self.end,
+            # Filters do not track their own pace.
+            paces=timing.usual_paces,
+            concurrent=latest.select(slice(0)),
+            concurrent_starts=np.empty(0),
+        )
+
+
+def latest_covariates(
+    histories: Ints, transitions: TransitionModel, timing: TimingModel
+) -> Covariates:
+    """Those of the latest step of each of `histories`, with no goal known."""
+    count = histories.shape[1]
+    return Covariates(
+        action=histories[0],
+        previous=np.minimum(histories[1], timing.boundary),
+        following=np.full(count, timing.boundary + 1),
+        repeat=np.minimum((histories[1:] == histories[0]).sum(axis=0), MOST_REPEATS),
+        goal=np.full(count, transitions.goal_kinds),
+    )
