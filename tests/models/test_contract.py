@@ -36,9 +36,8 @@ def listed(request, tiny):
 
 
 @pytest.mark.slow
-def test_it_meets_the_contract(listed, request):
+def test_it_meets_the_contract(listed):
     name, settings = listed
-    request.applymarker(pytest.mark.xfail(name in ("semimarkov", "markov"), reason="Some answers disagree.", strict=False))  # fmt: skip  # noqa: E501
     checks = {Forecaster: check_forecaster, Planner: check_planner}
     applying = [check for kind, check in checks.items() if issubclass(model_class(name), kind)]
     assert applying

@@ -111,6 +111,8 @@ class Session(Feed):
         self.alerts = [replace(alert) for alert in self.alerts]
         self._detector: StepDetector | None = StepDetector()
         self._surprise: Surprise | None = None
+        # What the source finds wrong with its input, such as a black picture. It keeps this true.
+        self.source_problems: Sequence[str] = ()
         self._last_action_begun = self._cycle_wanted = False
 
     def ask_for_new_cycle(self) -> None:
@@ -146,7 +148,7 @@ class Session(Feed):
             problems.UNKNOWN_ACTION: problems.in_unknown_work(past, self.schema),
             problems.OVERDUE: self._patience.is_exceeded(past, over or 0.0),
             problems.TIME_JUMP: self._jumped,
-        }
+        } | dict.fromkeys(self.source_problems, True)
         # An alert that fired on a guess would be spent when the real thing comes.
         informed = self._has_input and not stale
         return {
