@@ -1,4 +1,4 @@
-"""Extraction against transformers' own image processor and float32 model.
+"""Extraction of whole frames against transformers' own image processor and float32 model.
 
     OMP_NUM_THREADS=1 python benchmarks/extraction.py VIDEO... [--seconds 15] [--device cuda]
 
@@ -11,6 +11,7 @@ import argparse
 import os
 import tempfile
 import time
+from dataclasses import replace
 from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
@@ -20,7 +21,7 @@ import torch
 import transformers
 
 from nextact.video.decoding import read_frames
-from nextact.video.encoder_spec import encoder_spec, weights_folder
+from nextact.video.encoder_spec import WHOLE_FRAMES, encoder_spec, weights_folder
 from nextact.video.extraction import Extractor
 from nextact.video.sampling import samples
 
@@ -52,7 +53,7 @@ def main():
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
 
-    spec = encoder_spec(options.encoder)
+    spec = replace(encoder_spec(options.encoder), preprocessing=WHOLE_FRAMES)
     extractor = Extractor(spec, device=options.device)
     encoder, folder = extractor.encoder, weights_folder(spec)
     size = dict(zip(("height", "width"), encoder.size, strict=True))

@@ -23,7 +23,7 @@ import psutil
 
 import nextact
 from nextact.live import Session, follow_video
-from nextact.video import video_episode, video_stream
+from nextact.video import video_length, video_stream
 from nextact.video.encoder import VideoEncoder
 
 
@@ -77,22 +77,22 @@ def hour(options):
     """The video looped into one long file and replayed as one cycle.
 
     Every frame is decoded and every tick is forecast. To save time, the encoder may run on only
-    every nth tick; the rest take the row that the cache holds for that moment of the video.
+    every nth view; the rest take the latest tokens of their size.
     """
     model = nextact.load(options.model)
-    episode = video_episode(options.video, model.schema)
-    (stream,) = episode.streams.values()
-    session, encode, calls = Session(model), VideoEncoder.encode, count()
+    duration = video_length(options.video)
+    session, encode, calls, latest = Session(model), VideoEncoder.encode, count(), {}
 
     def encode_or_reuse(encoder, clips):
-        if next(calls) % options.encode_every == 0:
-            return encode(encoder, clips)
-        return stream.until(session.now % episode.duration).values[-1:]
+        for clip in clips:
+            if next(calls) % options.encode_every == 0 or clip.shape not in latest:
+                (latest[clip.shape],) = encode(encoder, [clip])
+        return [latest[clip.shape] for clip in clips]
 
     VideoEncoder.encode = encode_or_reuse
     with tempfile.TemporaryDirectory() as folder:
         looped = Path(folder) / "looped.mkv"
-        loop(options.video, looped, episode.duration, 60 * options.minutes)
+        loop(options.video, looped, duration, 60 * options.minutes)
         part, steps, before = 1, [], time.process_time()
         print("minute  memory, MB  mean step, CPU ms  p95")
         for tick in follow_video(session, looped):

@@ -32,8 +32,9 @@ def follow_video(
 ) -> Generator[Tick, None, None]:
     """Feed a session video, and give a tick for each row that its model takes.
 
-    Ticks go on through a gap, and turn stale. From a camera or stream, only the newest frame is
-    used, so that a slow machine drops rows and does not lag.
+    Ticks go on through a gap, and turn stale. They list a black, frozen or blurred picture as a
+    problem. From a camera or stream, only the newest frame is used, so that a slow machine drops
+    rows and does not lag.
 
     Args:
         session: The session to feed. Its model must have been fitted on video.
@@ -55,12 +56,13 @@ def follow_video(
             for tick in follow_video(session, 0):
                 print(tick["time"], tick["next"])
     """
+    from nextact.live.picture import PictureCheck
     from nextact.live.render import Renderer
     from nextact.live.sources import Stopwatch, is_camera, is_stream, realtime_frames
     from nextact.video.decoding import read_frames
 
     source = str(source)
-    if (is_camera(source) and not Path(source).is_dir()) or is_stream(source):
+    if is_live := (is_camera(source) and not Path(source).is_dir()) or is_stream(source):
         realtime = True
     else:
         source = _video_path(source, render)
@@ -69,7 +71,12 @@ def follow_video(
         renderer = None if render is None else stack.enter_context(Renderer(render))
         maker, rate = extractor.row_maker(), extractor.spec.rate
 
+        check = PictureCheck()
+
         def see(row: RowSource) -> None:
+            session.source_problems = check.problems
+            if is_live:
+                session.local_time.set_by_wall_clock(clock())
             session.see(maker.rows([row])[0], row.time, stream=name, seen=row.seen)
 
         clock, stop = Stopwatch(), threading.Event()
@@ -79,7 +86,7 @@ def follow_video(
         else:
             frames = read_frames(source, fps)
         shown = frames if renderer is None else renderer.draw_on(frames)
-        chosen = maker.sources(shown)
+        chosen = maker.sources(check.watch(shown))
         if realtime:
             reader = ReaderThread(chosen, stop, drop=True)
             stack.callback(reader.close, CLOSING_SECONDS)
