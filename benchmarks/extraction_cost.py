@@ -17,14 +17,20 @@ MEASURE = """
 import json, sys, tempfile, time
 from pathlib import Path
 import nextact.video.encoder
-from nextact.video.encoder_spec import encoder_spec
-from nextact.video.extraction import Extractor
+from nextact.video import attach_videos, video_stream
+from PIL import Image
+
+# Any copy tells its default rows by the schema of a video that it has attached.
+with tempfile.TemporaryDirectory() as folder:
+    Image.new("RGB", (8, 8)).save(Path(folder, "1.png"))
+    data = nextact.Dataset([nextact.Episode(Path(folder).name, [("wait", 0, 1)])])
+    schema = attach_videos(data, folder, fps=1).schema
 
 videos, seconds, rounds = json.loads(sys.argv[1])
 for precision in ("default", "float32"):
     if precision == "float32":
         nextact.video.encoder.is_quick_in_bfloat16 = lambda device: False
-    extractor = Extractor(encoder_spec(), device="cpu")
+    _, extractor = video_stream(schema, device="cpu")
 
     def cost(video, until):
         with tempfile.TemporaryDirectory() as empty:

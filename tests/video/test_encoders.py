@@ -11,7 +11,7 @@ from nextact.video.cache import cache_key
 from nextact.video.decoding import read_frames
 from nextact.video.encoder_spec import encoder_spec, weights_folder
 from nextact.video.extraction import Extractor
-from nextact.video.rows import View
+from nextact.video.row_source import View
 
 VIT = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 8}
 VIT |= {"image_size": 32, "intermediate_size": 16}

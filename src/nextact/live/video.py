@@ -12,7 +12,7 @@ from nextact.live.session import Session
 from nextact.live.tick import Tick
 from nextact.utils.files import PathLike, check_writable
 from nextact.video import video_stream
-from nextact.video.rows import RowSource
+from nextact.video.row_source import RowSource
 from nextact.video.sampling import first_tick
 
 # Long enough for a source to finish the frame in hand, and short enough for Ctrl-C.

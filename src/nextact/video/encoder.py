@@ -14,7 +14,7 @@ import numpy as np
 from nextact.errors import InputError, needs_extra
 from nextact.utils.arrays import Array
 from nextact.video.encoder_spec import PROCESSOR_FILES, clip_length
-from nextact.video.rows import Tokens
+from nextact.video.row_source import Tokens
 
 with needs_extra("video", "Encoding video"):
     import torch

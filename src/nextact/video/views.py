@@ -11,7 +11,7 @@ from nextact.video.change import HEIGHT, SIZE, WIDTH, change
 from nextact.video.decoding import Frame
 from nextact.video.motion import MotionTracker
 from nextact.video.motion_values import motion_values, outline
-from nextact.video.rows import RowSource, View
+from nextact.video.row_source import RowSource, View
 from nextact.video.sampling import RESOLUTION, recent_frames
 
 with needs_extra("video", "Encoding video"):
