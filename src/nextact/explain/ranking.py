@@ -40,7 +40,8 @@ class Unusual(NamedTuple):
         tail: The share of ordinary ones that would be at least as unusual, over all kinds.
         flagged: Whether `tail` is below the limit, which by default is 5%.
         tails: The same for each kind that could be judged: "order", "length", "pause" and "hour".
-        why: What is unusual, in words. Empty if nothing is.
+        why: What is unusual, in words. An episode that is ordinary as a whole names a rare step,
+            if it has one.
     """
 
     episode: str
@@ -224,6 +225,7 @@ def _episode(
                 others = f" (and {more - 1:,} more in {kind})" * (more > 1)
                 words[kind] = f"{steps[worst].what()}, {found[worst].why}{others}"
     tail, kinds = least_of([*tails.values()]), sorted(words, key=tails.__getitem__)
-    why = "; ".join(words[kind] for kind in kinds if tails[kind] < flag_below)
+    told = [kind for kind in kinds if tails[kind] < flag_below] or kinds[:1]
+    why = "; ".join(words[kind] for kind in told)
     place = episode.id, episode.subject, None, None, 0.0, episode.clock_at(0)
     return Unusual(*place, tail, tail < flag_below, tails, why)
