@@ -232,7 +232,9 @@ def test_a_sensor_table_is_offered_only_a_remedy_that_works(
 
 
 def test_a_sensor_table_in_western_european_text_is_offered_no_encoding(saved):
-    with pytest.warns(NextactWarning, match=r"Western European text\. Save it as UTF-8\.$"):
+    with pytest.warns(
+        NextactWarning, match=r"Western European text, as in 'durée'\. Save it as UTF-8\.$"
+    ):
         read_stream(saved("time,durée x\n0,1\n".encode("cp1252"), "a.csv"))
 
 

@@ -336,7 +336,7 @@ def test_a_remedy_can_be_typed_into_python(saved, table):
 
 
 def test_messages_name_the_keyword_or_the_flag(saved, cli):
-    path = saved("tier,subject,start,action\na,ann,0,x\na,ann,1,y\nb,bob,0,x\n")
+    path = saved("tier,subject,start,action\na,ann,0,x\na,ann,1,y\nb,bob,1,x\n")
     with pytest.raises(InputError, match=r"^columns= takes \{role: header\}.*'bogus'"):
         nextact.read(path, columns={"bogus": "x"})
     assert "--columns takes role=header" in cli("inspect", path, "--columns", "bogus=x").err
@@ -350,7 +350,9 @@ def test_an_encoding_is_offered_only_where_it_can_be_given(saved):
     path = saved("start,end,action\n0,1,café\n".encode("cp1252"))
     with pytest.warns(UserWarning, match="encoding='cp1250'"):
         nextact.read(path)
-    with pytest.warns(UserWarning, match=r"Western European text\. Save it as UTF-8\.$"):
+    with pytest.warns(
+        UserWarning, match=r"Western European text, as in 'café'\. Save it as UTF-8\.$"
+    ):
         read_text(path, FixedSettings())
 
 

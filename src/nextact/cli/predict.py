@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from nextact import limits, models, video
 from nextact.cli.options import InputOptions, ReadOptions, is_video_or_features, parse_named
 from nextact.cli.output import OutputPath, note, print_json, print_text
 from nextact.cli.times import Seconds, parse_moment
-from nextact.errors import InputError, UnanswerableError
+from nextact.errors import InputError, UnanswerableError, unknown
 from nextact.forecasts.display import forecast_text
 from nextact.forecasts.forecast import check_count
 from nextact.models.registry import reads_words
@@ -170,10 +171,18 @@ def _episodes(
 ) -> Iterable[Episode]:
     if is_video_or_features(path, schema):
         return [inputs.episode(path, schema, until, fps=reading.fps)]
-    data = reading.read(path, schema.context)
+    # The model forecasts each subject from the others too, so all are read.
+    subjects = reading.subject if schema.shared_recordings else ()
+    data = (replace(reading, subject=()) if subjects else reading).read(path, schema.context)
+    known = list(dict.fromkeys(e.subject for e in data.values() if e.subject))
+    for name in subjects:
+        if name not in known:
+            raise InputError(f"{path}: {unknown('subject', name, known)}")
     if inputs.given:
         if chosen is not None:
             data = data.subset(e.id for e in data[chosen].participants.values() or [data[chosen]])
         # Given features or videos, the forecast comes from those alone.
         data = with_only(inputs.attach(data, schema, fps=reading.fps), "features")
-    return data.values() if chosen is None else [data[chosen]]
+    if chosen is not None:
+        return [data[chosen]]
+    return [episode for episode in data.values() if not subjects or episode.subject in subjects]

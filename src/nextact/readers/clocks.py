@@ -15,6 +15,10 @@ from nextact.utils.text import span
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 _FAR_FACTOR = 100
+_FIRST_SUNDAY = 3 * DAY + 2 * HOUR  # At 2:00, in Unix time.
+_WEEK = 7 * DAY
+# Where clocks are changed, it is nearly always on a Sunday between such dates.
+_CHANGES = (("03-08", "03-14"), ("03-25", "04-07"), ("10-01", "10-07"), ("10-25", "11-07"))
 
 
 def on_own_clocks(log: Log) -> Log:
@@ -30,6 +34,25 @@ def on_own_clocks(log: Log) -> Log:
     # Seconds since 1970 are exact to about the seventh decimal.
     start, end = (np.where(log.dated, np.round(t - origin, 6), t) for t in (log.start, log.end))
     return replace(log, start=start, end=end, origin=origin)
+
+
+def with_summer_time_note(log: Log) -> Log:
+    """Name the option, if an episode without a zone spans a night on which clocks may change."""
+    bare = log.dated & np.isnan(log.utc_offset) & (log.action != "")
+    if not bare.any() or not (log.start[bare] % DAY).any():
+        return log
+    episode = factorise(log.recording[bare])
+    first = -largest_each(-log.start[bare], episode, episode.max() + 1)
+    last = largest_each(last_times(log)[bare], episode, len(first))
+    # No half year is without such a night.
+    sundays = (first + (_FIRST_SUNDAY - first) % _WEEK)[:, None] + _WEEK * np.arange(27)
+    days = np.unique(sundays[sundays <= last[:, None]].astype("datetime64[s]")).astype(str)
+    if not any(low <= day[5:10] <= high for day in days for low, high in _CHANGES):
+        return log
+    return log.with_note(
+        "The dates have no time zone. If the clocks changed for summer time during an episode, "
+        f"give the zone, as in {option('timezone', 'Europe/Berlin')}, to count that hour rightly."
+    )
 
 
 def last_times(log: Log) -> Floats:

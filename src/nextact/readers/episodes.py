@@ -115,7 +115,7 @@ class EpisodeRows:
         sources = log.source[first].tolist()
         files = Counter(name for name, _ in set(zip(self._recordings, sources, strict=True)))
         unique = len({PurePath(source).name for source in set(sources)}) == len(set(sources))
-        return [
+        names = [
             f"{PurePath(source).name if unique else source}/{name}"
             if files[name] > 1 and math.isnan(origin) and not is_media_name(name)
             else name
@@ -123,6 +123,7 @@ class EpisodeRows:
                 self._recordings, sources, log.origin[first], strict=True
             )
         ]
+        return [self.ids[i] if log.alone[row] else names[i] for i, row in enumerate(first)]
 
     def _episodes(self, cut_off: Bools) -> Iterator[Episode]:
         log, order, count = self.log, self.order, len(self.ids)

@@ -1,4 +1,4 @@
-"""Rows that several exports of one dated log have in common, which count once."""
+"""Rows that several exports of one log have in common, which count once."""
 
 from dataclasses import replace
 
@@ -6,10 +6,11 @@ import numpy as np
 
 from nextact.readers.clocks import named_by_file
 from nextact.readers.log import Log, factorise, first_rows, grouped, largest_each
-from nextact.utils.arrays import Bools, Ints
+from nextact.utils.arrays import Bools, Floats, Ints
 
 # With fewer rows in common, two files that have no ids may be alike by chance.
 _SHARED_ROWS = 3
+_COUNTED_ONCE = "also in another file, and counted once"
 
 
 def without_overlap(log: Log) -> Log:
@@ -18,7 +19,7 @@ def without_overlap(log: Log) -> Log:
     if not dated.any() or not (file := factorise(log.source)).any():
         return log
     log = _with_one_name(log, dated & named_by_file(log))
-    same = factorise(log.recording, log.subject, log.tier, log.action, log.start)
+    same = factorise(log.recording, log.subject, log.tier, log.action, _as_coarsest(log, file))
     copies = factorise(same, _count_before(factorise(same, file)))
     ended = np.isfinite(log.end) & (log.missing_end == 0)
     latest = np.fmax(log.start, np.where(ended, log.end, np.nan))
@@ -32,7 +33,30 @@ def without_overlap(log: Log) -> Log:
     episode = log.episodes()
     outdated = exported < largest_each(exported, episode, episode.max() + 1)[episode]
     log = replace(log, complete=log.complete | outdated)
-    return log.with_note_on(~kept, "also in another file, and counted once").where(kept)
+    return log.with_note_on(~kept, _COUNTED_ONCE).where(kept)
+
+
+def _as_coarsest(log: Log, file: Ints) -> Floats:
+    """The starts, cut to whole minutes or seconds if a file's are, as a spreadsheet leaves them."""
+    for step in (60, 1):
+        if (np.bincount(file, np.nan_to_num(log.start) % step) == 0).any():
+            return log.start // step * step
+    return log.start
+
+
+def without_copies(log: Log) -> Log:
+    """Undated episodes count once if another file has the same id, actions and measured times."""
+    parts = grouped(factorise(log.source, log.recording, log.subject)).values()
+    first: dict[tuple[object, ...], int] = {}
+    copied = np.zeros(len(log), dtype=bool)
+    for rows in parts:
+        # Steps that are numbered, or timed by a script, may be alike in different recordings.
+        if log.dated[rows[0]] or len(np.unique(np.diff(log.start[rows]).round(6))) < _SHARED_ROWS:
+            continue
+        key = (log.recording[rows[0]], log.subject[rows[0]], *log.action[rows])
+        key += (log.start[rows].tobytes(), log.end[rows].tobytes())
+        copied[rows] = first.setdefault(key, rows[0]) != rows[0]
+    return log.with_note_on(copied, _COUNTED_ONCE).where(~copied) if copied.any() else log
 
 
 def _count_before(number: Ints) -> Ints:

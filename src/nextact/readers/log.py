@@ -58,6 +58,7 @@ class Log:
         utc_offset: In seconds, where the start was written with one.
         complete: False where the row says that its recording stopped early.
         complete_stated: Whether the row says so either way, so that nothing need be inferred.
+        alone: Whether its subject shares only the name of the recording with others.
         missing_end: A `MissingEnd`, or zero.
         notes: The choices that were made in reading it.
         context: The columns to forecast from, by name. A value is known from its row's start, and
@@ -84,6 +85,7 @@ class Log:
     complete: Bools
     complete_stated: Bools
     dated: Bools
+    alone: Bools
     missing_end: Ints
     notes: tuple[str, ...] = ()
     context: Mapping[str, Array] = field(default_factory=dict)
@@ -172,7 +174,7 @@ _COLUMNS: dict[str, tuple[type, object]] = {
     **dict.fromkeys(("start", "end", "length", "origin", "utc_offset"), (float, math.nan)),
     **dict.fromkeys(("row", "missing_end"), (int, 0)),
     "complete": (bool, True),
-    **dict.fromkeys(("complete_stated", "dated"), (bool, False)),
+    **dict.fromkeys(("complete_stated", "dated", "alone"), (bool, False)),
 }
 
 

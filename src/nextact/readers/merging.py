@@ -7,9 +7,9 @@ from pathlib import PurePath
 import numpy as np
 
 from nextact.errors import InputError, option, unknown
-from nextact.readers.clocks import check_far_times, on_own_clocks
+from nextact.readers.clocks import check_far_times, on_own_clocks, with_summer_time_note
 from nextact.readers.days import in_days
-from nextact.readers.exports import without_overlap
+from nextact.readers.exports import without_copies, without_overlap
 from nextact.readers.log import Log, MissingEnd, factorise, first_rows, next_starts
 from nextact.readers.settings import ReadSettings
 from nextact.utils.arrays import Bools, Floats, Ints
@@ -19,8 +19,8 @@ def merge_logs(logs: Sequence[Log], settings: ReadSettings) -> Log:
     """The chosen tiers and subjects, with an end for each row and a clock for each recording."""
     log = logs[0]
     if len(logs) > 1:
-        log = without_overlap(_with_distinct_recordings(Log.joined(logs)))
-    check_far_times(log := on_own_clocks(log))
+        log = without_overlap(_with_distinct_recordings(without_copies(Log.joined(logs))))
+    check_far_times(log := on_own_clocks(with_summer_time_note(log)))
     log = _chosen(_with_implied_ends(log, settings.until_next), settings)
     if settings.day_starts is None:
         return log

@@ -92,7 +92,7 @@ def read_text(path: Path, settings: ReadSettings, remedy: str = "Save it as UTF-
     from ftfy import guess_bytes
 
     data, encoding = read_bytes(path), settings.encoding
-    hint = f"If names look wrong, give its encoding, as in {option('encoding', 'cp1250')}."
+    hint = f"If that is wrong, give its encoding, as in {option('encoding', 'cp1250')}."
     hint = settings.remedy(by_option=hint, by_editing=remedy)
     named = f"Save it as UTF-8, or name its encoding with {option('encoding')}."
     remedy = settings.remedy(by_option=named, by_editing=remedy)
@@ -106,7 +106,9 @@ def read_text(path: Path, settings: ReadSettings, remedy: str = "Save it as UTF-
         # Western European words never have three accented letters in a row.
         if re.search(rb"[\x80-\xff]{3}", data):
             raise InputError(f"{path} is neither Unicode nor Western European text. {remedy}")
-        warning = f"{path} is not Unicode, and was read as Western European text. {hint}"
+        words = dict.fromkeys(re.findall(r"\w{0,20}[^\0-\x7f]\w{0,20}", text[:100_000]))
+        shown = "".join(f", as in {word!r}" for word in sorted(words, key=len)[-1:])
+        warning = f"{path} is not Unicode, and was read as Western European text{shown}. {hint}"
         warnings.warn(warning, NextactWarning, stacklevel=2)
     return text.removeprefix("\ufeff")
 

@@ -13,7 +13,7 @@ from nextact.readers.columns.units import are_whole_minutes, from_serial_dates, 
 from nextact.readers.columns.zones import in_one_zone
 from nextact.readers.log import factorise, next_starts
 from nextact.readers.settings import ReadSettings
-from nextact.readers.tables.cells import cell_text
+from nextact.readers.tables.cells import cell_text, clock_seconds
 from nextact.readers.tables.table import Table
 from nextact.utils.arrays import Array, Bools, Floats, Ints
 
@@ -22,6 +22,42 @@ _DAWN, _NOON = 4 * 3600, 12 * 3600
 # With what a spreadsheet makes of such a time from 24:00 on.
 _TWO_PARTS = re.compile(r"\d\d?:\d\d|(?:2[4-9]|[34]\d):\d\d:00")
 _MEDIA = {"video", "clip", "media"}
+_WITHOUT_COLON = re.compile(r"([01]?\d|2[0-4])[0-5]\d([0-5]\d)?")
+_WITH_POINT = re.compile(r"(1?\d|0\d|2[0-4])([.,]\d\d?)?")
+
+
+def check_plain_times(table: Table, roles: Roles, settings: ReadSettings) -> None:
+    """Refuse starts such as 0745 or 7.45, which would count seconds but look like times of day."""
+    column = roles["start"]
+    if settings.unit or settings.fps or unit_of(table.header[column]):
+        return
+    if not (cells := set(table.names(column)) - {""}):
+        return
+    dated = "date" in roles
+    if all(map(_WITHOUT_COLON.fullmatch, cells)):
+        daytime = dated or "04" <= min(cells) < "1"
+    else:
+        daytime = dated and all(map(_WITH_POINT.fullmatch, cells))
+        daytime = daytime and min(float(cell.replace(",", ".")) for cell in cells) >= 4
+    if daytime:
+        raise InputError(
+            f"{table.source}: {max(cells, key=lambda cell: (len(cell), cell))!r} in "
+            f"{table.title(column)} looks like a time of day. If so, write it with a colon, as in "
+            f"7:45. If not, say what it counts, as in {option('unit', 's')}."
+        )
+
+
+def minutes_note(table: Table, column: int, start: Times, settings: ReadSettings) -> list[str]:
+    """Say so if 1:30 was taken for minutes and seconds, with nothing to show that it is."""
+    header = table.header[column]
+    if start.kind != "clock" or settings.unit or unit_of(header) or re.search(r"\w:\w", header):
+        return []
+    at = int(np.argmax(np.nan_to_num(start.seconds)))
+    cell = cell_text(table.column(column)[at])
+    if not (re.fullmatch(r"0?[0-3]:\d\d", cell) and 0 < start.seconds[at] == clock_seconds(cell)):
+        return []
+    hours = option("unit", "min")
+    return [f"{table.source}: {cell!r} is read as minutes and seconds. For hours, give {hours}."]
 
 
 def clock_times(
@@ -109,8 +145,9 @@ def _past_midnight(table: Table, times: Mapping[str, Times], episode: Ints) -> d
     usual = max(_DAWN, pauses[same & ~turns].max(initial=0))
     if (unclear := turns & (pauses > usual) if in_order else same & (steps < 0)).any():
         raise InputError(
-            f"{table.place(after[unclear][0])}: the times seem to pass midnight, but this row's "
-            "day is not clear. Add a column of dates, or sort the rows in the order of events."
+            f"{table.place(after[unclear][0])}: the times go back or pass midnight, and this row's "
+            f"day is not clear. Add a column of dates, give {choice('episode', 'NAME')}, write "
+            "hours after noon as 13:00 and on, or sort the rows in the order of events."
         )
     days = np.zeros(len(start))
     days[rows] = _counts_within(np.r_[False, turns], np.r_[True, ~same])
@@ -155,10 +192,7 @@ def _on_their_days(
             f"column out with {choice('date')}."
         )
     (start, end), day = _edges(times), _midnight(times["date"])
-    # A diary's day goes on after midnight, as a row shows that begins where the night's last ended.
-    same = np.r_[False, (np.diff(episode) == 0) & (np.diff(day) == 0)]
-    turns = same & _overnight(np.roll(start, 1), start) & (start == np.roll(end, 1) % DAY)
-    day = day + DAY * _counts_within(turns, ~same | (~turns & (start < np.roll(start, 1))))
+    day = day + DAY * _days_later(table, day, start, end, episode)
     # An end that is a little before its start is a slip, and not nearly a day later.
     last_day = day + DAY * (_overnight(start, end) | (end <= start - _NOON))
     if "end_date" in times:
@@ -166,6 +200,24 @@ def _on_their_days(
         last_day = np.where(np.isnan(stated), last_day, stated)
     completed = {"start": day + start, "end": last_day + end}
     return in_one_zone(table, {role: Times(completed[role], "date") for role in edges}, settings)
+
+
+def _days_later(table: Table, day: Floats, start: Floats, end: Floats, episode: Ints) -> Array:
+    """For each row, whether a diary's day or a shift has gone on past midnight under one date."""
+    same = np.r_[False, (np.diff(episode) == 0) & (np.diff(day) == 0)]
+    before, back = np.roll(start, 1), same & (start < np.roll(start, 1))
+    turns = back & _overnight(before, start)
+    # Where rows come in any order, only one that begins as the night's last ends shows it.
+    pause = (start - np.fmax(before, np.roll(end, 1))) % DAY
+    in_order = (turns == back).all() and (pause[turns] <= _DAWN).all()
+    turns &= in_order | (start == np.roll(end, 1) % DAY)
+    afternoon = back & (start >= 3600) & (start + _NOON - before <= _DAWN)
+    if back.any() and (afternoon == back).all() and np.nanmax(start) < _NOON + 3600:
+        raise InputError(
+            f"{table.place(int(back.argmax()))} goes back in time, as on a 12-hour clock. "
+            "Write 13:00 or 1:00 PM, or sort the rows."
+        )
+    return _counts_within(turns, ~same | (back & ~turns))
 
 
 def _midnight(dates: Times) -> Floats:

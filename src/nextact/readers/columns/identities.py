@@ -16,19 +16,21 @@ from nextact.readers.columns.roles import (
     words_of,
 )
 from nextact.readers.log import Log, factorise, first_rows, next_starts
-from nextact.readers.tables.cells import cell_text
 from nextact.readers.tables.table import Table
 from nextact.utils.arrays import Array, Ints
 
 # Work passes from hand to hand, so one of these never splits an episode.
 _RESOURCES = {"resource", "orgresource"}
-_WORKERS = _RESOURCES | {"operator", "employee", "worker", "agent", "nurse"}
+_WORKERS = _RESOURCES | {"operator", "employee", "worker", "agent", "nurse", "machine"}
 # These act among one another, and so share a recording.
 _TOGETHER = {"speaker", "player", "resident"}
 _PEOPLE = {"user", "customer", "client", "patient", "visitor", "student", "member", "respondent"}
-_ANYONE = _WORKERS | _TOGETHER | _PEOPLE
+_ANYONE = _WORKERS | _TOGETHER | _PEOPLE | {"animal", "individual"}
 _CASES = {"case", "trace", "ticket", "incident", "claim", "order", "instance", "admission"}
 _ID_WORDS = {"id", "uid", "uuid", "guid", "serial"}
+# Each person may have their own first of these.
+_COUNTED = {"trial", "take", "run", "cycle", "session", "visit"}
+_OUTER = {"day", "date", "condition", "block", "round"}
 
 
 def _bare(header: str) -> str:
@@ -44,25 +46,32 @@ def is_identifier(header: str) -> bool:
 def person_roles(table: Table, roles: Roles, free: Iterable[int], *, dated: bool) -> dict[str, int]:
     """The roles of a `free` column that says who acts, in a table that names no subject."""
     found = [i for i in free if _bare(table.header[i]) in _ANYONE]
-    found.sort(key=lambda i: _bare(table.header[i]) in _WORKERS)
     if "subject" in roles or not found:
         return {}
-    column, name = found[0], _bare(table.header[found[0]])
+
+    def people(column: int) -> int:
+        return len(set(table.names(column)) - {""})
+
+    # In one user's log, the clients only come and go.
+    column = min(found, key=lambda i: (_bare(table.header[i]) in _WORKERS, people(i) > 1))
+    name = _bare(table.header[column])
     if "episode" not in roles:
-        # Dates need no common zero, but the seconds of one video do.
-        apart = dated and name not in _TOGETHER and len(set(table.names(column)) - {""}) > 1
-        return {"subject": column, "episode": column} if apart else {"subject": column}
-    if name in _RESOURCES:
-        return {}
-    is_case = _CASES & {*words_of(table.header[roles["episode"]])}
-    if is_case or name in _WORKERS:
-        person: dict[str, str] = {}
-        pairs = zip(
-            *(map(cell_text, table.column(i)) for i in (roles["episode"], column)), strict=True
-        )
-        if any(episode and person.setdefault(episode, who) != who for episode, who in pairs):
+        by_step = name in _WORKERS and "action" in roles and people(column) > 1
+        if by_step and _one_each(table, roles["action"], column):
             return {}
-    return {"subject": column}
+        # Dates need no common zero, but the seconds of one video do.
+        apart = dated and name not in _TOGETHER and people(column) > 1
+        return {"subject": column, "episode": column} if apart else {"subject": column}
+    header = table.header[roles["episode"]]
+    is_case = _CASES & {*words_of(header)} or (dated and not columns_for([header], "episode"))
+    handed_on = (is_case or name in _WORKERS) and not _one_each(table, roles["episode"], column)
+    return {} if handed_on or name in _RESOURCES else {"subject": column}
+
+
+def _one_each(table: Table, keys: int, values: int) -> bool:
+    """Whether each name in one column goes with a single name in another."""
+    key, value = table.names(keys), table.names(values)
+    return _count(key[key != ""], value[key != ""]) == _count(key[key != ""])
 
 
 def episode_column(
@@ -76,29 +85,53 @@ def episode_column(
     labelled = np.flatnonzero(log.action != "")
     log, episode = log.where(labelled), log.episodes()[labelled]
     timed = {column for role in TIME_ROLES for column in columns_for(table.header, role)}
+    if not log.dated.any():
+        timed -= set(columns_for(table.header, "date"))
+    # The people would be the episodes, unless they work on cases that outnumber them.
+    people = _count(log.recording)
     sure, doubts = [], []
     for column in (column for column in free if column not in timed):
-        names = table.names(column)[labelled]
-        parts = factorise(episode, names)
+        names, words = table.names(column)[labelled], {*words_of(table.header[column])}
+        parts = factorise(episode, names) if people == 1 else factorise(names)
         if "" in names or not _count(episode) < _count(parts) < len(parts):
             continue
-        identifies = bool(_ID_WORDS & {*words_of(table.header[column])})
         # An action's own number, or that of its verb, identifies no episode.
-        identifies = identifies and _count(log.action, names) > max(
-            map(_count, (log.action, names))
-        )
-        afresh, alike = _starts_afresh(log, episode, parts), _begin_alike(log, parts)
-        if identifies and (afresh or alike):
+        crosses = _count(log.action, names) > max(map(_count, (log.action, names)))
+        alike = _begin_alike(log, parts)
+        afresh = people == 1 and _starts_afresh(log, episode, parts)
+        if crosses and words & (_ID_WORDS | _CASES) and (afresh or alike):
             sure.append(column)
-        if afresh or (identifies and column not in context) or (alike and _count(parts) > 2):
+        by_header = crosses and words & _ID_WORDS and people == 1 and column not in context
+        if afresh or by_header or (alike and _count(parts) > 2):
             sign = "has its own first and last steps" if alike else "may be an episode"
             doubts.append((not afresh, not alike, column, "starts afresh" if afresh else sign))
     if len(sure) == 1 or not doubts:
         return sure[0] if sure else None
     *_, column, sign = min(doubts)
+    otherwise = "it is one recording" if people == 1 else "each person is one"
     raise InputError(
         f"{table.source} has no episode column, but each value of {table.title(column)} {sign}. "
-        f"Give {choice('episode', column + 1)}, or {choice('episode')} if it is one recording."
+        f"Give {choice('episode', column + 1)}, or {choice('episode')} if {otherwise}."
+    )
+
+
+def with_people_apart(table: Table, roles: Roles, log: Log) -> Log:
+    """Mark people whom nothing shows to be on one clock, as when each has their own trial 1."""
+    if "subject" not in roles or _bare(table.header[roles["subject"]]) in _TOGETHER:
+        return log
+    if "episode" in roles and _bare(table.header[roles["episode"]]) not in _COUNTED:
+        return log
+    rows = log.where((log.action != "") & ~log.dated)
+    recording, episode = factorise(rows.recording), rows.episodes()
+    sharing = np.bincount(recording[first_rows(episode)]).max(initial=0)
+    order = np.argsort(recording, kind="stable")
+    within = np.diff(recording[order]) == 0
+    in_order = (np.diff(rows.start[order])[within] >= 0).all()
+    if sharing < 2 or 2 * sharing <= _count(rows.subject) or in_order:
+        return log
+    return replace(log, alone=np.ones(len(log), dtype=bool)).with_note(
+        f"{table.source}: nothing shows that its people were recorded together, so they do not "
+        "see each other. If they were, name their recording in a column headed 'episode'."
     )
 
 
@@ -107,7 +140,7 @@ def with_outer_ids(table: Table, log: Log, free: Iterable[int]) -> tuple[Log, li
     kept, used = log.action != "", []
     for column in free:
         words = set(words_of(table.header[column]))
-        if words & {"day", "date"} or column in columns_for(table.header, "episode"):
+        if words & _OUTER or column in columns_for(table.header, "episode"):
             names, rows = table.names(column), log.where(kept)
             episode = rows.episodes()
             parts = factorise(episode, names[kept])

@@ -142,6 +142,9 @@ def assign_roles(table: Table, chosen: Mapping[str, str]) -> dict[str, int]:
         if role in chosen:
             continue
         found = candidates(header, role, roles.values())
+        if role == "action":
+            empty = [column for column in found if not any(map(cell_text, table.column(column)))]
+            found = candidates(header, role, [*roles.values(), *empty]) or found
         if role == "action" and _has_verb_and_noun(header, chosen):
             found = [column for column in found if (_rank(header[column], role) or ()) < (0, 2)]
         if role == "duration" and "end" in roles:  # Then a "length" may be anything's.

@@ -8,14 +8,14 @@ import numpy as np
 
 from nextact.errors import InputError, option
 from nextact.readers.columns import identities
-from nextact.readers.columns.clocks import clock_times, settled_durations
-from nextact.readers.columns.ends import phases_of, with_paired_ends, with_stated_ends
-from nextact.readers.columns.roles import (
-    choice,
-    columns_for,
-    is_own_name,
-    words_of,
+from nextact.readers.columns.clocks import (
+    check_plain_times,
+    clock_times,
+    minutes_note,
+    settled_durations,
 )
+from nextact.readers.columns.ends import phases_of, with_paired_ends, with_stated_ends
+from nextact.readers.columns.roles import choice, columns_for, is_own_name, words_of
 from nextact.readers.columns.times import Times
 from nextact.readers.columns.units import table_times
 from nextact.readers.log import BadRowsError, Log, factorise, next_starts
@@ -49,19 +49,25 @@ class TableReader:
 
     def read(self) -> Log:
         table, roles = self.table, self.roles
-        only_ends = "start" not in roles
+        assigned, only_ends = {**roles}, "start" not in roles
         if only_ends:
             roles["start"] = roles.pop("end")
         times = table_times(table, roles, self.settings)
+        if times["start"].kind in ("number", "frames"):
+            check_plain_times(table, roles, self.settings)
+            roles.pop("date", None)
         dated = times["start"].kind == "date" or "date" in roles
         found = identities.person_roles(table, roles, self._free("subject"), dated=dated)
         roles |= {role: i for role, i in found.items() if role not in self.settings.columns}
         log = self._with_times(self._names(), times, only_ends=only_ends)
         self._check_action(log)
-        if "episode" in roles:
+        if "episode" in assigned:
             log, self.helping = identities.with_outer_ids(table, log, self._free("episode"))
-        elif (column := self._episode_column(log)) is not None:
-            return replace(self, roles=self._as_assigned(only_ends) | {"episode": column}).read()
+        else:
+            free, context = self._free("episode"), self._context.values()
+            if (column := identities.episode_column(table, log, free, context)) is not None:
+                return replace(self, roles=assigned | {"episode": column}).read()
+        log = identities.with_people_apart(table, roles, log)
         if (phases := self._phases()) is not None:
             log = with_paired_ends(log, phases, *map(self._paired_by, ("instance", "resource")))
         elif not (only_ends and "duration" in roles):
@@ -70,13 +76,6 @@ class TableReader:
         left = (column for column in self._free() if column not in self._context.values())
         unused = tuple(filter(None, map(self._unused_name, left)))
         return replace(self._without_blanks(log), unused=unused)
-
-    def _episode_column(self, log: Log) -> int | None:
-        context = self._context.values()
-        return identities.episode_column(self.table, log, self._free("episode"), context)
-
-    def _as_assigned(self, only_ends: bool) -> dict[str, int]:
-        return {"end" if only_ends and r == "start" else r: i for r, i in self.roles.items()}
 
     def _column(self, role: str, blank: str = "") -> Array:
         if role in self.roles:
@@ -119,7 +118,7 @@ class TableReader:
         if start.kind != "date" and np.isnan(start.seconds).all():
             start = times["start"] = start._replace(kind=end.kind)
         log = Log.of(
-            table.notes,
+            (*table.notes, *minutes_note(table, roles["start"], start, self.settings)),
             source=table.source,
             row=table.rows,
             start=begin,

@@ -46,7 +46,7 @@ _WORDS = {
 }
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"({'|'.join(_MONTHS)})[a-z]*\.?"
-_NAMED_MONTH = re.compile(rf"(?:(\d\d?)\.?[- ]{_MONTH}|{_MONTH} (\d\d?)),?[- ](\d{{4}}|\d\d)\b")
+_NAMED_MONTH = re.compile(rf"(?:(\d\d?)\.?[-/ ]{_MONTH}|{_MONTH} (\d\d?)),?[-/ ](\d{{4}}|\d\d)\b")
 _DATE = re.compile(r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?:,? (.+))?")
 _ORDERS = {".": ("dmy",), "/": ("dmy", "mdy"), "-": ("dmy", "mdy", "ymd")}
 _TIMECODE = re.compile(r"(\d+:\d\d:\d\d):(\d\d)")

@@ -7,19 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from nextact.errors import InputError, option
-from nextact.readers.columns.roles import (
-    ROLES,
-    assign_roles,
-)
+from nextact.readers.columns.roles import ROLES, assign_roles
 from nextact.readers.columns.table_reader import TableReader, context_columns
 from nextact.readers.columns.times import UNIT_WORDS
 from nextact.readers.log import BadRowsError, Log, listed_rows
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import cell_text
 from nextact.readers.tables.table import Table
-from nextact.readers.tools.exports import OTHER
+from nextact.readers.tools.exports import OTHER, is_totals
 
-_TOTALS = ("total", "totals", "grand total", "sum")
+_ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+1[1-9]")
 _RULE = re.compile(r"[-=+: ]*[-=]{3}[-=+: ]*")
 
 
@@ -33,8 +30,9 @@ def table_log(table: Table, settings: ReadSettings) -> Log:
     roles = assign_roles(table, settings.columns)
     table = _with_title_noted(table, roles)
     table = data_rows(table, roles["start"] if "start" in roles else roles["end"])
-    if "episode" in roles:
-        table = _filled_down(table, roles)
+    for role in filter(roles.__contains__, ("episode", "date")):
+        table = _filled_down(table, roles, role)
+    _check_not_rounded(table, roles)
     return _skipping_bad_rows(
         table, settings, lambda of: TableReader(of, {**roles}, settings).read()
     )
@@ -89,7 +87,7 @@ def data_rows(table: Table, start: int) -> Table:
     first_column = table.column(0)
     last = next((i for i in reversed(range(len(starts))) if cell_text(first_column[i])), 0)
     name = cell_text(first_column[last]) if last else ""
-    if name.lower().rstrip(":") in _TOTALS and name not in first_column[:last]:
+    if is_totals(name) and name not in first_column[:last]:
         dropped.add(last)
         notes += (f"{table.place(last)} holds totals, and is left out.",)
     if not dropped:
@@ -121,20 +119,33 @@ def _with_title_noted(table: Table, roles: dict[str, int]) -> Table:
     return replace(table, notes=(*table.notes, note))
 
 
-def _filled_down(table: Table, roles: dict[str, int]) -> Table:
-    """Fill in an id that is in merged cells, or typed once above its rows."""
-    column = roles["episode"]
-    if "" not in table.column(column) and None not in table.column(column):
+def _filled_down(table: Table, roles: dict[str, int], role: str) -> Table:
+    """Fill in an id or a date that is in merged cells, or typed once above its rows."""
+    cells = table.column(column := roles[role])
+    if "" not in cells and None not in cells:
         return table
     names = table.names(column)
     named = names != ""
     blank = ~named & (table.names(roles.get("action", roles.get("verb", 0))) != "")
     above = np.maximum.accumulate(np.where(named, np.arange(len(names)), -1))
-    if not blank.any() or above[blank].min() < 0 or len(set(names[named])) < named.sum():
+    ids = names[named]
+    repeats = (ids[1:] == ids[:-1]).any() if role == "date" else len(set(ids)) < len(ids)
+    if not blank.any() or above[blank].min() < 0 or repeats:
         return table
-    filled = np.where(blank, names[above], names).tolist()
+    filled = [cells[at] for at in np.where(blank, above, np.arange(len(names))).tolist()]
     return replace(
         table,
         column=lambda number: filled if number == column else table.column(number),
-        notes=(*table.notes, f"{table.source}: a blank episode is read as the one above."),
+        notes=(*table.notes, f"{table.source}: a blank {role} is read as the one above."),
     )
+
+
+def _check_not_rounded(table: Table, roles: dict[str, int]) -> None:
+    """A spreadsheet saves a long id or a Unix time as 1.71032E+12, which makes many alike."""
+    for column in (roles[role] for role in ("episode", "start", "end") if role in roles):
+        for at, cell in enumerate(table.column(column)[:1000]):
+            if isinstance(cell, str) and _ROUNDED.fullmatch(cell):
+                raise InputError(
+                    f"{table.place(at)}: {cell!r} in {table.title(column)} has lost its last "
+                    "digits, as in a spreadsheet. Export it again, with that column as text."
+                )

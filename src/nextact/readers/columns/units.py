@@ -56,22 +56,25 @@ def table_times(
         return times
     says_date = {"date", "datetime", "day"} & {*words_of(columns["start"].header)}
     serial = _are_serial_dates(given) and (says_date or not np.allclose(given, given.round(3), 0))
-    if serial and "start" in unstated:
+    if (serial or (table.in_workbook and _are_parts_of_a_day(given))) and "start" in unstated:
         days, plain = option("unit", "days"), option("unit", "s")
         remedy = settings.remedy(
             by_option=f"Give {days} if it is, or {plain} if it counts seconds.",
             by_editing="Add '(days)' to its header if it is, or '(s)' if it counts seconds.",
         )
+        fault = f"looks like a spreadsheet's number for a {'date' if serial else 'time'}"
+        raise InputError(f"{table.source}: {given[0]} {fault}. {remedy}")
+    usual = float(np.percentile(given, 50, method="lower"))
+    unix = _UNIX_FROM <= usual < _UNIX_FROM * 1e10
+    scale = 1000 ** (np.log10(usual / _UNIX_FROM) // 3) if unix else 1
+    if unix and usual / scale > _UNIX_UNTIL:
         raise InputError(
-            f"{table.source}: {given[0]} looks like a spreadsheet's number for a date. {remedy}"
-        )
-    unix = _UNIX_FROM <= given.min() < _UNIX_FROM * 1e10
-    scale = 1000 ** (np.log10(given.min() / _UNIX_FROM) // 3) if unix else 1
-    if unix and given.min() / scale > _UNIX_UNTIL:
-        raise InputError(
-            f"{table.source}: {given.min():.0f} in {columns['start'].header!r} is too large for "
+            f"{table.source}: {usual:.0f} in {columns['start'].header!r} is too large for "
             "seconds, and is no Unix time. Add its unit to the header, as in 'time (ns)'."
         )
+    if unix and (unlike := (start < usual / 100) | (start > usual * 100)).any():
+        fault = f": its start is not a Unix time like the others, such as {usual:.0f}"
+        raise table.error(unlike, fault, "Write all in one unit.")
     for role in times.keys() & {"start", "end"}:
         seconds = times[role].seconds
         if (columns["start"].unit or settings.unit) == "days" and _are_serial_dates(given / DAY):
@@ -133,6 +136,13 @@ def from_serial_dates(times: Times, unit: float) -> Times:
     if times.kind != "number" or not given.size or not _are_serial_dates(given):
         return times
     return Times(np.round((days - _SERIAL_EPOCH) * DAY, 3), "date")
+
+
+def _are_parts_of_a_day(days: Floats) -> bool:
+    """Whether these are whole minutes of one day, as a time is whose cell has lost its format."""
+    minutes = days * DAY / 60
+    whole = np.allclose(minutes, minutes.round(), rtol=0, atol=1e-6)
+    return bool(whole and days.max() <= 1 and not np.allclose(days, days.round(3), 0))
 
 
 def _are_serial_dates(days: Floats) -> bool:

@@ -9,7 +9,7 @@ from nextact.errors import InputError
 from nextact.readers.tables.delimited import first_tabbed_row, tabbed_rows
 from nextact.readers.tables.table import Entry, Table, body_table, entries_table
 from nextact.readers.text_files import InputFile
-from nextact.readers.tools.exports import UNNAMED, sound_rows
+from nextact.readers.tools.exports import UNNAMED
 
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
 
@@ -19,7 +19,7 @@ def read_labels(file: InputFile) -> list[Table]:
     if not _is_label(first_tabbed_row(file.text)):
         return []
     source, recording, entries = file.source, file.stem.removesuffix(".audacity"), []
-    for row, written in enumerate(sound_rows(tabbed_rows(file.text, source), source), start=1):
+    for row, written in enumerate(tabbed_rows(file.text, source), start=1):
         cells = [cell.strip() for cell in written]
         if not any(cells) or cells[0].startswith("\\"):  # A backslash marks a range of frequencies.
             continue

@@ -1,12 +1,12 @@
 """What the tools' readers share: times in an export, and notes on what is left out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from nextact.errors import InputError
+from nextact.readers.log import listed_rows
 from nextact.readers.tables.cells import clock_seconds
-from nextact.readers.tables.table import FaultyRow, Table
+from nextact.readers.tables.table import Table
 
 UNNAMED = "unnamed"
 OTHER = "other:"  # Before the header of a file's own column, which may serve as context.
@@ -22,23 +22,14 @@ def seconds(text: str) -> float:
     return clock_seconds(text.replace(",", "."))
 
 
-def sound_rows(rows: Iterable[list[str]], source: str) -> Iterator[list[str]]:
-    """These rows, or the error for one that could not be cut into cells."""
-    for number, cells in enumerate(rows, start=1):
-        if isinstance(cells, FaultyRow):
-            raise InputError(f"{source}, row {number}{cells.fault.text}. {cells.fault.remedy}")
-        yield cells
-
-
 def is_totals(first_cell: str) -> bool:
-    """Whether the last row of an export is one of totals that was added in a spreadsheet."""
+    """Whether the last row of a table is one of totals, as is added in a spreadsheet."""
     return first_cell.lower().rstrip(":") in ("total", "totals", "grand total", "sum")
 
 
 def note_on(source: str, rows: Sequence[int], text: str) -> list[str]:
     """A note of how these rows were handled, if there are any."""
-    shown = ", ".join(map(str, rows[:3])) + f" and {len(rows) - 3:,} more" * (len(rows) > 3)
-    return [f"{source}, row{'s' * (len(rows) > 1)} {shown}: {text}."] if rows else []
+    return [f"{listed_rows([(source, row) for row in rows], 3)}: {text}."] if rows else []
 
 
 def with_columns(table: Table, **more: Sequence[Any]) -> Table:

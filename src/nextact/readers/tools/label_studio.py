@@ -17,7 +17,7 @@ from nextact.readers.matching import media_stem
 from nextact.readers.tables.delimited import text_rows
 from nextact.readers.tables.table import Entry, Table, entries_table
 from nextact.readers.text_files import InputFile, expecting, finite, parse_json, parse_xml
-from nextact.readers.tools.exports import is_totals, sound_rows, with_columns
+from nextact.readers.tools.exports import is_totals, with_columns
 from nextact.utils.media import SOUND_SUFFIXES, VIDEO_SUFFIXES
 
 _UPLOAD_PREFIX = re.compile(r"(?<=upload/)(\d+/)[0-9a-f]{8}-")
@@ -69,7 +69,7 @@ def read_csv_export(file: InputFile) -> list[Table]:
     if not {"annotation_id", "annotator", "lead_time"} <= set(re.findall(r"\w+", first)):
         return []
     source = file.source
-    header, *rows = sound_rows(text_rows(file.text, max(",;\t", key=first.count), source), source)
+    header, *rows = text_rows(file.text, max(",;\t", key=first.count), source)
     numbered = {
         row: dict(zip(header, map(str.strip, cells), strict=False))
         for row, cells in enumerate(rows, start=2)

@@ -10,7 +10,7 @@ from nextact.readers.matching import media_stem
 from nextact.readers.tables.delimited import text_rows
 from nextact.readers.tables.table import Entry, Table, entries_table
 from nextact.readers.text_files import InputFile, expecting, finite, parse_json
-from nextact.readers.tools.exports import note_on, sound_rows
+from nextact.readers.tools.exports import note_on
 
 _HEADER = re.compile(r"# CSV_HEADER = ([^\r\n]*)")
 _ATTRIBUTES = re.compile(r"# ATTRIBUTE = ([^\r\n]*)")
@@ -44,7 +44,7 @@ def read_export(file: InputFile) -> list[Table]:
     uncommented = re.sub(r"(?<![^\r\n])\"?#[^\r\n]*", "", text)
     marks: dict[int, list[Entry]] = {}
     rows = text_rows(uncommented, max(",;\t", key=line[1].count), source)
-    for row, cells in enumerate(sound_rows(rows, source), start=1):
+    for row, cells in enumerate(rows, start=1):
         if not any(cells):
             continue
         with expecting("a VIA 3 export", place := f"{source}, row {row}"):

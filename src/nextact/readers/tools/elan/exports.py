@@ -20,7 +20,7 @@ from nextact.readers.tools.elan.rows import (
     without_totals,
 )
 from nextact.readers.tools.elan.times import MILLISECONDS, SECONDS, TIMECODE, TimeLayout, layout_of
-from nextact.readers.tools.exports import UNNAMED, sound_rows
+from nextact.readers.tools.exports import UNNAMED
 
 _REMARK = re.compile(r'"?#.* -- offset: |"?[^\t,;]*\.eaf"?[\t,;]*$', re.IGNORECASE)
 _TWO_TIMES = re.compile(r'(?:^|\t)"? ?[\d:.,]+ ?"?\t"? ?[\d:.,]+ ?"?\t')
@@ -129,5 +129,4 @@ def _rows(file: InputFile, delimiter: str) -> list[ExportRow]:
         cells = tabbed_rows(re.sub(r'(?m)^"(#[^"\t\r\n]*)"(?=\r?$)', r"\1", file.text), file.source)
     else:
         cells = text_rows(file.text, delimiter, file.source)
-    sound = sound_rows(cells, file.source)
-    return document_rows(enumerate(([cell_text(cell) for cell in row] for row in sound), start=1))
+    return document_rows(enumerate(([cell_text(cell) for cell in row] for row in cells), start=1))
