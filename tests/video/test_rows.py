@@ -167,7 +167,7 @@ def test_hdr_looks_as_the_same_scene_does_in_ordinary_video(tmp_path, transfer):
         ("hand", 0, "moving part"),
         ("hand", 1, "moving part"),
         ("bench", 0, "scene"),
-        ("place", 1, "motion"),
+        ("place", 1, "whole row"),
         ("direction", 1, "motion"),
     ],
 )
@@ -178,7 +178,8 @@ def test_steps_are_told_by_a_small_part_or_from_a_moving_camera(told_by, sway, p
         pictures, steps = staged.take(told_by, seed, sway=sway)
         maker = extractor.row_maker()
         rows = maker.rows(list(maker.sources(frames_of(pictures))))[:-1].astype(float)
-        takes.append((np.split(rows, np.cumsum(widths), 1)[names.index(part)], steps[::3]))
+        parts = dict(zip(names, np.split(rows, np.cumsum(widths[:-1]), 1), strict=True))
+        takes.append(((parts | {"whole row": rows})[part], steps[::3]))
     right = []
     for held, (rows, steps) in enumerate(takes):
         known, labels = map(np.concatenate, zip(*takes[:held], *takes[held + 1 :], strict=True))

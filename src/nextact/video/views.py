@@ -9,7 +9,7 @@ from nextact.errors import needs_extra
 from nextact.utils.arrays import Array, Floats
 from nextact.video.change import HEIGHT, SIZE, WIDTH, change
 from nextact.video.decoding import Frame
-from nextact.video.motion import MotionTracker
+from nextact.video.motion import TURNING_SPEED, MotionTracker
 from nextact.video.motion_values import motion_values, outline
 from nextact.video.row_source import RowSource, View
 from nextact.video.sampling import RESOLUTION, recent_frames
@@ -79,7 +79,7 @@ class ViewChooser:
         attention = _attention(tracker.recent, foreground * (1 - tracker.unsteady) ** 2)
         box = _box(attention)
         inside = _within(box, HEIGHT, WIDTH)
-        renew_part, renew_scene = self._plan(time, now, inside)
+        renew_part, renew_scene = self._plan(time, now, inside, math.hypot(*movement.camera[:2]))
         if renew_part or renew_scene:
             height, width = (round(side / SMALLEST_PART) for side in self._part_size)
             picture = frame.picture((width, height))
@@ -92,17 +92,23 @@ class ViewChooser:
         motion = motion_values(movements, tracker.recent)
         return RowSource(time, frame.time, motion, (self._part.view, self._scene.view))
 
-    def _plan(self, time: float, now: Floats, inside: tuple[slice, slice]) -> tuple[bool, bool]:
+    def _plan(
+        self, time: float, now: Floats, inside: tuple[slice, slice], camera_speed: float
+    ) -> tuple[bool, bool]:
         """Whether to renew the part, which lies `inside` these slices, and whether the scene."""
         earned = EARNED * (time - self._time) / self._row_seconds
         credit, part, scene = min(self._credit + earned, MOST_CREDIT), self._part, self._scene
         # The picture is another, or something has begun to move that the part does not show.
-        is_new = self._is_cut or math.hypot(*self._slide) > TURN
+        has_turned = math.hypot(*self._slide) > TURN
+        is_new = self._is_cut or has_turned
         self._unseen[inside] = False
         is_urgent = is_new or bool(self._unseen.any()) or scene.is_old(time)
         renew_scene = (is_urgent and credit - SCENE_COST >= -MOST_CREDIT) or (
             credit == MOST_CREDIT and bool(scene.changed(now).any())
         )
+        # A view taken in the middle of a turn would be out of date at once.
+        if has_turned and camera_speed > TURNING_SPEED and not scene.is_old(time):
+            renew_scene = False
         is_late = time - part.time + RESOLUTION >= PART_ROWS * self._row_seconds
         is_due = credit >= 0 or is_late or renew_scene
         renew_part = is_due and (part.is_old(time) or bool(part.changed(now)[inside].any()))
