@@ -12,12 +12,16 @@ from nextact.video.distributed import ProcessGroup
 from nextact.video.encoder_spec import encoder_spec
 from nextact.video.episodes import video_stream
 from nextact.video.extraction import Extractor
+from nextact.video.sound.episodes import find_sound, fitted_sound
+from nextact.video.sound.extraction import SoundExtractor
+from nextact.video.sound.rows import is_sound_only, sound_stream
 
 
 def run(
     videos: Path,
     *,
     output: OutputPath | None = None,
+    sound: bool = False,
     encoder: str | None = None,
     rate: float | None = None,
     model: Path | None = None,
@@ -34,6 +38,7 @@ def run(
         videos: A video, or a folder of videos or of folders of frames.
         output: A folder to hold one file a video, for --features. Without it, features go to the
             cache that --videos reads.
+        sound: Take the sound, of videos or of sound files, and not the picture.
         encoder: A Hugging Face image or clip model: a name, name@revision, or a folder. The
             default is facebook/dinov2-small.
         rate: Rows of features a second, by default 4.
@@ -42,13 +47,24 @@ def run(
         device: cpu, cuda or mps. The default is a GPU if there is one.
         json: Print one object a video.
     """
-    found = find_videos(videos)
+    schema = None if model is None else models.load(model).schema
+    sound = sound or bool(schema and is_sound_only(schema))
+    found = find_sound(videos) if sound else find_videos(videos)
     group = ProcessGroup(device)
-    if model is None:
+    extractor: Extractor | SoundExtractor
+    if sound:
+        if encoder or rate:
+            raise InputError("--encoder and --rate describe the picture. Leave them out for sound.")
+        if schema:
+            fitted_sound(schema)
+        extractor = SoundExtractor(output)
+    elif schema is None:
         extractor = Extractor(encoder_spec(encoder, rate), output, device=group.device)
     else:
-        _, known = video_stream(models.load(model).schema, encoder=encoder, rate=rate)
+        _, known = video_stream(schema, encoder=encoder, rate=rate)
         extractor = Extractor(known.spec, output, weights=encoder, device=group.device)
+        if output and sound_stream(schema):
+            note("note: The model takes sound too. Extract that with --sound, to another folder.")
     if not can_write_in(folder := output or extractor.cache):
         raise InputError(f"Cannot keep features in {folder}. Give -o a folder that is writable.")
     results = group.extract(extractor, list(found.values()), fps)
@@ -59,9 +75,12 @@ def run(
                 print_json(result._asdict())
             if result.error:
                 note(f"error: {result.error}")
+            elif sound and not result.rows:
+                note(f"note: {result.id!r} has no sound, or only silence.")
         if done and not json:
             rows = [[r.id, span(r.seconds), f"{r.rows:,}"] for r in done]
             print_text(table_text(["video", "length", "rows"], rows, numeric_from=1))
-        note(f"{extractor.folder} has the features of {len(done)} of {len(results)} videos.")
+        what = "recordings" if sound else "videos"
+        note(f"{extractor.folder} has the features of {len(done)} of {len(results)} {what}.")
     group.close()
     return 0 if len(done) == len(results) else 2

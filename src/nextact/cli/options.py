@@ -95,6 +95,8 @@ class InputOptions:
         layout: Which axis of the arrays is time, where their shapes leave it open.
         trim: Drop features that go on long after the labels end.
         videos: A folder with a video for each episode.
+        sound: A folder with a sound file or a video for each episode. It may be that of --videos.
+            No sound is read without it, unless the model was fitted on sound.
         video_start: For labels with dates, when the videos began: a date and time, ID=DATE for
             each, or first-label.
         encoder: The Hugging Face model, by name or folder, that turns video into features.
@@ -106,20 +108,21 @@ class InputOptions:
     layout: tuple[Literal["time-first", "time-last"], ...] = ()
     trim: bool = False
     videos: Path | None = None
+    sound: Path | None = None
     video_start: tuple[str, ...] = ()
     encoder: str | None = None
 
     @property
     def given(self) -> bool:
-        """Whether there are features or videos to attach."""
-        return bool(self.features or self.videos)
+        """Whether there are features, videos or sound to attach."""
+        return bool(self.features or self.videos or self.sound)
 
     def attach(
         self, data: Dataset, schema: Schema | None = None, *, fps: float | None = None
     ) -> Dataset:
         """Add the streams. A saved model's `schema` supplies their names, rates and encoder."""
         told = len(data.notes)
-        if schema is None and not self.given and (self.rate or self.encoder):
+        if schema is None and not (self.features or self.videos) and (self.rate or self.encoder):
             raise InputError("--rate and --encoder describe --features or --videos. Give one.")
         for position, (name, folder) in enumerate(self._stores()):
             if name is None and schema is None and len(self.features) > 1:
@@ -138,22 +141,30 @@ class InputOptions:
                 fps=fps,
                 schema=schema,
                 video_start=self._video_start(),
+                sound=self.sound,
             )
+        elif self.sound:
+            start = self._video_start()
+            data = video.attach_sound(data, self.sound, video_start=start, schema=schema)
         _print_notes(data.notes[told:])
         return data
 
     def episode(
         self, path: Path, schema: Schema, until: float | None = None, *, fps: float | None = None
     ) -> Episode:
-        """An unlabelled episode from a video or feature file, with any further --features."""
+        """An unlabelled episode from a video, sound or feature file, with any --features."""
         from nextact.timeline import Dataset
 
-        if video.is_video(path):
-            episode = video.video_episode(path, schema, until, encoder=self.encoder, fps=fps)
+        further = self
+        if video.is_video(path) or video.is_sound(path):
+            episode = video.video_episode(
+                path, schema, until, encoder=self.encoder, fps=fps, sound=self.sound
+            )
+            further = replace(self, sound=None)
         else:
             options = {} if self.features else self._options(0)
             episode = readers.features.feature_episode(path, schema, fps=fps, **options)
-        return self.attach(Dataset([episode]), schema, fps=fps)[episode.id]
+        return further.attach(Dataset([episode]), schema, fps=fps)[episode.id]
 
     def _video_start(self) -> str | dict[str, str] | None:
         if len(self.video_start) == 1 and "=" not in self.video_start[0]:
@@ -184,11 +195,12 @@ class InputOptions:
 
 
 def is_video_or_features(path: Path, schema: Schema | None = None) -> bool:
-    """Whether this is a video or features, and not labels.
+    """Whether this is a video, sound or features, and not labels.
 
     A table counts if it has the columns of a sensor stream that `schema` knows.
     """
-    return video.is_video(path) or readers.features.holds_features(path, schema)
+    is_recording = video.is_video(path) or video.is_sound(path)
+    return is_recording or readers.features.holds_features(path, schema)
 
 
 def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:

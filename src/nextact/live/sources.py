@@ -8,19 +8,25 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
 
 from nextact.errors import InputError, NextactWarning, needs_extra
 from nextact.video.decoding import Frame, decode, read_frames
+from nextact.video.sound.rows import SoundRow
 
 with needs_extra("video", "Reading video"):
     import av
+    from av.container import InputContainer
 
 # Seconds to wait for a connection, and then for each packet.
 TIMEOUTS = (10.0, 5.0)
 FIRST_RETRY, LONGEST_RETRY = 0.25, 5.0
+
+Item = TypeVar("Item", Frame, SoundRow)
+# Reads an open source, given what messages call it and whether its own times set the pace.
+Read = Callable[[InputContainer, str, bool], Iterable[Item]]
 
 
 class Stopwatch:
@@ -41,22 +47,40 @@ def is_camera(source: str) -> bool:
     return bool(re.fullmatch(r"\d+|/dev/(video\d+|v4l/.+)|video=.+", source))
 
 
+def is_microphone(source: str) -> bool:
+    """Whether it is "microphone", or that with a device's name after "="."""
+    return source.partition("=")[0] == "microphone"
+
+
 def is_stream(source: str) -> bool:
     """Whether it is a URL."""
     return "://" in source
 
 
 def realtime_frames(
-    source: str, clock: Stopwatch, stop: threading.Event, *, fps: float | None, give_up: float
+    source: str,
+    clock: Stopwatch,
+    stop: threading.Event,
+    *,
+    fps: float | None,
+    give_up: float,
+    read: Read[Frame] = lambda opened, name, paced: decode(opened, name),
 ) -> Generator[Frame, None, None]:
     """Frames on `clock`, none before its time, until the source ends or `stop` is set.
 
     A camera or stream that is lost is tried again for `give_up` seconds.
     """
-    if not (is_camera(source) or is_stream(source)):
-        yield from _on_clock(read_frames(source, fps), clock, stop, paced=True)
-        return
-    name = "the stream" if is_stream(source) else f"camera {source}"
+    if is_camera(source) or is_stream(source):
+        return connected(source, read, clock, stop, give_up=give_up)
+    return on_clock(read_frames(source, fps), clock, stop, paced=True)
+
+
+def connected(
+    source: str, read: Read[Item], clock: Stopwatch, stop: threading.Event, *, give_up: float
+) -> Generator[Item, None, None]:
+    """What `read` makes of a camera, microphone or stream, as for `realtime_frames`."""
+    device = "the microphone" if is_microphone(source) else f"camera {source}"
+    name = "the stream" if is_stream(source) else device
     last_frame, pause = -math.inf, FIRST_RETRY
     while not stop.is_set():
         reason = "it ended"
@@ -65,7 +89,7 @@ def realtime_frames(
                 # Recordings and playlists arrive in bursts, so their own times set the pace.
                 recorded = bool(opened.duration)
                 paced = recorded or opened.format.name == "hls"
-                for frame in _on_clock(decode(opened, name), clock, stop, paced=paced):
+                for frame in on_clock(read(opened, name, paced), clock, stop, paced=paced):
                     last_frame, pause = monotonic(), FIRST_RETRY
                     yield frame
         except av.FFmpegError as error:
@@ -85,9 +109,9 @@ def realtime_frames(
         pause = min(2 * pause, LONGEST_RETRY)
 
 
-def _on_clock(
-    frames: Iterable[Frame], clock: Stopwatch, stop: threading.Event, *, paced: bool
-) -> Iterator[Frame]:
+def on_clock(
+    frames: Iterable[Item], clock: Stopwatch, stop: threading.Event, *, paced: bool
+) -> Generator[Item, None, None]:
     """Each frame is timed by its arrival or, if `paced`, is held back until its own time."""
     zero = None
     for frame in frames:
@@ -99,12 +123,14 @@ def _on_clock(
 
 
 def _address(source: str) -> dict[str, Any]:
-    """What PyAV needs to open this camera or stream."""
+    """What PyAV needs to open this camera, microphone or stream."""
     if is_stream(source):
         return {
             "file": source,
             "options": {"rtsp_flags": "prefer_tcp", "analyzeduration": "1000000"},
         }
+    if is_microphone(source):
+        return _microphone(source.partition("=")[2])
     if sys.platform == "darwin":
         return {"file": f"{source}:none", "format": "avfoundation", "options": {"framerate": "30"}}
     if sys.platform == "win32":
@@ -112,3 +138,15 @@ def _address(source: str) -> dict[str, Any]:
             raise InputError('Windows knows a camera by name. Give "video=Its Name".')
         return {"file": source, "format": "dshow"}
     return {"file": f"/dev/video{source}" if source.isdigit() else source, "format": "v4l2"}
+
+
+def _microphone(name: str) -> dict[str, Any]:
+    if sys.platform == "darwin":
+        return {"file": f"none:{name or 'default'}", "format": "avfoundation"}
+    if sys.platform == "win32":
+        if not name:
+            raise InputError('Windows knows a microphone by name. Give "microphone=Its Name".')
+        return {"file": f"audio={name}", "format": "dshow"}
+    if "alsa" not in av.formats_available:
+        raise InputError("This build of PyAV cannot open a microphone. Give it as a stream's URL.")
+    return {"file": name or "default", "format": "alsa"}

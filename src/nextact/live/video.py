@@ -6,14 +6,17 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from nextact.errors import InputError, by_interface
+from nextact.errors import InputError, by_interface, option_name
 from nextact.live.reader_thread import ReaderThread
 from nextact.live.session import Session
+from nextact.live.sound import Listener, follow_sound
 from nextact.live.tick import Tick
 from nextact.utils.files import PathLike, check_writable
 from nextact.video import video_stream
 from nextact.video.row_source import RowSource
 from nextact.video.sampling import first_tick
+from nextact.video.sound.episodes import by_sound_alone
+from nextact.video.sound.rows import is_sound_only
 
 # Long enough for a source to finish the frame in hand, and short enough for Ctrl-C.
 CLOSING_SECONDS = 1.0
@@ -37,8 +40,9 @@ def follow_video(
     rows and does not lag.
 
     Args:
-        session: The session to feed. Its model must have been fitted on video.
-        source: A file, a folder of frames, a camera's number or a stream's URL.
+        session: The session to feed. Its model must have been fitted on video or sound.
+        source: A file, a folder of frames, a camera's number or a stream's URL. If the model takes
+            sound, that comes from the same source, which may also be a sound file or "microphone".
         realtime: Play a file as a camera would deliver it, and not as fast as it can be.
         render: A video to write, such as "out.mp4", with the latest tick drawn over each frame.
         give_up: For how many seconds a lost camera or stream is tried again.
@@ -56,16 +60,26 @@ def follow_video(
             for tick in follow_video(session, 0):
                 print(tick["time"], tick["next"])
     """
-    from nextact.live.picture import PictureCheck
-    from nextact.live.render import Renderer
-    from nextact.live.sources import Stopwatch, is_camera, is_stream, realtime_frames
+    from nextact.live.sources import Stopwatch, is_camera, is_microphone, is_stream, realtime_frames
     from nextact.video.decoding import read_frames
 
     source = str(source)
     if is_live := (is_camera(source) and not Path(source).is_dir()) or is_stream(source):
-        realtime = True
+        realtime, unseen = True, is_sound_only(session.schema)
+    elif is_microphone(source):
+        is_live = unseen = True
     else:
         source = _video_path(source, render)
+        unseen = by_sound_alone(Path(source), session.schema)
+    if unseen:
+        if render is not None:
+            raise InputError(f"No picture is read here. Leave out {option_name('render')}.")
+        heard = source if is_live else Path(source)
+        yield from follow_sound(session, heard, realtime=realtime, give_up=give_up)
+        return
+    from nextact.live.picture import PictureCheck
+    from nextact.live.render import Renderer
+
     name, extractor = video_stream(session.schema, encoder=encoder, device=device)
     with ExitStack() as stack:
         renderer = None if render is None else stack.enter_context(Renderer(render))
@@ -77,12 +91,17 @@ def follow_video(
             session.source_problems = check.problems
             if is_live:
                 session.local_time.set_by_wall_clock(clock())
+            listener.feed(row.time)
             session.see(maker.rows([row])[0], row.time, stream=name, seen=row.seen)
 
         clock, stop = Stopwatch(), threading.Event()
+        listener = Listener(session, clock, None if is_live else Path(source))
+        stack.callback(listener.close)
         if realtime:
             maker.warm_up()
-            frames = realtime_frames(source, clock, stop, fps=fps, give_up=give_up)
+            frames = realtime_frames(
+                source, clock, stop, fps=fps, give_up=give_up, read=listener.frames
+            )
         else:
             frames = read_frames(source, fps)
         shown = frames if renderer is None else renderer.draw_on(frames)
@@ -90,10 +109,10 @@ def follow_video(
         if realtime:
             reader = ReaderThread(chosen, stop, drop=True)
             stack.callback(reader.close, CLOSING_SECONDS)
-            ticks = _realtime_ticks(session, reader, see, rate, clock)
+            ticks = _realtime_ticks(session, reader, see, listener.feed, rate, clock)
         else:
             stack.enter_context(closing(frames))
-            ticks = _replayed_ticks(session, chosen, see, rate)
+            ticks = _replayed_ticks(session, chosen, see, listener.feed, rate)
         for tick in ticks:
             if renderer:
                 renderer.show(tick)
@@ -104,12 +123,14 @@ def _replayed_ticks(
     session: Session,
     chosen: Iterable[RowSource],
     see: Callable[[RowSource], None],
+    listen: Callable[[float], None],
     rate: float,
 ) -> Iterator[Tick]:
     due = None
     for sample in chosen:
         tick = first_tick(sample.time, rate)
         for empty in range(tick if due is None else due, tick):
+            listen(empty / rate)
             yield session.tick(empty / rate)
         see(sample)
         yield session.tick(sample.time)
@@ -120,6 +141,7 @@ def _realtime_ticks(
     session: Session,
     reader: ReaderThread[RowSource],
     see: Callable[[RowSource], None],
+    listen: Callable[[float], None],
     rate: float,
     clock: Callable[[], float],
 ) -> Iterator[Tick]:
@@ -137,6 +159,7 @@ def _realtime_ticks(
             see(sample)
             tick = first_tick(sample.time, rate)
         if due is None or tick >= due:
+            listen(tick / rate)
             yield session.tick(tick / rate, clock) | {"dropped": dropped}
             due = tick + 1
 

@@ -9,6 +9,7 @@ from nextact.timeline.stream import Stream
 
 # Rows are missing once they are later than both of these.
 LATE_SECONDS, LATE_ROWS = 2.0, 4
+SENSES = {"video": "picture", "sound": "sound"}
 
 
 class UnlabelledEpisode(Episode):
@@ -26,7 +27,8 @@ def check_covered(episode: Episode, now: float) -> None:
     streams = episode.streams.values()
     if any(_covers(stream, now, episode.duration) for stream in streams):
         return
-    what = "picture" if all(s.description.kind == "video" for s in streams) else "rows"
+    senses = {SENSES.get(stream.description.kind) for stream in streams}
+    what = "rows" if None in senses else " or ".join(sorted(map(str, senses))) or "rows"
     times = np.concatenate([[], *(stream.times for stream in streams)])
     before, after = times[times <= now], times[times > now]
     if len(before):

@@ -54,8 +54,8 @@ class StreamDescription:
     fingerprints hold that line, so its wording must not change.
 
     Attributes:
-        kind: "features", "sensors" or "video" from nextact's readers. Any other word will do, such
-            as "boxes", "keypoints" or "audio".
+        kind: "features", "sensors", "video" or "sound" from nextact's readers. Any other word will
+            do, such as "boxes" or "keypoints".
         row_shape: The shape of a row that is not flat, such as (entities, values). A stream holds
             each row flattened.
         columns: The names of the values along a row's last axis.

@@ -1,4 +1,4 @@
-"""From video to rows of features. Only decoding and encoding need the extra `video`."""
+"""From video and sound to rows of features. Only decoding and encoding need an extra."""
 
 import lazy_loader
 

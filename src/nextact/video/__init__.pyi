@@ -5,3 +5,5 @@ from .episodes import video_episode as video_episode
 from .episodes import video_stream as video_stream
 from .extraction import read_features as read_features
 from .extraction import video_length as video_length
+from .sound.episodes import attach_sound as attach_sound
+from .sound.episodes import is_sound as is_sound

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nextact.errors import InputError, option
+from nextact.errors import InputError, by_interface, option
 from nextact.timeline import ContextSeries, Episode, Segments
 from nextact.video.extraction import video_length
 
@@ -16,16 +16,24 @@ VideoStart = datetime | str | Mapping[str, datetime | str]
 
 # Files and labels round their dates to whole seconds.
 ROUNDING_SECONDS = 1.0
+# Labels may outlast their video by the larger of these, as rounded ends do.
+TOLERANCE_SECONDS, TOLERANCE_SHARE = 2.0, 0.05
 # What local time may be ahead of UTC by.
 ZONE_OFFSETS = np.arange(-12 * 3600, 14 * 3600 + 1, 1800)
 
 
 def on_video_clock(
-    episode: Episode, video: Path, start: VideoStart | None = None, fps: float | None = None
+    episode: Episode,
+    video: Path,
+    start: VideoStart | None = None,
+    fps: float | None = None,
+    *,
+    length: float | None = None,
 ) -> Episode:
     """`episode` with its zero at the start of its `video`, if its labels have dates.
 
-    The start is the one given, or else the one that the file states. `fps` is for folders.
+    The start is the one given, or else the one that the file states. `fps` is for folders. A
+    sound file needs its `length` given.
     """
     if isinstance(start, Mapping):
         start = start.get(episode.id, start.get(episode.recording or episode.id))
@@ -45,7 +53,7 @@ def on_video_clock(
     zone = UTC if episode.timezone is None else began.tzinfo or episode.timezone
     shift = episode.origin - began.replace(tzinfo=zone).timestamp()
     first, last = float(episode.segments.starts[0]), episode.segments.last_time
-    length = video_length(video, fps)
+    length = video_length(video, fps) if length is None else length
     shifts = shift - ZONE_OFFSETS
     inside = (first + shifts >= -ROUNDING_SECONDS) & (last + shifts <= length + ROUNDING_SECONDS)
     dates = f"{episode.clock_at(first)} to {episode.clock_at(last)}"
@@ -61,6 +69,17 @@ def on_video_clock(
             f"they fit it in several places. {remedy}"
         )
     return _shifted(episode, max(shift, -first))
+
+
+def check_labels_within(episode: Episode, video: Path, length: float) -> None:
+    """Raise an `InputError` if the labels of `episode` outlast its `video`, of that `length`."""
+    labelled = episode.segments.last_time if episode.segments else 0.0
+    if labelled > length + max(TOLERANCE_SECONDS, TOLERANCE_SHARE * length):
+        raise InputError(
+            f"The labels of {episode.id!r} run to {labelled:.1f} s, but {video} lasts "
+            f"{length:.1f} s. Check that they belong together; if the labels count frames, "
+            f"give {by_interface(python='read(fps=)', command='--fps')}."
+        )
 
 
 def _creation_time(video: Path) -> datetime | None:

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
@@ -16,6 +16,7 @@ import numpy as np
 from nextact.errors import InputError, NextactWarning, needs_extra
 from nextact.utils.arrays import Array
 from nextact.utils.files import PathLike
+from nextact.utils.media import SOUND_SUFFIXES
 from nextact.video.discovery import frame_files, frame_rate
 from nextact.video.tone_mapping import HLG, PQ, tone_mapped
 
@@ -65,11 +66,11 @@ def read_frames(path: PathLike, fps: float | None = None) -> Generator[Frame, No
         for number, file in enumerate(frame_files(path)):
             yield Frame(number / rate, (number + 1) / rate, partial(_read_picture, file))
         return
-    with _opened(path) as container:
+    with opened(path) as container:
         stream = video_track(container, path)
         stream.thread_type = "AUTO"
         last = None
-        for last in decode(container, path, _clock_zero(container, path)):
+        for last in decode(container, path, clock_zero(container, path)):
             yield last
         if last is None:
             raise InputError(f"{path} has no frame that can be decoded. Copy or export it again.")
@@ -78,15 +79,22 @@ def read_frames(path: PathLike, fps: float | None = None) -> Generator[Frame, No
             _warn(f"{path} stops at {last.end:.1f} s of {declared:.1f} s. Was it copied whole?")
 
 
-def decode(container: InputContainer, name: object, zero: float | None = None) -> Iterator[Frame]:
+def decode(
+    container: InputContainer,
+    name: object,
+    zero: float | None = None,
+    *,
+    chosen: Iterable["av.Packet[av.VideoStream]"] | None = None,
+) -> Iterator[Frame]:
     """The frames of an open file, camera or stream. Damaged ones are left out, with a warning.
 
-    Times count from the timestamp `zero`, in seconds, or else from the first frame.
+    Times count from the timestamp `zero`, in seconds, or else from the first frame. A caller that
+    reads another track too gives the picture's packets as `chosen`.
     """
-    clock, matrix, warned = _Clock(zero), None, False
+    clock, matrix, warned = Clock(zero), None, False
     # One for each size, since setting one up takes longer than using it.
     reformatters: dict[object, VideoReformatter] = defaultdict(VideoReformatter)
-    for packet in _packets(container, video_track(container, name)):
+    for packet in chosen or packets(container, video_track(container, name)):
         try:
             frames = packet.decode()
             damaged = any(frame.is_corrupt for frame in frames)
@@ -118,8 +126,8 @@ def video_track(container: InputContainer, name: object) -> av.VideoStream:
 
 def packet_length(path: Path) -> float:
     """A video file's seconds, from its packets' timestamps. Nothing is decoded."""
-    with _opened(path) as container:
-        clock, end = _Clock(_clock_zero(container, path), PACKET_REORDERING), 0.0
+    with opened(path) as container:
+        clock, end = Clock(clock_zero(container, path), PACKET_REORDERING), 0.0
         for packet in container.demux(video_track(container, path)):
             if packet.size and not packet.is_discard:
                 end = max(end, clock.stamp(packet)[1])
@@ -128,7 +136,7 @@ def packet_length(path: Path) -> float:
 
 def creation_time(path: Path) -> datetime | None:
     """When a video file says that it began, in local time if it has that, and else in UTC."""
-    with _opened(path) as container:
+    with opened(path) as container:
         tags = {name.lower(): text for name, text in container.metadata.items()}
     for name in ("com.apple.quicktime.creationdate", "creation_time"):
         with suppress(KeyError, ValueError):
@@ -136,7 +144,7 @@ def creation_time(path: Path) -> datetime | None:
     return None
 
 
-class _Clock:
+class Clock:
     """Turns timestamps into seconds as a player shows them, using none that comes later."""
 
     def __init__(self, zero: float | None, reordering: int = 2) -> None:
@@ -144,10 +152,12 @@ class _Clock:
         self.time = self.end = 0.0
         self.step = USUAL_FRAME_SECONDS
 
-    def stamp(self, item: "av.VideoFrame | av.Packet[av.VideoStream]") -> tuple[float, float]:
-        """When the next frame or packet is first shown, and until when."""
+    def stamp(
+        self, item: "av.frame.Frame | av.Packet[av.VideoStream]", length: float | None = None
+    ) -> tuple[float, float]:
+        """When the next frame or packet is first shown, and until when, or for `length`."""
         unit = float(item.time_base or 0)
-        length = (item.duration or 0) * unit or self.step
+        length = length or (item.duration or 0) * unit or self.step
         earliest = self.time - max(RESTART_SECONDS, self.reordering * length)
         if item.pts is None:
             seconds = self.end
@@ -164,31 +174,31 @@ class _Clock:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[InputContainer]:
+def opened(path: Path) -> Iterator[InputContainer]:
+    """A video or sound file, open. What goes wrong in reading it is an `InputError`."""
     # A playlist saved under a video's name must not make FFmpeg fetch anything.
     local = {"protocol_whitelist": "file"}
     try:
-        with av.open(str(path.absolute()), "r", options=local, metadata_errors="replace") as opened:
-            if Flags.no_timestamps in Flags(opened.format.flags):
+        with av.open(str(path.absolute()), "r", options=local, metadata_errors="replace") as file:
+            if Flags.no_timestamps in Flags(file.format.flags):
                 raise InputError(
                     f"{path} is a raw stream, whose frames have no times. Give it some: "
                     "ffmpeg -r FRAMES_A_SECOND -i RAW -c copy video.mp4"
                 )
-            yield opened
+            yield file
     except av.FFmpegError as error:
+        kind = "sound" if path.suffix.lower() in SOUND_SUFFIXES else "a video"
         raise InputError(
-            f"Cannot read {path} as a video: {error.strerror}. Check that it plays."
+            f"Cannot read {path} as {kind}: {error.strerror}. Check that it plays."
         ) from error
 
 
-def _packets(
-    container: InputContainer, track: av.VideoStream
-) -> Iterator["av.Packet[av.VideoStream]"]:
-    """A track's packets, waiting for a camera that answers that it has none yet."""
+def packets(container: InputContainer, *tracks: av.stream.Stream) -> Iterator["av.Packet[Any]"]:
+    """The packets of some tracks, waiting for a camera that answers that it has none yet."""
     last = monotonic()
     while True:
         try:
-            for packet in container.demux(track):
+            for packet in container.demux(*tracks):
                 yield packet
                 last = monotonic()
         except BlockingIOError:
@@ -199,7 +209,7 @@ def _packets(
             return
 
 
-def _clock_zero(container: InputContainer, path: Path) -> float | None:
+def clock_zero(container: InputContainer, path: Path) -> float | None:
     """The timestamp, in seconds, at which a player starts.
 
     That is the earliest of any track, if the tracks play on from there until the picture begins.
@@ -211,7 +221,7 @@ def _clock_zero(container: InputContainer, path: Path) -> float | None:
     earliest, own = container.start_time / av.time_base, _seconds(track, track.start_time)
     reached = earliest
     if own - earliest > LEAD_SECONDS:
-        with _opened(path) as again:
+        with opened(path) as again:
             for packet in again.demux():
                 if packet.stream.index != track.index and packet.pts is not None:
                     start = _seconds(packet.stream, packet.pts)

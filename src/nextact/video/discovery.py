@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from nextact.errors import InputError, option
@@ -44,7 +44,7 @@ def find_videos(source: PathLike) -> dict[str, list[Path]]:
     if not source.exists():
         raise InputError(f"There is no {source}. Give a video, or a folder of videos.")
     found: dict[str, list[Path]] = {}
-    for video in [source] if source.is_file() else _videos_below(source, set()):
+    for video in [source] if source.is_file() else paths_below(source, is_video):
         declare_inputs([video])
         found.setdefault(video_id(video), []).append(video)
     if not found:
@@ -74,16 +74,17 @@ def frame_rate(folder: Path, fps: float | None) -> float:
     return float(fps)
 
 
-def _videos_below(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    if is_video(folder):
-        yield folder
-    elif folder.resolve() not in visited:
-        visited.add(folder.resolve())
-        for entry in _visible(folder):
-            if entry.is_dir():
-                yield from _videos_below(entry, visited)
-            elif is_video(entry):
-                yield entry
+def paths_below(
+    path: Path, wanted: Callable[[Path], bool], visited: set[Path] | None = None
+) -> Iterator[Path]:
+    """The files and folders at or below `path` that are `wanted`, and not hidden."""
+    visited = set() if visited is None else visited
+    if wanted(path):
+        yield path
+    elif path.is_dir() and path.resolve() not in visited:
+        visited.add(path.resolve())
+        for entry in _visible(path):
+            yield from paths_below(entry, wanted, visited)
 
 
 def _visible(folder: Path) -> list[Path]:

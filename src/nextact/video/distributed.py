@@ -10,6 +10,7 @@ from nextact.errors import InputError, needs_extra
 from nextact.utils.progress import progress
 from nextact.video.discovery import video_id
 from nextact.video.extraction import EncoderError, Extractor
+from nextact.video.sound.extraction import SoundExtractor
 
 # A process that is done waits for the rest, since torchrun stops them all when one fails.
 TIMEOUT = timedelta(days=30)
@@ -41,7 +42,10 @@ class ProcessGroup:
             self.device = "cpu" if on_cpu else str(self._state.device)
 
     def extract(
-        self, extractor: Extractor, videos: Sequence[list[Path]], fps: float | None = None
+        self,
+        extractor: Extractor | SoundExtractor,
+        videos: Sequence[list[Path]],
+        fps: float | None = None,
     ) -> list[ExtractionResult]:
         """Extract this process's part of `videos`, each a list of the paths that have one id.
 
@@ -65,7 +69,7 @@ class ProcessGroup:
 
 
 def _attempt(
-    extractor: Extractor, paths: list[Path], fps: float | None, rank: int
+    extractor: Extractor | SoundExtractor, paths: list[Path], fps: float | None, rank: int
 ) -> ExtractionResult:
     name = video_id(paths[0])
     try:

@@ -10,14 +10,25 @@ from nextact.timeline import Dataset, EncoderSpec, Episode, Schema
 from nextact.timeline.coverage import UnlabelledEpisode
 from nextact.utils.files import PathLike
 from nextact.utils.progress import progress
-from nextact.video.alignment import VideoStart, on_video_clock
+from nextact.video.alignment import (
+    TOLERANCE_SECONDS,
+    VideoStart,
+    check_labels_within,
+    on_video_clock,
+)
 from nextact.video.discovery import find_videos, video_id
 from nextact.video.encoder_spec import encoder_spec, weights_folder
 from nextact.video.extraction import Extractor
+from nextact.video.sound.episodes import (
+    attach_sound,
+    by_sound_alone,
+    sound_for,
+    with_sound,
+    with_sound_until,
+)
+from nextact.video.sound.rows import is_sound_only, sound_stream
 
 STREAM_NAME = "video"
-# Labels may outlast their video by the larger of these, as rounded ends do.
-TOLERANCE_SECONDS, TOLERANCE_SHARE = 2.0, 0.05
 
 
 def attach_videos(
@@ -28,6 +39,7 @@ def attach_videos(
     rate: float | None = None,
     fps: float | None = None,
     video_start: VideoStart | None = None,
+    sound: PathLike | None = None,
     schema: Schema | None = None,
     device: str | None = None,
 ) -> Dataset:
@@ -47,6 +59,8 @@ def attach_videos(
         video_start: For labels with dates, when the videos began, in place of what their files
             say: a date and time, "first-label", or a mapping of ids to either. An episode's zero
             moves to the start of its video.
+        sound: A folder for `attach_sound`, which may be `folder` again. Without it no sound is
+            read, unless `schema` has some: then the videos' own tracks are.
         schema: A saved model's, which supplies the stream's name, encoder and rate.
         device: "cpu", "cuda" or "mps". The default is a GPU if there is one.
 
@@ -60,6 +74,15 @@ def attach_videos(
         >>> model = nextact.fit(attach_videos(nextact.read("steps.csv"), "clips"))  # doctest: +SKIP
     """
     videos = _match(data, Path(folder))
+
+    def heard(seen: Dataset) -> Dataset:
+        if sound:
+            return attach_sound(seen, sound, video_start=video_start, schema=schema)
+        takes_sound = schema and sound_stream(schema)
+        return with_sound(seen, videos, schema, video_start) if takes_sound else seen
+
+    if schema and is_sound_only(schema):
+        return heard(data)
     aligned = [on_video_clock(e, videos[e.id], video_start, fps) for e in data.values()]
     if schema is None:
         name, extractor = STREAM_NAME, Extractor(encoder_spec(encoder, rate), device=device)
@@ -72,12 +95,7 @@ def attach_videos(
         labelled = episode.segments.last_time if episode.segments else 0.0
         # A frame rate also makes whole numbers in the labels count frames.
         fit_as_seconds.append(video.is_dir() and _spans_as_seconds(labelled, fps or 0, length))
-        if labelled > length + max(TOLERANCE_SECONDS, TOLERANCE_SHARE * length):
-            raise InputError(
-                f"The labels of {episode.id!r} run to {labelled:.1f} s, but {video} lasts "
-                f"{length:.1f} s. Check that they belong together; if the labels count frames, "
-                f"give {by_interface(python='read(fps=)', command='--fps')}."
-            )
+        check_labels_within(episode, video, length)
         streams = {**episode.streams, name: stream}
         episodes.append(episode.replace(streams=streams, duration=max(episode.duration, length)))
     if episodes and all(fit_as_seconds):
@@ -86,7 +104,7 @@ def attach_videos(
             f"Read as frames, the labels cover only the first moments of the videos in {folder}; "
             f"read as seconds, they span them. Give {remedy}."
         )
-    return data.with_episodes(episodes)
+    return heard(data.with_episodes(episodes))
 
 
 def video_episode(
@@ -96,16 +114,18 @@ def video_episode(
     *,
     encoder: PathLike | None = None,
     fps: float | None = None,
+    sound: PathLike | None = None,
     device: str | None = None,
 ) -> Episode:
-    """An unlabelled episode from one video, encoded as a model's were.
+    """An unlabelled episode from one video or sound file, encoded as a model's were.
 
     Args:
-        path: A video file, or a folder of frames.
+        path: A video file, a folder of frames or, if the model takes sound, a sound file.
         schema: The model's, which supplies the stream's name, encoder and rate.
         until: Seconds after which nothing is encoded. A later call carries on from there.
         encoder: Where the model's encoder is, if it has moved.
         fps: Pictures a second, in a folder of frames.
+        sound: A sound file, or a folder that has it, in place of the video's own track.
         device: "cpu", "cuda" or "mps". The default is a GPU if there is one.
 
     Returns:
@@ -120,15 +140,20 @@ def video_episode(
         >>> episode = video_episode("new.mp4", model.schema, until=30)  # doctest: +SKIP
         >>> model.forecast(episode.until(30)).next_action()  # doctest: +SKIP
     """
-    name, extractor = video_stream(schema, encoder=encoder, device=device)
-    until = math.inf if until is None else until
+    path, until = Path(path), math.inf if until is None else until
     if not until >= 0:
         raise InputError(f"Cannot cut at {until} s. Give a time from zero on.")
-    stream, length, _ = extractor.features(path, fps=fps, until=until)
-    streams = {name: stream.until(until)}
-    return UnlabelledEpisode(
-        video_id(Path(path)), None, min(length, until), streams=streams, complete=False
+    streams, length = {}, 0.0
+    if not by_sound_alone(path, schema):
+        name, extractor = video_stream(schema, encoder=encoder, device=device)
+        stream, length, _ = extractor.features(path, fps=fps, until=until)
+        streams[name] = stream.until(until)
+    episode: Episode = UnlabelledEpisode(
+        video_id(path), None, min(length, until), streams=streams, complete=False
     )
+    if sound or sound_stream(schema):
+        episode = with_sound_until(episode, sound_for(path, sound), schema, until)
+    return episode
 
 
 def video_stream(

@@ -83,7 +83,7 @@ class Extractor:
     ) -> VideoFeatures:
         """A video's rows, at least as far as `until`. `fps` is for a folder of frames."""
         video = Path(video)
-        content = _content_digest(video, fps)
+        content = content_digest(video, fps)
         cached = self.cache / f"{content}{SUFFIX}"
         path = self.folder / f"{video_id(video) if self._by_name else content}{SUFFIX}"
         if found := self._stored(path, content):
@@ -165,7 +165,8 @@ def video_length(path: PathLike, fps: float | None = None) -> float:
     return packet_length(path)
 
 
-def _content_digest(video: Path, fps: float | None) -> str:
+def content_digest(video: Path, fps: float | None) -> str:
+    """What the cache knows a file by, or a folder of frames with its `fps`."""
     try:
         if video.is_dir():
             return digest(frame_files(video), frame_rate(video, fps))[:32]
