@@ -167,6 +167,12 @@ def test_a_night_shift_goes_on_under_its_date(segments):
     assert starts[:5] == [("a", 0), ("b", 1.5), ("c", 3), ("d", 7), ("a", 24)]
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_shift_may_end_with_a_running_action(segments):
+    table = "date,start,end,action\n2024-06-13,23:00,23:30,a\n2024-06-13,0:30,running,b"
+    assert segments(table, unit="min")["steps"] == [("a", 0, 1800), ("b", 5400, None)]
+
+
 def test_a_twelve_hour_clock_does_not_put_the_afternoon_first(saved):
     day = ["8:00,mail", "12:00,lunch", "1:00,code"]
     table = "date,start,action\n" + "".join(f"2024-06-{d},{row}\n" for d in (13, 14) for row in day)

@@ -14,6 +14,7 @@ from nextact import limits
 from nextact.errors import InputError
 from nextact.utils.arrays import Array, Bools, Floats, Ints
 
+UNIX_FROM = 1e9  # No recording lasts 30 years, so larger times count from 1970.
 LATEST = 1e12  # Seconds: past the year 9999, and still exact to the millisecond.
 
 

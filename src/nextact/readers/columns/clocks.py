@@ -204,6 +204,7 @@ def _on_their_days(
 
 def _days_later(table: Table, day: Floats, start: Floats, end: Floats, episode: Ints) -> Array:
     """For each row, whether a diary's day or a shift has gone on past midnight under one date."""
+    start, end = (np.where(np.isinf(times), np.nan, times) for times in (start, end))
     same = np.r_[False, (np.diff(episode) == 0) & (np.diff(day) == 0)]
     before, back = np.roll(start, 1), same & (start < np.roll(start, 1))
     turns = back & _overnight(before, start)

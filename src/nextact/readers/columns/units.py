@@ -11,13 +11,13 @@ from nextact.errors import InputError, option
 from nextact.readers.columns.roles import TIME_ROLES, Roles, unit_of, words_of
 from nextact.readers.columns.times import DAY, Column, Columns, Times, counts_hours, read_times
 from nextact.readers.columns.zones import in_one_zone
+from nextact.readers.log import UNIX_FROM
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.cells import Cells, cell_text
 from nextact.readers.tables.table import Table
 from nextact.utils.arrays import Floats
 
-# No recording lasts 30 years, so larger numbers count from 1970, in s, ms, µs or ns.
-_UNIX_FROM, _UNIX_UNTIL = 1e9, 4.2e9
+_UNIX_UNTIL = 4.2e9  # The year 2100. A Unix time may also be in ms, µs or ns.
 # Spreadsheets count days from 1900. These are the years 1970, 2000 and 2100.
 _SERIAL_EPOCH, _SERIAL_FROM, _SERIAL_UNTIL = 25_569, 36_526, 73_051
 _RESAVED = re.compile(r"(?P<short>\d\d?:\d\d)|(?P<long>(?:2[4-9]|[3-9]\d|\d{3}):\d\d:00)")
@@ -65,8 +65,8 @@ def table_times(
         fault = f"looks like a spreadsheet's number for a {'date' if serial else 'time'}"
         raise InputError(f"{table.source}: {given[0]} {fault}. {remedy}")
     usual = float(np.percentile(given, 50, method="lower"))
-    unix = _UNIX_FROM <= usual < _UNIX_FROM * 1e10
-    scale = 1000 ** (np.log10(usual / _UNIX_FROM) // 3) if unix else 1
+    unix = UNIX_FROM <= usual < UNIX_FROM * 1e10
+    scale = 1000 ** (np.log10(usual / UNIX_FROM) // 3) if unix else 1
     if unix and usual / scale > _UNIX_UNTIL:
         raise InputError(
             f"{table.source}: {usual:.0f} in {columns['start'].header!r} is too large for "

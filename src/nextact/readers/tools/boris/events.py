@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nextact.errors import InputError
+from nextact.readers.log import UNIX_FROM
 from nextact.readers.settings import ReadSettings
 from nextact.readers.tables.table import Entry, Table, entries_table
 from nextact.readers.tools.exports import note_on, with_columns
@@ -13,7 +14,6 @@ from nextact.readers.tools.exports import note_on, with_columns
 # The kinds of event. A switch starts its state, or stops it if it is under way.
 POINT, START, STOP, SWITCH, WHOLE = "POINT", "START", "STOP", "SWITCH", "STATE"
 
-_UNIX_FROM = 1e9  # No observation lasts 30 years.
 _EXCLUSION = 0.001  # BORIS stops a state this long before the one that excludes it starts.
 
 
@@ -59,7 +59,7 @@ def events_table(source: str, events: Sequence[CodedEvent], *notes: str) -> Tabl
         *note_on(source, sorted(lone_stops), "stops with no start, left out"),
     ]
     # A live observation can be timed from 1970, and so can media, by their creation date.
-    dated = {entry.recording for entry in entries if entry.start >= _UNIX_FROM}
+    dated = {entry.recording for entry in entries if entry.start >= UNIX_FROM}
     return with_columns(
         entries_table(source, entries, *notes, *unpaired),
         dated=[entry.recording in dated for entry in entries],
