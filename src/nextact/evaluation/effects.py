@@ -9,6 +9,8 @@ from nextact.evaluation.tables import judged
 from nextact.evaluation.wording import amount, difference, plain_name, topic
 from nextact.metrics.bootstrap import Interval
 
+REFIT_NOISE = 0.005
+
 
 class ScoreEffect(NamedTuple):
     """A model's score, minus its score on the same queries when it is fitted and asked with less.
@@ -30,7 +32,10 @@ class ScoreEffect(NamedTuple):
     interval: Interval | None
 
     def judgement(self) -> str | None:
-        """Whether it is "better" or "worse" with everything; None if the interval has zero."""
+        """Whether it is "better" or "worse" with everything; None if that is not clear."""
+        # The interval is of the queries alone. Fitting again moves a score by about this much.
+        if abs(self.lead) < REFIT_NOISE * abs(self.row.scores[self.measure]):
+            return None
         return judged(self.measure, self.lead, self.interval)
 
     def to_dict(self) -> dict[str, Any]:

@@ -120,6 +120,8 @@ def _in_unit(row: Row, name: str, value: float, sign: str = "") -> tuple[str, st
 def _range(seconds: list[float]) -> str:
     """The first and last of some times, such as "1 to 8 h"."""
     unit, size = _time_unit(max(seconds, default=0))
+    if seconds and 0 < seconds[0] < size / 2 and _time_unit(seconds[0])[0] != unit:
+        return f"{_range(seconds[:1])} to {_range(seconds[-1:])}"
     ends = (f"{float(f'{end / size:.2g}'):g}" for end in seconds[:1] + seconds[-1:])
     return f"{' to '.join(dict.fromkeys(ends))} {unit}"
 
