@@ -9,6 +9,7 @@ from nextact.utils.arrays import Floats, Ints, read_only
 # The blocks of uniform numbers: one for what holds throughout a future, one for what is left of
 # the actions under way, and from then on one for each new action.
 EPISODE_BLOCK, PRESENT_BLOCK, FIRST_STEP_BLOCK = range(3)
+_GROUP = 64
 
 
 @lru_cache(maxsize=512)
@@ -21,6 +22,25 @@ def stratified_uniforms(seed: int, samples: int, block: int) -> Floats:
     bits = np.random.PCG64(seed).advance(block * 6 * samples)
     keys = np.random.Generator(bits).random((6, samples))
     return read_only((keys[1:].argsort(axis=1) + 0.01 + 0.98 * keys[0]) / samples)
+
+
+def picked(weights: Floats, uniforms: Floats) -> Ints:
+    """For each column of `weights`, the row that its uniform number falls in."""
+    if len(weights) <= 2 * _GROUP:
+        # A matrix product adds up the columns several times as fast as `cumsum`.
+        below = np.tri(len(weights), dtype=weights.dtype) @ weights
+        targets = (uniforms * below[-1]).astype(below.dtype)
+        return np.asarray((below[:-1] < targets).sum(axis=0, dtype=np.int32))
+    # Among many rows, a group of them is picked first, and then a row within it.
+    whole, columns = len(weights) // _GROUP * _GROUP, np.arange(len(uniforms))
+    sums = weights[:whole].reshape(-1, _GROUP, len(uniforms)).sum(axis=1)
+    sums = np.vstack([sums, weights[whole:].sum(axis=0)], dtype=float)
+    group = picked(sums, uniforms)
+    before = sums.cumsum(axis=0)[group, columns] - sums[group, columns]
+    rows = group * _GROUP + np.arange(_GROUP, dtype=np.int32)[:, None]
+    within = weights[rows.clip(max=len(weights) - 1), columns] * (rows < len(weights))
+    shares = (uniforms * sums.sum(axis=0) - before) / sums[group, columns]
+    return rows[picked(within, shares.clip(1e-9, 1 - 1e-6)), columns]
 
 
 def thinned(weights: Floats, count: int, offset: float = 0.5) -> tuple[Ints, Floats]:

@@ -10,7 +10,7 @@ from nextact import limits
 from nextact.models.semimarkov.boosting.tilt import Tilt
 from nextact.models.semimarkov.context.routine import Routine
 from nextact.models.semimarkov.covariates import CLOCK, MOST_REPEATS, TIMES, Covariates
-from nextact.models.semimarkov.draws import FIRST_STEP_BLOCK, stratified_uniforms
+from nextact.models.semimarkov.draws import FIRST_STEP_BLOCK, picked, stratified_uniforms
 from nextact.models.semimarkov.durations.timing import Paces, TimingModel
 from nextact.models.semimarkov.transitions.base import Histories, TransitionModel
 from nextact.utils.arrays import Floats, Ints
@@ -185,8 +185,7 @@ def _drawn(
     """Step `number` of every sample and its ending; the futures that go on, and their places."""
     live, histories, step, survival = before
     boundary, uniforms = process.timing.boundary, conditions.uniforms(FIRST_STEP_BLOCK + number)[0]
-    below = _running_totals(probabilities[: -1 if conditions.endless else None])
-    drawn = (below < (uniforms[live] * below[-1]).astype(below.dtype)).sum(axis=0, dtype=np.int32)
+    drawn = picked(probabilities[: -1 if conditions.endless else None], uniforms[live])
     # A sample caught in a loop ends, once it is far longer than any episode in training.
     if conditions.can_end(process.timing) and number > 2 * process.timing.longest_episode + 10:
         drawn[:] = boundary
@@ -205,13 +204,6 @@ def _drawn(
     )
     kept = np.flatnonzero((drawn < boundary) & (survival > NEGLIGIBLE))
     return actions, endings, Frontier(live, histories, step, survival).select(kept), kept
-
-
-def _running_totals(probabilities: Floats) -> Floats:
-    """`cumsum` down the columns, which a matrix does several times as fast for few outcomes."""
-    if len(probabilities) > 128:
-        return probabilities.cumsum(axis=0)
-    return np.tri(len(probabilities), dtype=probabilities.dtype) @ probabilities
 
 
 def _timed(
