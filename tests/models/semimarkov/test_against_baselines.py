@@ -84,3 +84,15 @@ def test_thousands_of_unclosed_actions_take_a_few_columns():
     forecast = nextact.fit(log(["ABCDE"] * 9)).forecast(Past(10_001, unclosed))
     assert forecast.futures(5).actions.shape[1] < 40
     assert forecast.at(5)["A"] > 0.99
+
+
+@pytest.mark.parametrize("length", [0, 3600])
+@pytest.mark.parametrize("waited", [0, 60])
+def test_what_always_shares_a_time_with_the_last_step_comes_next(length, waited):
+    days = zip(["receive", "review", "decide", "archive", "notify"], [0, 2, 2, 2, 5], strict=True)
+    steps = [(action, 86_400 * day, 86_400 * day + length) for action, day in days]
+    model = nextact.fit(Dataset(Episode(str(n), steps) for n in range(20)))
+    for done in 2, 3, 4:
+        answer = model.forecast(Past(2 * 86_400 + waited, steps[:done])).next_action()
+        assert answer.action[steps[done][0]] > 0.85
+        assert (answer.starts_in.median < 1) == (done < 4)

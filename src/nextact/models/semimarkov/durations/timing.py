@@ -27,6 +27,9 @@ from nextact.utils.storable import storable
 TIE, OVERLAP, TOUCH, GAP = range(4)
 # Any wait keeps this much likelihood, so that one never seen in training leaves the order alone.
 LIKELIHOOD_FLOOR = 1e-3
+# The chance that an action which starts with the latest has not been logged yet. Where one always
+# does, as with dates that have no time of day, it is still what comes next.
+UNLOGGED_TIE = 0.03
 # Silence suggests that the episode is over only as far as this log has pauses at all: in full once
 # this share of its actions is followed by one.
 PAUSES_ARE_COMMON = 0.3
@@ -91,7 +94,12 @@ class StepTiming(NamedTuple):
         wait = left + paused * self.gap.later(elapsed + left).inverse_survival(uniforms[2])
         if (overlaps := pick < overlap).any():
             wait = np.where(overlaps, left * more_odds / (1 + odds_so_far + more_odds), wait)
-        return left, wait, survival * possible + LIKELIHOOD_FLOOR
+        tied, likelihood = (
+            UNLOGGED_TIE * self.relations[TIE],
+            survival * possible + LIKELIHOOD_FLOOR,
+        )
+        wait = np.where(uniforms[2] * (likelihood + tied) < tied, 1e-9 * wait, wait)
+        return left, wait, likelihood + tied
 
     def _while_idle(self, start: Floats, end: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
         """Given no new start since the end: the time to the next, and how likely that wait was."""
@@ -100,6 +108,7 @@ class StepTiming(NamedTuple):
         # At the very moment of an end, what follows at once may not have been logged yet.
         ended = self.final * self.after_end * (1 - waiting)
         at_once = np.where(end < 0, ended, self.relations[TOUCH])
+        at_once += UNLOGGED_TIE * self.relations[TIE]
         # A silence that nothing explains ends an episode whose last action is over.
         unexplained = self.final * LIKELIHOOD_FLOOR
         is_now = uniforms[1] * (waiting + at_once + unexplained) > waiting + TINY
