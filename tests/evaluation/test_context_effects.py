@@ -197,5 +197,5 @@ def test_the_verdict_says_when_a_model_is_worse():
 
 def test_an_alert_is_summed_up_with_its_false_alerts():
     result = nextact.evaluate(simulate(4), "markov", alert="test unit", lead=50, folds=2)
-    assert result.verdict.startswith("Alert: markov, with")
+    assert result.verdict.startswith("Alert for test unit, 50 s ahead: markov catches")
     assert "false alerts" in str(result)

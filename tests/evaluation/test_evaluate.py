@@ -129,7 +129,7 @@ def test_a_plain_function_is_scored_on_what_it_answers():
         ({"smaples": 3}, "Did you mean 'samples' or 'sample'"),
         ({"fold": 2}, "Did you mean 'folds'"),
         ({"fold": 2, "model": lambda past: {}}, "Did you mean 'folds'"),
-        ({"alert": "pack"}, "needs an action and a lead above zero: alert="),
+        ({"alert": "pack", "lead": 0}, "lead is 0.* Give a time above zero"),
         ({"alert": "pack fan", "lead": 1e-5}, "over the limit"),
         ({"alert": "juggle", "lead": 5}, "Unknown action 'juggle'"),
     ],

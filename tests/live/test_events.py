@@ -264,7 +264,7 @@ def test_a_pickled_session_carries_on_as_the_original_does(model, unit, events_o
 
 
 def test_sessions_that_are_given_the_same_alert_each_fire_it(model):
-    alerts = [Alert("wire switch", lead=30)]
+    alerts = [Alert("wire switch", lead=30, threshold=0.5)]
     for _ in range(2):
         ticks = follow(model, {"action": "fit motor", "start": 5}, alerts=alerts)
         assert ticks[0]["alerts"][0]["fired"]

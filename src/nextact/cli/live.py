@@ -10,11 +10,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from nextact.cli.alerts import parse_alerts
 from nextact.cli.options import parse_named
-from nextact.cli.output import print_json
+from nextact.cli.output import note, print_json
 from nextact.cli.times import Seconds
 from nextact.errors import InputError
-from nextact.live import Alert, Session, Subjects, answer_lines, follow_video
+from nextact.live import Session, Subjects, answer_lines, follow_video
+from nextact.live.alerts.alert import BUDGET, LEAD
 from nextact.models import load
 
 
@@ -23,8 +25,9 @@ def run(
     source: Annotated[str, Parameter(allow_leading_hyphen=True)],
     *,
     alert: list[str] | None = None,
-    lead: Seconds = 5.0,
-    threshold: float = 0.5,
+    lead: Seconds = LEAD,
+    threshold: float | None = None,
+    budget: float = BUDGET,
     confidence: float = 0.6,
     stale_after: Seconds | None = None,
     last_action: str | None = None,
@@ -49,9 +52,11 @@ def run(
         model: A file that nextact fit wrote.
         source: A camera's number, a video, a stream's URL, or - for events on stdin, one a line: an
             action's name, or JSON such as {"action": "cut", "start": 40}.
-        alert: Fire when this action is likely to start within the lead. May be repeated.
+        alert: Fire when this action is likely to start within the lead, or else is recognised. It
+            may be "A or B, lead=2, threshold=0.3" or "A, for=30s", and may be repeated.
         lead: How many seconds ahead an alert looks.
-        threshold: The chance at which an alert fires.
+        threshold: The chance at which an alert fires. The default comes from held-out data.
+        budget: The most false alerts an hour that an alert's default thresholds may give.
         confidence: The chance that the likeliest next action needs for a forecast to be confident.
         stale_after: Seconds without input that make a forecast stale. The default is three rows'
             time and at least a second; actions on stdin do not go stale unless this is given.
@@ -78,7 +83,7 @@ def run(
         raise InputError("Video ticks at the rate that the model was fitted on. Leave out --every.")
     session = Session(
         load(model),
-        alerts=[Alert(action, lead, threshold) for action in alert or ()],
+        alerts=parse_alerts(alert or (), lead=lead, threshold=threshold, budget=budget),
         confidence=confidence,
         stale_after=stale_after,
         last_action=last_action,
@@ -88,6 +93,8 @@ def run(
         context=parse_named(given, "--given", "Surgeon=4"),
         timezone=timezone,
     )
+    for sentence in session.describe_alerts():
+        note(f"alert: {sentence}")
     subjects = Subjects(session)
     ticks: Generator[object, None, None]
     if source == "-":

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from nextact.cli.options import SetOption, parse_settings
 from nextact.cli.output import OutputPath, print_text
 from nextact.cli.times import Seconds
+from nextact.errors import InputError
 from nextact.utils.files import is_special_file, replacing
 
 if TYPE_CHECKING:
@@ -28,8 +29,11 @@ class ScoringOptions:
         split: With time, train on earlier episodes and test on later ones.
         seed: Deals the folds, draws every sample and seeds the models.
         sample: Ask each question at no more than this many moments; 0 for all.
-        alert: Score an alert that this action is about to start.
-        lead: How many seconds ahead the alert should come.
+        alert: Score an alert for this action, typed as for nextact live. Repeat it for several.
+        lead: How many seconds ahead an alert should come. The default is 5.
+        threshold: The chance at which an alert fires. The default comes from the training data.
+        budget: The most false alerts an hour that a default or recommended threshold may give. The
+            default is 15.
     """
 
     model: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
@@ -38,11 +42,14 @@ class ScoringOptions:
     split: Literal["auto", "time"] = "auto"
     seed: int = 0
     sample: int = 1000
-    alert: str | None = None
+    alert: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
     lead: Seconds | None = None
+    threshold: float | None = None
+    budget: float | None = None
 
     def arguments(self) -> dict[str, Any]:
         """For `evaluate`. Making the models here refuses a wrong one before any reading."""
+        from nextact.cli.alerts import parse_alerts
         from nextact.evaluation.runner import listed_models, settings_for
         from nextact.models import create
 
@@ -50,7 +57,10 @@ class ScoringOptions:
         per_model = settings_for(names, parse_settings(arguments.pop("settings")))
         pairs = zip(names, per_model, strict=True)
         arguments["model"] = [create(name, **{"seed": self.seed, **own}) for name, own in pairs]
-        return arguments
+        shared = {name: arguments.pop(name) for name in ("lead", "threshold", "budget")}
+        if not self.alert and (given := [name for name in shared if shared[name] is not None]):
+            raise InputError(f"--{given[0]} is a setting of alerts. Give --alert ACTION too.")
+        return arguments | {"alert": parse_alerts(self.alert, **shared)}
 
 
 @Parameter(name="*")

@@ -5,16 +5,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
 from nextact import models, readers
-from nextact.errors import InputError, by_interface, option, unknown
+from nextact.errors import InputError, option, unknown
 from nextact.evaluation.alerts import Alerts
 from nextact.evaluation.folds import Fold, Sample, only_numbered, sample_size
 from nextact.evaluation.refits import Ablation, context_effects, knows_subjects, learning_curve
 from nextact.evaluation.result import Result
 from nextact.evaluation.runner import Entrant, listed_models, run, settings_for
 from nextact.evaluation.splits import SplitRule, held_out_folds
+from nextact.live.alerts.alert import LEAD, Alert
 from nextact.models.factory import ModelLike
 from nextact.tasks import Protocol, protocols_for
-from nextact.tasks.defaults import questions_for, round_number
+from nextact.tasks.defaults import questions_for
 from nextact.tasks.inputs import SUBJECT
 from nextact.timeline import Dataset
 from nextact.timeline.clock import Duration, as_seconds
@@ -22,8 +23,6 @@ from nextact.utils.files import PathLike
 
 BASELINES = ("markov", "persistence", "prior")
 FOLDS, SAMPLE = 5, 1000
-TICKS_IN_A_LEAD = 5
-MAX_TICKS = 2_000_000
 
 
 def evaluate(
@@ -36,7 +35,7 @@ def evaluate(
     seed: int = 0,
     sample: Sample = "auto",
     baselines: Sequence[str] = BASELINES,
-    alert: str | None = None,
+    alert: str | Alert | Sequence[str | Alert] | None = None,
     lead: Duration | None = None,
     ablate: Ablation = "quick",
     curve: bool = False,
@@ -62,9 +61,9 @@ def evaluate(
         sample: Ask each protocol at no more than so many cuts. "auto" is 1,000, and 0 or None is
             every cut.
         baselines: The names of the models to score for comparison.
-        alert: Score an alert that this action is about to start. Other tasks are then scored only
-            if `task` names them.
-        lead: How many seconds ahead the alert should come.
+        alert: An action's name or a `nextact.live.Alert` to score, or a list of them. Other tasks
+            are then scored only if `task` names them.
+        lead: How many seconds ahead an alert that is given by name should come. The default is 5.
         ablate: How to measure what each source of context adds to the first model, if it
             `reads_context`: "quick" on some folds, "full" on all and column by column, or "none".
         curve: Also fit the first model on an eighth, a quarter and half of the training data.
@@ -101,9 +100,11 @@ def evaluate(
     made = [models.create(each, **own) for each, own in zip(chosen, per_model, strict=True)]
     notes = _notes(data, labelled)
 
-    protocols: list[Protocol] = [
-        *_alerts(labelled, alert, None if lead is None else as_seconds(lead))
-    ]
+    protocols: list[Protocol] = []
+    if alerts := _alerts(alert, lead):
+        # True labels would tell an alert what a camera has to recognise.
+        used = ("features" if features and "features" in m.inputs else "labels" for m in made)
+        protocols += [p for kind in dict.fromkeys(used) for p in Alerts.of(alerts, labelled, kind)]
     if task is None:
         learned = {name for each in made for name in each.tasks}
         task = [] if protocols else questions_for(learned, labelled)
@@ -130,6 +131,8 @@ def evaluate(
     result = run(
         protocols, dealt, entrants, title=f"{title}, {how}", seed=seed, sample=size, keep=keep
     )
+    if features and any(row.inputs == "labels" for row in result.rows):
+        notes.append("Rows from labels saw the true past, which a camera or sensor does not give.")
     result.notes[:0], result.brief = notes, True
     _add_refits(result, entrants[0], made[0], ablate, curve)
     return result
@@ -142,6 +145,8 @@ def _add_refits(
     rows = [row for row in result.rows if (row.model, row.inputs) == (model.name, entrant.inputs)]
     if rows and curve:
         result.learning_curve = learning_curve(entrant, rows)
+    # An alert's hits are no verdict alone, since false alerts can buy them.
+    rows = [row for row in rows if not isinstance(row.protocol, Alerts)]
     if rows and rows[0].context and model.reads_context and ablate != "none":
         result.context_effects = context_effects(entrant, rows, quick=ablate == "quick")
         if SUBJECT in rows[0].context and not knows_subjects(rows):
@@ -177,20 +182,14 @@ def _protocols(
     return [form for place, form in enumerate(protocols) if form not in protocols[:place]]
 
 
-def _alerts(data: Dataset, action: str | None, lead: float | None) -> Iterable[Alerts]:
-    if action is None and lead is None:
-        return []
-    if action is None or lead is None or not 0 < lead < float("inf"):
-        both = by_interface(python="alert=ACTION, lead=5", command="--alert ACTION --lead 5")
-        raise InputError(f"An alert needs an action and a lead above zero: {both}.")
-    action = data.vocabulary.known(action)
-    step = round_number(lead / TICKS_IN_A_LEAD)
-    if (ticks := sum(episode.duration for episode in data.values()) / step) > MAX_TICKS:
-        raise InputError(
-            f"A lead of {lead:g} s takes {ticks:,.0f} ticks to replay, over the limit of "
-            f"{MAX_TICKS:,}. Give a longer lead or less data."
-        )
-    return [Alerts(action, lead, step)]
+def _alerts(
+    given: str | Alert | Sequence[str | Alert] | None, lead: Duration | None
+) -> list[Alert]:
+    listed = [given] if isinstance(given, str | Alert) else given or []
+    if lead is not None and not any(isinstance(each, str) for each in listed):
+        raise InputError("A lead is for an alert that is given by name: alert=ACTION, lead=5.")
+    seconds = LEAD if lead is None else as_seconds(lead)
+    return [Alert(each, seconds) if isinstance(each, str) else each for each in listed]
 
 
 def _notes(data: Dataset, labelled: Dataset) -> list[str]:
@@ -202,6 +201,4 @@ def _notes(data: Dataset, labelled: Dataset) -> list[str]:
             "The subjects share one recording, so none is held out. If they did not act at the "
             "same time, give each an episode of their own, in a column named episode."
         )
-    if data.schema.streams:
-        notes.append("Rows from labels saw the true past, which a camera or sensor does not give.")
     return notes

@@ -10,9 +10,11 @@ UNITS = {
     "rmse": "s",
     "time_to_action": "s",
     "lead_time": "s",
+    "delay": "s",
     "false_alerts": "/h",
 }
-LOWER_IS_BETTER = ("log_loss", "error", "mae", "rmse", "_ed", "_aued", "false_alerts")
+LOWER_IS_BETTER: tuple[str, ...] = ("log_loss", "error", "mae", "rmse", "_ed", "_aued")
+LOWER_IS_BETTER += ("false_alerts", "delay", "too_early")
 WORDS = {
     "bleu1": "BLEU-1",
     "bleu4": "BLEU-4",

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nextact.errors import InputError, unknown
+from nextact.evaluation.alert_tables import alert_table, is_alert, thresholds_record
 from nextact.evaluation.effects import ScoreEffect, context_table, curve_table
 from nextact.evaluation.formats import ScoreTable, as_csv, as_html, as_latex, as_markdown, as_text
 from nextact.evaluation.measures import measure
@@ -207,6 +208,8 @@ class Result:
     def _tables(self, *, brief: bool = False) -> list[ScoreTable]:
         """A table for each protocol, then one of the published results that cannot be compared."""
         groups, tables, told = self.by_protocol(), [], set[str]()
+        if alerts := list(filter(is_alert, groups)):
+            tables.append(alert_table(alerts, brief=False))
         for rows in groups:
             first = rows[0]
             forms = {row.protocol.form for row in self.rows if row.task == first.task}
@@ -314,4 +317,4 @@ def _row_record(row: Row) -> dict[str, Any]:
             for f in row.folds
         ],
         "notes": [note for note in (*row.notes, row.sample_note) if note],
-    }
+    } | ({"thresholds": thresholds_record(row)} if is_alert([row]) else {})

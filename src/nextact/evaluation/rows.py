@@ -15,6 +15,7 @@ import numpy as np
 from nextact.errors import InputError, unknown
 from nextact.evaluation.folds import Fold
 from nextact.evaluation.measures import measure
+from nextact.live.alerts.trigger import Thresholds
 from nextact.metrics import bootstrap
 from nextact.metrics.bootstrap import Interval
 from nextact.metrics.statistics import Pooled, RowStatistic, Statistics, concatenate, nan_mean
@@ -97,6 +98,7 @@ class Row:
         sample_note: If only a sample of the cuts was asked about, a sentence that says so.
         from_file: Whether the predictions were read from a file.
         context: What else it had: "clock", "subject", "column NAME" and "others".
+        recommended: For an alert, the thresholds that suit all of the held-out episodes.
 
     Examples:
         >>> import nextact
@@ -120,6 +122,7 @@ class Row:
     sample_note: str | None = None
     from_file: bool = False
     context: tuple[str, ...] = ()
+    recommended: Thresholds | None = None
     _draws: dict[str, Floats] = field(default_factory=dict, init=False)
 
     @property

@@ -4,16 +4,18 @@ import difflib
 import inspect
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
 from nextact import models
 from nextact.errors import InputError, UnanswerableError, by_interface, unknown
+from nextact.evaluation.alerts import Alerts, AlertScores, parts_of, recommend, replay_fold
 from nextact.evaluation.folds import Fold, choose_queries, fingerprint
 from nextact.evaluation.predict import predict
 from nextact.evaluation.result import Result
 from nextact.evaluation.rows import FoldScores, Row, score_fold
+from nextact.live.alerts import Alert
 from nextact.models import Model
 from nextact.models.adapter import accepted, seeded
 from nextact.models.factory import ModelLike, model_class
@@ -177,6 +179,9 @@ class _ModelRun:
             remedy = f"Give it {features if 'features' in self.unfitted.inputs else 'labels'}."
             raise InputError(f"{self.name} cannot forecast from {entrant.inputs}. {remedy}")
         tasks = self.unfitted.tasks if takes_inputs else ()
+        protocols = [
+            p for p in protocols if not isinstance(p, Alerts) or p.inputs == entrant.inputs
+        ]
         self.unlearned = [p.task_name for p in protocols if p.task().name not in tasks]
         # By the id of each protocol that it learns, until it refuses a query of it.
         self.scores = {id(p): list[FoldScores]() for p in protocols if p.task().name in tasks}
@@ -196,6 +201,7 @@ class _ModelRun:
         if self.unfitted.reads_context or not is_listed(self.unfitted):
             self.context |= dict.fromkeys(context_sources(shown.train))
         fitted: dict[Task | None, tuple[Model, float]] = {}
+        replayed: dict[tuple[Alert, ...], dict[Alert, AlertScores]] = {}
         for protocol, queries in questions:
             if not queries or id(protocol) not in self.scores:
                 continue
@@ -204,9 +210,14 @@ class _ModelRun:
                 if task not in fitted:
                     fitted = {task: self._fit(shown.train, task)}
                 model, seconds = fitted[task]
-                answers = predict(model, protocol, shown, queries, self.entrant.inputs, classes)
-                counted = progress(answers, f"{self.name}: {protocol.task_name}", len(queries))
-                scores = score_fold(protocol, fold, queries, counted, classes, keep=self.keep)
+                if isinstance(protocol, Alerts):
+                    if (together := protocol.together) not in replayed:
+                        replayed[together] = replay_fold(model, protocol, shown, queries, classes)
+                    scores: FoldScores = replace(replayed[together][protocol.alert], fold=fold)
+                else:
+                    answers = predict(model, protocol, shown, queries, self.entrant.inputs, classes)
+                    counted = progress(answers, f"{self.name}: {protocol.task_name}", len(queries))
+                    scores = score_fold(protocol, fold, queries, counted, classes, keep=self.keep)
             except UnanswerableError as error:
                 self.refusals.append(f"on {protocol.task_name} ({protocol.form}). {error}")
                 del self.scores[id(protocol)]
@@ -219,7 +230,10 @@ class _ModelRun:
         folds, settings = self.scores.get(id(protocol), []), self.unfitted.settings()
         about = self.name, self.entrant.inputs, protocol
         baseline, context = self.entrant.baseline, tuple(self.context)
-        return Row(*about, folds, self.seed, baseline, settings, sample_note, context=context)
+        row = Row(*about, folds, self.seed, baseline, settings, sample_note, context=context)
+        if parts := parts_of(row):
+            row.recommended = recommend(parts, row.inputs)
+        return row
 
     def notes(self) -> list[str]:
         if self.entrant.baseline:

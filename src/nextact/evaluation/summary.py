@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from nextact.errors import by_interface
+from nextact.evaluation.alert_tables import alert_sentence, alert_table, is_alert
 from nextact.evaluation.formats import ScoreTable, text_table, wrapped
 from nextact.evaluation.rows import Row
 from nextact.evaluation.tables import Comparison, comparisons_of, protocol_table
@@ -21,12 +22,16 @@ SCREEN_LINES = 30
 
 def verdict(tables: Sequence[list[Row]]) -> list[str]:
     """Whether the first model beats the baselines and the other models, in a few sentences."""
+    alerts = [alert_sentence(rows[0]) for rows in tables if is_alert(rows)]
+    others = [rows for rows in tables if not is_alert(rows)]
+    return alerts[:1] + (_verdict_on_tasks(others) if others else [])
+
+
+def _verdict_on_tasks(tables: Sequence[list[Row]]) -> list[str]:
     first = tables[0][0]
     own = [c for rows in tables if rows[0].model == first.model for c in comparisons_of(rows)]
     baselines = [comparison for comparison in own if comparison.other.baseline]
-    # An alert's hits are no verdict alone, since false alerts can buy them.
-    counted = [each for each in baselines if not each.row.protocol.needs_every_cut]
-    sentences = [_tally(counted, "the simple baselines")] if counted else []
+    sentences = [_tally(baselines, "the simple baselines")] if baselines else []
     if baselines and baselines[0].row is first:
         sentences.append(f"{topic(first).capitalize()}: {against_baseline(baselines[0])}")
     else:
@@ -52,10 +57,11 @@ def summary(
 
     The `notes` are shown as far as there is room.
     """
-    # A line would hide the false alerts behind an alert's hits.
-    whole = [rows for rows in tables if len(tables) == 1 or rows[0].protocol.needs_every_cut]
-    brief = [rows for rows in tables if rows not in whole]
+    alerts = [rows for rows in tables if is_alert(rows)]
+    brief = [rows for rows in tables if len(tables) > 1 and not is_alert(rows)]
+    whole = [rows for rows in tables if len(tables) == 1 and not is_alert(rows)]
     shown = [protocol_table(r[0].task, r, [], comparisons_of(r)) for r in whole]
+    shown += [alert_table(alerts, brief=True)] if alerts else []
     blocks = ["\n".join(map(wrapped, verdict(tables)))]
     blocks += [_overview(brief, tables[0][0])] if brief else []
     blocks += map(text_table, [*shown, *further])

@@ -9,6 +9,13 @@ STALE = "stale input"
 UNKNOWN_ACTION = "unknown action"
 OVERDUE = "overdue"
 TIME_JUMP = "time jump"
+UNFAMILIAR = "unfamiliar scene"
+# With any of these, a forecast says nothing of the present.
+BLIND = frozenset({NO_INPUT, STALE, "black picture", "frozen picture"})
+# Rows are unfamiliar once they have been so for this many seconds.
+UNFAMILIAR_SECONDS = 2.0
+# Rows are stale after this many of their intervals, and never sooner than after a second.
+STALE_INTERVALS = 3
 
 # An action is overdue at this many times its mean length, and never sooner than after two seconds.
 LENGTHS, LEAST_SECONDS = 5, 2.0
@@ -42,6 +49,16 @@ class Patience:
         numbers = self._actions.encode(segments.actions[running])
         late = past.now - segments.starts[running] > self._lengths[numbers]
         return bool((late & (numbers >= 0)).any())
+
+
+def stale_seconds(schema: Schema) -> float:
+    """How long after the latest row of a `schema`'s streams a forecast is stale."""
+    return max(STALE_INTERVALS / max(spec.rate for spec in schema.streams.values()), 1.0)
+
+
+def is_alarming(problem: str) -> bool:
+    """Whether a `problem`, which may name its camera after a colon, is an alert of its own."""
+    return problem in (STALE, UNFAMILIAR) or problem.partition(":")[0].endswith(" picture")
 
 
 def in_unknown_work(past: Past, schema: Schema) -> bool:

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from copy import copy, deepcopy
-from dataclasses import replace
+from copy import copy
 from datetime import datetime, timedelta
 from typing import Any, cast
 
@@ -14,10 +13,12 @@ from nextact.forecasts import Forecast, Probabilities
 from nextact.forecasts.forecast import check_count, if_answerable
 from nextact.forecasts.summary import DatesSummary, Summary, iso_date
 from nextact.live import problems
-from nextact.live.alerts import REARM_SHARE, UNDER_WAY, Alert
+from nextact.live.alerts import Alert
+from nextact.live.alerts.trigger import REARM_SHARE
+from nextact.live.alerts.watch import Watch
 from nextact.live.feed import Feed
 from nextact.live.steps import StepDetector
-from nextact.live.tick import AlertRecord, SurpriseRecord, Tick
+from nextact.live.tick import SurpriseRecord, Tick
 from nextact.models import Forecaster, Model
 from nextact.models.dates import with_clock
 from nextact.readers.cycles import Change
@@ -25,8 +26,8 @@ from nextact.timeline import Past
 from nextact.timeline.clock import as_seconds, clock_after
 from nextact.timeline.context import ContextValue
 
-# Rows are overdue after this many of their intervals, and never sooner than after a second.
-STALE_INTERVALS = 3
+# A cycle's last action counts as under way from this probability on.
+UNDER_WAY = 0.5
 
 
 class Session(Feed):
@@ -39,7 +40,7 @@ class Session(Feed):
 
     Args:
         model: A fitted model that forecasts, and does not need the episode's length.
-        alerts: The actions to warn of.
+        alerts: The actions to warn of. A default threshold from labels takes seconds to find.
         confidence: The probability that the likeliest next action needs for a confident tick.
         stale_after: Seconds without input that make a tick stale. The default is three rows' time
             and at least a second; actions alone do not go stale unless this is given.
@@ -96,24 +97,29 @@ class Session(Feed):
                 f"{option_name('stale_after')} is {stale_after} s. Give a time above zero."
             )
         model.check_fitted()
-        known = model.schema.actions.known
-        self.alerts = [replace(alert, action=known(alert.action)) for alert in alerts]
         self.confidence, self.stale_after = confidence, stale_after
         self.goal = None if goal is None else model.schema.goals.known(goal, "goal")
         self.top = check_count(top, option_name("top"))
+        self._watch = Watch(model, alerts)
+        self.alerts = self._watch.alerts
         super().__init__(
             model, last_action=last_action, subject=subject, context=context, timezone=timezone
         )
 
     def _start(self, subject: str | None) -> None:
         super()._start(subject)
-        # An alert remembers that it has fired, so each session has its own copies.
-        self.alerts = [replace(alert) for alert in self.alerts]
+        # An alert remembers that it has fired, so each session has its own.
+        self._watch = self._watch.copy(with_memory=False)
+        self._unfamiliar_since = math.inf
         self._detector: StepDetector | None = StepDetector()
         self._surprise: Surprise | None = None
         # What the source finds wrong with its input, such as a black picture. It keeps this true.
         self.source_problems: Sequence[str] = ()
         self._last_action_begun = self._cycle_wanted = False
+
+    def describe_alerts(self) -> list[str]:
+        """For each alert, a sentence with its thresholds and where they come from."""
+        return self._watch.describe()
 
     def ask_for_new_cycle(self) -> None:
         """Start a new cycle at the next tick. A signal handler or another thread may call this."""
@@ -135,22 +141,21 @@ class Session(Feed):
                 self.begin(action, self.now, overlap=True)
             past, forecast, current = self._forecast()
         summary = forecast.summary(self.top, current)
-        readings = [alert.read(forecast, current) for alert in self.alerts]
         surprise, self._surprise = self._surprise, None
         if self._detector and self._rows and current is not None and summary["next"]:
             surprise = self._detector.update(forecast, current)
         age = max((clock() if clock else self.now) - self._last_input, 0.0)
         stale = age > (self.stale_after or self._default_stale_after())
         over = None if current is None else _over(current, summary)
-        found = {
+        checks = {
             problems.NO_INPUT: not self._has_input,
             problems.STALE: stale,
             problems.UNKNOWN_ACTION: problems.in_unknown_work(past, self.schema),
             problems.OVERDUE: self._patience.is_exceeded(past, over or 0.0),
             problems.TIME_JUMP: self._jumped,
-        } | dict.fromkeys(self.source_problems, True)
-        # An alert that fired on a guess would be spent when the real thing comes.
-        informed = self._has_input and not stale
+            problems.UNFAMILIAR: self._is_unfamiliar(stale),
+        }
+        found = [*(problem for problem, holds in checks.items() if holds), *self.source_problems]
         return {
             **summary,
             "time": round(self.now, 6),
@@ -163,16 +168,9 @@ class Session(Feed):
             "cycle": self.cycle.number,
             "age": round(age, 3),
             "stale": stale,
-            "problems": [problem for problem, holds in found.items() if holds],
-            "confident": _likeliest_next(summary) >= self.confidence and not any(found.values()),
-            "alerts": [
-                AlertRecord(
-                    action=alert.action,
-                    probability=round(probability, 6),
-                    fired=informed and alert.update(probability, under_way),
-                )
-                for alert, (probability, under_way) in zip(self.alerts, readings, strict=True)
-            ],
+            "problems": found,
+            "confident": _likeliest_next(summary) >= self.confidence and not found,
+            "alerts": self._watch.records(self.cycle.zero, past, forecast, current, found),
             "surprise": _surprise_record(surprise) if surprise else None,
             "dropped": 0,  # Only a source can drop rows, and it fills this in.
         }
@@ -190,7 +188,8 @@ class Session(Feed):
 
     def _state(self, *, with_rows: bool) -> dict[str, Any]:
         if state := super()._state(with_rows=with_rows):
-            state["alerts"], state["_detector"] = deepcopy(self.alerts), copy(self._detector)
+            state["_watch"] = self._watch.copy(with_memory=True)
+            state["_detector"] = copy(self._detector)
             state["_last_action_begun"] = self._last_action_begun
         return state
 
@@ -198,8 +197,7 @@ class Session(Feed):
         super()._forget()
         self._detector, self._surprise = self._detector and StepDetector(), None
         self._last_action_begun = self._cycle_wanted = False
-        for alert in self.alerts:
-            alert.armed = True
+        self._watch.rearm()
 
     def _forecast_from(self, past: Past) -> Forecast:
         return with_clock(self.tracker.forecast_from(past, self.goal, None), past)
@@ -236,8 +234,18 @@ class Session(Feed):
 
     def _default_stale_after(self) -> float:
         """Silence between actions is normal, so only rows go stale."""
-        rates = [spec.rate for spec in self.schema.streams.values()]
-        return max(STALE_INTERVALS / max(rates), 1.0) if self._rows else math.inf
+        return problems.stale_seconds(self.schema) if self._rows else math.inf
+
+    def _is_unfamiliar(self, stale: bool) -> bool:
+        """Old rows and a bad picture are problems already, and say nothing of the scene."""
+        measure = getattr(self.model, "unfamiliarity", None)
+        rows = self._rows.items() if not (stale or self.source_problems) else ()
+        if measure is None or not any(measure(stream, row) > 1 for stream, row in rows):
+            self._unfamiliar_since = math.inf
+            return False
+        self._unfamiliar_since = min(self._unfamiliar_since, self.now)
+        patience = max(problems.UNFAMILIAR_SECONDS, problems.stale_seconds(self.schema))
+        return self.now - self._unfamiliar_since >= patience
 
 
 def _over(current: Probabilities, summary: Summary) -> float:

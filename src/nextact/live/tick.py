@@ -10,14 +10,21 @@ class AlertRecord(TypedDict):
     """One alert on one tick.
 
     Attributes:
-        action: The action that it watches for.
-        probability: The probability that this starts within the alert's lead.
+        name: The alert in words, or the problem that it is for.
+        action: Which of its actions it fired on or is likeliest, or the problem.
+        probability: That one of its actions starts within the lead. That one is under way instead,
+            if it has just fired on that or waits for it to last.
+        threshold: What that probability has to reach.
         fired: Whether the alert fired on this tick.
+        reason: Why it did: "forecast", "recognised", "lasted" or "problem". Otherwise None.
     """
 
+    name: str
     action: str
     probability: float
+    threshold: float
     fired: bool
+    reason: str | None
 
 
 class SurpriseRecord(TypedDict):
@@ -68,10 +75,11 @@ class Tick(Summary):
         age: Seconds since the newest input.
         stale: Whether `age` is over the session's `stale_after`.
         problems: The reasons not to trust it: "no input", "stale input", "unknown action",
-            "overdue" and "time jump".
+            "overdue", "time jump", "unfamiliar scene", and a black, frozen or blurred picture.
         confident: Whether the likeliest next action has at least the session's `confidence`, and
             there are no problems.
-        alerts: One record for each of the session's alerts, in their order.
+        alerts: One record for each of the session's alerts, in their order. After them comes one
+            for each problem with the picture or scene, and for stale input, while that lasts.
         surprise: On the tick where a step begins, how expected it was. Otherwise None.
         dropped: How many rows have been dropped so far, to keep up with a camera or stream.
     """

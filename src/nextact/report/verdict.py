@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextact.evaluation.alert_tables import alert_sentence, is_alert
 from nextact.evaluation.rows import Row
 from nextact.evaluation.wording import against_baseline, inputs_sentence, score_text
 from nextact.report.scores import ReportScores, waits_of
@@ -32,7 +33,10 @@ def verdict_of(scores: ReportScores) -> Verdict:
     row = scores.next_action or scores.followed
     inputs = inputs_sentence(row, scores.result.rows, " and ".join(scores.data.schema.streams))
     said = [_against_baseline(scores, row), _winning_leads(scores), inputs]
-    sentences = [sentence for sentence in said if sentence]
+    alerts = [
+        scores.table(rows[0].protocol) for rows in scores.result.by_protocol() if is_alert(rows)
+    ]
+    sentences = [*filter(None, said), *(alert_sentence(rows[0]) for rows in alerts if rows)]
     if scores.next_action is None:
         return Verdict(
             f"{row.model} scores {score_text(row)} on the task {row.task}.", sentences, []
