@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from nextact.errors import InputError, NextactWarning
 from nextact.live.reader_thread import ReaderThread
 from nextact.live.session import Session
 from nextact.live.tick import Tick
+from nextact.utils.arrays import Array
 from nextact.video.sound.episodes import fitted_sound
 from nextact.video.sound.rows import RATE, SoundRow, SoundRowMaker, sound_stream
 
@@ -26,30 +27,42 @@ if TYPE_CHECKING:
 
 # So long without sound is worth a warning.
 SILENT_SECONDS = 2.0
+# A tick waits so long for its row, and then goes without.
+LATE_SECONDS = 2 / RATE
 
 
 class Listener:
     """Feeds a `session` the sound that goes with its picture, if its model takes sound.
 
     The sound is that of `file`, or else of the streams that `frames` reads, timed by `clock`.
+
+    Attributes:
+        stream: The name of the model's stream of sound, or None.
     """
 
     def __init__(self, session: Session, clock: Callable[[], float], file: Path | None) -> None:
         self._session, self._clock = session, clock
-        self._name = sound_stream(session.schema)
+        self.stream = sound_stream(session.schema)
         # Another thread may add to it.
         self.waiting: deque[SoundRow] = deque()
-        self._unread = _file_rows(file if self._name else None)
+        self._unread = _file_rows(file if self.stream else None)
         self._heard, self._warned = 0.0, False
 
     def feed(self, time: float) -> None:
         """Give the session the rows up to `time`. Call it before each picture's row and tick."""
+        for at, row in self.rows_until(time):
+            self._session.see(row, at, stream=self.stream)
+
+    def rows_until(self, time: float) -> list[tuple[float, Array]]:
+        """The further rows up to `time`, each with its own, for a caller with several sessions."""
+        rows = []
         while (row := self._next()) and row.time <= time:
             self.waiting.popleft()
             if row.values is not None:
-                self._session.see(row.values, row.time, stream=self._name)
-                self._heard = row.time
-        if self._name and not self._warned and time - self._heard >= SILENT_SECONDS:
+                # Rows that were read ahead may overlap those of a new connection.
+                self._heard = max(self._heard, row.time)
+                rows.append((self._heard, row.values))
+        if self.stream and not self._warned and time - self._heard >= SILENT_SECONDS:
             self._warned = True
             warnings.warn(
                 f"There is no sound, or only silence, from {self._heard:.1f} s. Forecasts go "
@@ -57,6 +70,7 @@ class Listener:
                 NextactWarning,
                 stacklevel=2,
             )
+        return rows
 
     def frames(self, container: InputContainer, name: str, paced: bool) -> Iterator[Frame]:
         """The frames of an open camera or stream. Its sound is kept for `feed` on the way."""
@@ -64,7 +78,7 @@ class Listener:
         from nextact.video.sound.decoding import SoundDecoder, sound_track
 
         picture, sound = video_track(container, name), sound_track(container)
-        if not (self._name and sound):
+        if not (self.stream and sound):
             return decode(container, name)
         zero = float((picture.start_time or 0) * (picture.time_base or 0))
         decoder, maker = SoundDecoder(name, zero if paced else None), SoundRowMaker()
@@ -131,14 +145,15 @@ def follow_sound(
                 yield session.tick(time)
         return
     # A slow machine leaves out ticks, but no row.
-    with closing(ReaderThread(arrivals(), stop, drop=True)) as reader:
-        patience = None
+    reader, patience = ReaderThread(arrivals(), stop, drop=True), None
+    with ExitStack() as stack:
+        stack.callback(reader.close, LATE_SECONDS)
         while True:
             try:
                 arrived = reader.take(patience)
             except EOFError:
                 return
-            time, patience = clock() if arrived is None else arrived, 2 / RATE
+            time, patience = clock() if arrived is None else arrived, LATE_SECONDS
             if not isinstance(source, Path):
                 session.local_time.set_by_wall_clock(clock())
             listener.feed(time)

@@ -7,6 +7,7 @@ from pathlib import Path
 from nextact.errors import InputError, NextactWarning, by_interface
 from nextact.readers.matching import match_files
 from nextact.timeline import Dataset, Episode, Schema
+from nextact.timeline.coverage import LATE_SECONDS
 from nextact.utils.files import PathLike
 from nextact.utils.media import SOUND_SUFFIXES, VIDEO_SUFFIXES
 from nextact.utils.overwrite_guard import declare_inputs
@@ -69,8 +70,7 @@ def with_sound(
             continue
         episode = data[episode_id]
         stream, length, _ = extractor.features(path)
-        streams = episode.streams.items()
-        if not any(each.description.kind == "video" for _, each in streams):
+        if not any(each.description.kind == "video" for each in episode.streams.values()):
             episode = on_video_clock(episode, path, start, length=length)
             check_labels_within(episode, path, length)
             episode = episode.replace(duration=max(episode.duration, length))
@@ -88,20 +88,26 @@ def with_sound(
 
 def with_sound_until(episode: Episode, path: Path, schema: Schema, until: float) -> Episode:
     """An unlabelled `episode` with the sound of the file at `path`, as far as `until`."""
-    name, stream, length = fitted_sound(schema), None, 0.0
+    name, streams, duration = fitted_sound(schema), dict(episode.streams), episode.duration
+    heard = 0.0
     if not path.is_dir():
         stream, length, _ = SoundExtractor().features(path)
-        stream = stream.until(until)
-    if not stream:
-        cause = f"{path} has no sound, or only silence{f', by {until:g} s' * (until < length)}."
-        if not episode.streams:
-            raise InputError(f"{cause} This model has nothing else there to forecast from.")
-        warnings.warn(f"{cause} The forecast rests on the picture.", NextactWarning, stacklevel=3)
-        return episode
-    return episode.replace(
-        streams={**episode.streams, name: stream},
-        duration=max(episode.duration, min(length, until)),
-    )
+        if stream := stream.until(until):
+            streams[name], heard = stream, float(stream.times[-1])
+        duration = max(duration, min(length, until))
+    if not streams:
+        raise InputError(
+            f"{path} has no sound, or only silence, in its first {duration:.1f} s. This model has "
+            "nothing else there to forecast from."
+        )
+    if episode.streams and (not heard or duration - heard > LATE_SECONDS):
+        warnings.warn(
+            f"{path} has no sound, or only silence, from {heard:.1f} s. From there on, forecasts "
+            "rest on the picture.",
+            NextactWarning,
+            stacklevel=3,
+        )
+    return episode.replace(streams=streams, duration=duration if heard else episode.duration)
 
 
 def by_sound_alone(path: Path, schema: Schema) -> bool:
