@@ -46,7 +46,7 @@ def run(
 
     Args:
         model: A file from `nextact fit`.
-        data: Labels, a video or a feature file. Nothing in it after --at is used.
+        data: Labels, a video, sound or features. Nothing in it after --at is used.
         history: The past, typed in place of a file, as in "wash 0-40, cut 40-", or with a
             date, "sleep 2024-03-10 23:00-7:10, wash 7:15-". --subject says whose it is.
         other: With --history, another subject's, as in "left=hold 0-12". Repeat it for several.

@@ -94,11 +94,15 @@ def evaluate(
     if not isinstance(data, Dataset):
         kind = type(data).__name__
         raise InputError(f"evaluate takes a Dataset or a path, not {kind}. Use nextact.read first.")
-    features = bool(data.schema.streams)
+    features, notes = bool(data.schema.streams), []
+    made = [models.create(each, **own) for each, own in zip(chosen, per_model, strict=True)]
+    with_rows = [name for name, episode in data.items() if episode.streams]
+    if 0 < len(with_rows) < len(data) and any("features" in each.inputs for each in made):
+        notes.append(f"Episodes with no stream are left out: {len(data) - len(with_rows):,}.")
+        data = data.subset(with_rows)
     labelled = data.subset(name for name, episode in data.items() if episode.segments is not None)
     dealt, how = _folds(labelled, folds, seed, split)
-    made = [models.create(each, **own) for each, own in zip(chosen, per_model, strict=True)]
-    notes = _notes(data, labelled)
+    notes += _notes(data, labelled)
 
     protocols: list[Protocol] = []
     if alerts := _alerts(alert, lead):

@@ -1,11 +1,14 @@
 """Fitting, predicting and following a kitchen whose steps all look the same."""
 
 import json
+import shutil
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import av
 import numpy as np
 import pytest
 
@@ -147,22 +150,48 @@ def test_a_sound_file_may_stand_in_for_the_track(cli, model, new):
 def test_episodes_without_sound_carry_on_with_a_note(foley, kitchen, tmp_path):
     data = nextact.read(kitchen / "steps.csv").subset(["take0", "take1", "take2"])
     foley.write(tmp_path / "take1.wav", np.zeros(8 * 16000))
-    with pytest.raises(InputError, match="3 of the episodes have no sound"):
+    with pytest.raises(InputError, match="only silence, for 3 of the episodes"):
         attach_sound(data, tmp_path)
     foley.write(tmp_path / "take0.wav", foley.sound("pour", 9))
     attached = attach_sound(data, tmp_path)
     assert [list(episode.streams) for episode in attached.values()] == [["sound"], [], []]
     assert attached["take0"].duration == 9
-    assert attached.notes[-1].endswith("only silence: 'take1', 'take2'.")
+    assert attached.notes[-1].endswith("2 of the episodes: 'take1', 'take2'.")
     foley.write(tmp_path / "take2.wav", foley.sound("pour", 1))
     with pytest.raises(InputError, match=r"take2\.wav lasts 1\.0 s"):
         attach_sound(data, tmp_path)
 
 
+def test_a_silent_recording_does_not_stop_an_evaluation(cli, foley, kitchen, tmp_path):
+    audio = shutil.copytree(kitchen / "audio", tmp_path / "audio")
+    foley.write(audio / "take0.wav", np.zeros(8 * 16000))
+    brief = "--folds", 2, "--task", "short-term", "--sample", 20, "--full"
+    ran = cli("evaluate", kitchen / "steps.csv", "--sound", audio, *brief)
+    assert ran.status == 0, ran.err
+    assert "9 episodes" in ran.out
+    assert "Episodes with no stream are left out: 1." in ran.out
+
+
+def test_a_microphone_is_heard(foley, kitchen, tmp_path, monkeypatch):
+    """ALSA's own stand-in for one, which plays a file."""
+    if "alsa" not in av.formats_available:
+        pytest.skip("needs ALSA")
+    wave = 32767 * foley.sound("wait", 3, rate=48000)
+    wave.astype("<i2").repeat(2).tofile(tmp_path / "room.raw")
+    settings = f'type file file "/dev/null" infile "{tmp_path}/room.raw" slave.pcm {{ type null }}'
+    (tmp_path / "alsa.conf").write_text(f"pcm.room {{ {settings} }}")
+    monkeypatch.setenv("ALSA_CONFIG_PATH", str(tmp_path / "alsa.conf"))
+    session = Session(nextact.load(kitchen / "sound.nextact"))
+    with closing(follow_video(session, "microphone=room")) as ticks:
+        assert "no input" not in next(ticks)["problems"]
+    with pytest.raises(InputError, match="Cannot read the microphone"):
+        next(follow_video(session, "microphone=absent"))
+
+
 def test_extracted_rows_serve_as_features(cli, kitchen, new, tmp_path):
     rows, fitted = tmp_path / "rows", tmp_path / "rows.nextact"
     assert "10 of 10 recordings" in cli("extract", kitchen / "audio", "--sound", "-o", rows).err
-    ran = cli("fit", kitchen / "steps.csv", "--features", f"sound={rows}", "-o", fitted)
+    ran = cli("fit", kitchen / "steps.csv", "--features", rows, "-o", fitted)
     assert "the stream sound" in ran.out
     answers = [
         cli("predict", each, new("a.wav"), "--at", 3, "--json").out

@@ -1,6 +1,7 @@
 """Giving episodes their saved features."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from nextact.errors import InputError, by_interface, unknown
@@ -16,6 +17,8 @@ from nextact.readers.features.timestamps import (
 from nextact.timeline import Dataset, Episode, Schema, Stream, StreamSpec
 from nextact.utils.files import PathLike
 from nextact.utils.progress import progress
+
+SENSES = "video", "sound"
 
 
 def attach_features(
@@ -37,7 +40,7 @@ def attach_features(
         folder: Has a file for each episode, with its id as the stem. It may also be an LMDB
             store, or one .npz or table for all episodes.
         rate: Rows a second, where the files have no times.
-        name: The stream's name: "features", or "video" for what `nextact extract` wrote.
+        name: The stream's name: "features", or "video" or "sound" for what `nextact extract` wrote.
         lookahead: How many later rows' time each row has seen. It is stamped that much later.
         layout: Which axis is time, where the shapes leave it open.
         trim: Drop features that go on long after the labels end, where that is no mistake.
@@ -158,13 +161,13 @@ def feature_episode(
 
 
 def _stream_name(store: Store, schema: Schema | None) -> str:
-    from_video = any(path.suffix == feature_file.SUFFIX for path in store.files())
+    extracted = _extracted_from(store)
     if schema is None:
-        return "video" if from_video else "features"
+        return extracted or "features"
     folder = store.path.resolve() if store.path.is_dir() else store.path.resolve().parent
     for fitting in (
         [name for name in schema.streams if name in (folder.name, store.path.stem)],
-        [name for name in schema.streams if (name == "video") == from_video],
+        [name for name in schema.streams if (name if name in SENSES else None) == extracted],
         list(schema.streams),
     ):
         if len(fitting) == 1:
@@ -178,6 +181,15 @@ def _stream_name(store: Store, schema: Schema | None) -> str:
         f"The model has the streams {', '.join(map(repr, schema.streams))}. Say which this is, "
         f"as in {by_interface(python=python, command=f'--features {first}={path}')}."
     )
+
+
+def _extracted_from(store: Store) -> str | None:
+    """Whether `nextact extract` made its files of "video" or of "sound". None if it did not."""
+    saved = [path for path in store.files() if path.suffix == feature_file.SUFFIX]
+    with suppress(InputError):  # Reading the store names a damaged file, if an episode needs it.
+        if saved and feature_file.read_features(saved[0]).stream.description.kind == "sound":
+            return "sound"
+    return "video" if saved else None
 
 
 def _spec(name: str, schema: Schema | None) -> StreamSpec | None:

@@ -79,7 +79,7 @@ def with_sound(
     attached = data.with_episodes(episodes.values())
     if missing := [key for key, episode in episodes.items() if name not in episode.streams]:
         listed = ", ".join(map(repr, missing[:3])) + ", ..." * (len(missing) > 3)
-        note = f"{len(missing)} of the episodes have no sound, or only silence: {listed}."
+        note = f"There is no sound, or only silence, for {len(missing)} of the episodes: {listed}."
         if not any(episode.streams for episode in episodes.values()):
             raise InputError(f"{note} Give recordings that can be heard.")
         attached.notes += (note,)
@@ -98,7 +98,7 @@ def with_sound_until(episode: Episode, path: Path, schema: Schema, until: float)
     if not streams:
         raise InputError(
             f"{path} has no sound, or only silence, in its first {duration:.1f} s. This model has "
-            "nothing else there to forecast from."
+            "nothing else to go on. Choose a later time, or a recording that can be heard."
         )
     if episode.streams and (not heard or duration - heard > LATE_SECONDS):
         warnings.warn(
