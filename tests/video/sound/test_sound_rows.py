@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from nextact import InputError, NextactWarning, Stream
-from nextact.timeline import StreamSpec
+import nextact
+from nextact import Dataset, Episode, InputError, NextactWarning, Stream
+from nextact.timeline import StreamDescription, StreamSpec
+from nextact.video import attach_sound
 from nextact.video.sound import extraction
 from nextact.video.sound.extraction import SoundExtractor
 from nextact.video.sound.rows import BANDS, DESCRIPTION, WIDTH, Samples, SoundRowMaker
@@ -160,3 +162,22 @@ def test_damage_is_named(foley, tmp_path):
     path.write_bytes(data)
     with pytest.warns(NextactWarning, match="damaged"):
         assert whistling(stream_of(path)) == [1.25, 1.5, 1.75, 2.0]
+
+
+def test_labels_with_dates_are_put_on_the_clock_of_their_sound(foley, tmp_path):
+    foley.write(tmp_path / "a.wav", foley.take(STEPS))
+    row = "a,whistle,2024-03-01 09:00:01,2024-03-01 09:00:02"
+    (tmp_path / "steps.csv").write_text(f"video,action,start,end\n{row}\n")
+    data = nextact.read(tmp_path / "steps.csv")
+    with pytest.raises(InputError, match="does not say when it began"):
+        attach_sound(data, tmp_path)
+    episode = attach_sound(data, tmp_path, video_start="2024-03-01T09:00:00")["a"]
+    assert (list(episode.segments), episode.duration) == ([("whistle", 1, 2)], 3)
+    assert whistling(episode.streams["sound"]) == [1.25, 1.5, 1.75, 2.0]
+
+
+def test_a_sound_file_does_not_lengthen_an_episode_beyond_its_video(foley, tmp_path):
+    foley.write(tmp_path / "a.wav", foley.take(STEPS))
+    picture = Stream([0, 1], [0, 0], StreamDescription("video"))
+    data = Dataset([Episode("a", [("pour", 0, 1)], 1.0, streams={"video": picture})])
+    assert attach_sound(data, tmp_path)["a"].duration == 1
