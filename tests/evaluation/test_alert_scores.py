@@ -21,6 +21,12 @@ def test_evaluate_replays_every_tick_whatever_the_sample():
     assert (held["hits@0.5"], held["late_hits"], held["delay"]) == (0, 100, 0)
 
 
+def test_from_labels_a_state_is_told_the_moment_that_it_has_lasted():
+    alert = Alert("walk", lasting=7.13)
+    scores = nextact.evaluate(WALKS, "markov", alert=alert, folds=2, baselines=()).scores
+    assert (scores["caught"], scores["delay"], scores["false_alerts"]) == (100, 0, 0)
+
+
 def test_several_alerts_fit_one_screen_and_the_json_has_their_thresholds(cli, tmp_path):
     rows = [f"{e.id},{a},{start},{end}" for e in WALKS.values() for a, start, end in e.segments]
     (log := tmp_path / "walks.csv").write_text("\n".join(["episode,action,start,end", *rows]))

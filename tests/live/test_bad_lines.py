@@ -333,3 +333,18 @@ def test_no_line_breaks_a_session_or_outlasts_a_reset(model, tmp_path, seed):
     given = answers(model, [*events, {"reset": True}, *unit()], **settings)
     json.dumps(given, allow_nan=False)
     assert forecasts(given[-6:]) == forecasts(answers(model, unit(), **settings))
+
+
+@pytest.mark.parametrize("key", ["episode", "Station", "case_id"])
+def test_two_units_are_not_merged_into_one_cycle(model, key):
+    first, second = ([event | {key: name} for event in unit(50 * name)] for name in (0, 1))
+    mixed = answers(model, [first[0], second[0], first[1]])
+    assert 'Give it as "subject"' in mixed.pop(1)["error"]
+    assert forecasts(mixed) == forecasts(answers(model, unit()[:2]))
+    in_turn = answers(model, [*first, {"reset": True}, *second])
+    in_turn += answers(model, [*first, *second], last_action="pack")
+    assert [answer for answer in in_turn if "error" in answer] == []
+
+
+def test_a_time_of_day_is_refused_in_plain_words(model):
+    assert "has no day" in answers(model, [{"action": "pick", "start": "08:00:03"}])[0]["error"]

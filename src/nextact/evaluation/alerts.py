@@ -42,7 +42,7 @@ class Alerts(Protocol):
     Attributes:
         alert: The one that is scored.
         together: All of them.
-        step: The seconds between ticks. From labels, each of their starts and ends has one too.
+        step: The seconds between ticks. From labels there is also one whenever any is due or over.
         inputs: What they are replayed from: "labels" or "features".
     """
 
@@ -83,7 +83,8 @@ class Alerts(Protocol):
             return ticks
         segments = targets.labels_of(episode)
         own = np.isin(segments.actions, [name for each in self.together for name in each.actions])
-        changes = np.append(segments.starts[own], segments.ends[own])
+        waits = np.array([0, *(alert.lasting for alert in self.together)])
+        changes = np.append(segments.starts[own, None] + waits, segments.ends[own])
         return np.union1d(ticks, changes[changes <= episode.duration])
 
     def build(self, episode: Episode, chosen: Ints) -> Iterable[Query]:

@@ -1,10 +1,11 @@
 """One event in, and one tick or a refusal out, for each of any number of subjects."""
 
 import math
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any
 
@@ -21,12 +22,14 @@ from nextact.readers.events import (
     nearest_column,
     parse_event,
 )
-from nextact.readers.tables.cells import clean_name
+from nextact.readers.tables.cells import clean_name, header_key
 
 MOST_SUBJECTS = 1000
 MOST_KEYS_WARNED_OF = 100
 # After so many ticks between two events, one that is not confident is the last until the second.
 MOST_TICKS_BETWEEN = 10_000
+# Keys by which other programs tell one piece of work from another.
+_UNIT_KEY = re.compile("(episode|case|unit|station|recording)(id|name|number)?")
 
 
 @dataclass
@@ -38,6 +41,21 @@ class _Subject:
     arrival: float
     has_input: bool = False
     is_at_work: bool = False
+    # The values of `_UNIT_KEY`s, each with the number of the cycle in which it came.
+    units: dict[str, tuple[int, object]] = field(default_factory=dict)
+
+    def check_same_unit(self, units: Mapping[str, object], event: LiveEvent) -> None:
+        """Refuse an `event` whose `units` show that it is no part of the cycle under way."""
+        cycle = self.session.cycle
+        if event.reset or cycle.is_empty or self.session.last_action in cycle.running:
+            return
+        for key, value in units.items():
+            number, before = self.units.get(key, (0, None))
+            if number == cycle.number and before != value:
+                raise InputError(
+                    f'Its {key!r} changes within a cycle. Give it as "subject" to follow each '
+                    'apart, or send {"reset": true} between them.'
+                )
 
     def now(self, arrival: float) -> float:
         """An event's time sets the clock, which runs on from there."""
@@ -93,6 +111,8 @@ class Subjects:
             event = parse_event(fields, settings.schema.context, settings.local_time.zone)
             subject = self._subject(event)
             now = subject.now(monotonic() if arrival is None else arrival)
+            units = self._units(fields)
+            subject.check_same_unit(units, event)
             times = subject.session.take(event, now)
         except InputError as error:
             yield _refusal(fields, error)
@@ -103,6 +123,8 @@ class Subjects:
             if every:
                 yield from self._heartbeats_before(event.subject, subject, time, every)
         subject.time, subject.has_input = max(event.times(), default=now), True
+        if not subject.session.cycle.is_empty:
+            subject.units |= {key: (subject.session.cycle.number, units[key]) for key in units}
         tick = self._tick(event.subject, subject, subject.time, event)
         subject.arrival = monotonic() if arrival is None else arrival
         yield tick
@@ -128,6 +150,11 @@ class Subjects:
             return event_fields(line)
         # A bare word that is no action may be any stray output of the source.
         return {"action": self._unnamed.session.schema.actions.known(line)}
+
+    def _units(self, fields: Mapping[str, Any]) -> dict[str, object]:
+        columns = column_keys(fields, self._unnamed.session.schema.context)
+        keys = (key for key in fields.keys() - columns.keys() if fields[key] is not None)
+        return {word: fields[key] for key in keys if _UNIT_KEY.fullmatch(word := header_key(key))}
 
     def _subject(self, event: LiveEvent) -> _Subject:
         if (name := event.subject) is None:

@@ -32,6 +32,7 @@ _OTHER_WORDS = {
 }
 _TIME_KEYS = ("time", "start", "end")
 _DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
+_TIME_OF_DAY = re.compile(r"\s*\d+:\d\d")
 _NO_TIME = re.compile("score|conf(idence)?|p(rob(ability)?)?")
 
 
@@ -134,6 +135,8 @@ def parse_event(
 
 
 def _date(written: object, zone: tzinfo | None) -> datetime | None:
+    if isinstance(written, str) and _TIME_OF_DAY.match(written):
+        raise InputError(f'{written[:60]!r} has no day. Give seconds, or "2024-03-10 18:30".')
     if not (isinstance(written, str) and _DATE.match(written)):
         return None
     try:
