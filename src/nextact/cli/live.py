@@ -50,8 +50,9 @@ def run(
 
     Args:
         model: A file that nextact fit wrote.
-        source: A camera's number, a video, a stream's URL, or - for events on stdin, one a line: an
-            action's name, or JSON such as {"action": "cut", "start": 40}.
+        source: A camera's number, a video, a stream's URL, sound if the model takes it, or - for
+            events on stdin, one a line: an action's name, or JSON such as
+            {"action": "cut", "start": 40}.
         alert: Fire when this action is likely to start within the lead, or else is recognised. It
             may be "A or B, lead=2, threshold=0.3" or "A, for=30s", and may be repeated.
         lead: How many seconds ahead an alert looks.
