@@ -1,5 +1,6 @@
 """Whatever is happening goes on."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from nextact import limits
 from nextact.forecasts.scored import at_any_horizon
 from nextact.models.baselines.prior import Prior
-from nextact.models.semimarkov import fit_recognisers
+from nextact.models.semimarkov import PlainRecogniser, Recogniser, fit_recognisers
 from nextact.tasks import Task
 from nextact.timeline import Dataset, Past, Segment, Segments
 from nextact.utils.threads import one_thread
@@ -23,10 +24,12 @@ class Persistence(Prior):
     Given features alone, it holds what the default model's recogniser makes of the latest rows.
 
     Args:
-        seed: Seeds the fitting of that recogniser.
+        seed: Changes nothing: that recogniser is fitted the same way every time.
     """
 
     memory = 1000
+    # The plain kind is in model files of version 0.1.
+    recognisers: Mapping[str, Recogniser | PlainRecogniser]
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed

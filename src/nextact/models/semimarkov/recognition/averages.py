@@ -9,12 +9,15 @@ import numpy as np
 from nextact.utils.arrays import Bools, Floats
 from nextact.utils.storable import storable
 
-# Of three averages of the rows and two of their change, in units of the `smoothing`.
-TIME_CONSTANTS = np.array([0.4, 1.7, 17, 1, 5])
+# Of three averages of the rows and two of their change, in units of the `smoothing`. Saved
+# classifiers rest on these.
+TIME_CONSTANTS = np.array([0.3, 2, 30, 1, 6])
 LEVELS = 3
 # A part of a row that is wider than this is reduced to its principal components.
 WIDEST = 128
-COMPONENTS = 24
+COMPONENTS = 64
+# So many components together weigh as much as one plain value.
+COMPONENTS_A_VALUE = 4
 # In standard deviations, so that one wild value cannot decide the answer.
 CLIP = 6
 
@@ -54,7 +57,7 @@ class RowEncoder:
         mean, spread = observed.mean(axis=0).filled(0), observed.std(axis=0).filled(0)
         varies = spread > 1e-6 * np.abs(mean) + 1e-30
         scale = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
-        masked = np.isnan(rows).any(axis=0)
+        masked = np.asarray(np.isnan(rows).any(axis=0))
         standard = cls(mean, scale, masked, (), smoothing).standardised(rows)
         edges = np.cumsum([0, *widths, masked.sum()]).tolist()
         count = min(max(COMPONENTS, 2 * classes), 2 * WIDEST)
@@ -70,6 +73,17 @@ class RowEncoder:
         missing = np.isnan(standard)
         standard[missing] = 0
         return np.hstack([standard, missing[:, self.masked]])
+
+    def emphasis(self, inputs: Floats) -> Floats:
+        """How much each column of these `inputs` should weigh: a component by its spread."""
+        spreads, weights = inputs.std(axis=0), []
+        for first, stop, axes in self.parts:
+            part, spreads = np.split(spreads, [stop - first if axes is None else axes.shape[1]])
+            if axes is None:
+                weights.append(np.ones(len(part)))
+            else:
+                weights.append(part / np.sqrt(COMPONENTS_A_VALUE * np.mean(part**2) + 1e-12))
+        return np.tile(np.concatenate(weights), len(TIME_CONSTANTS)).astype(np.float32)
 
     def follow(
         self, before: Averages | None, times: Floats, rows: Floats, restarts: Bools | None = None

@@ -20,6 +20,8 @@ RUNNING, PAUSED = range(2)
 # Ages are counted in updates, and the last of these holds all that are older.
 AGES = 48
 HISTORIES = 128
+# The share of episodes that are taken to be joined in the middle, at any action.
+JOINING_SHARE = 0.2
 # Histories reach so many updates back, or fewer in a large vocabulary.
 REMEMBERED_UPDATES, REMEMBERED_VALUES = 320, 2**18
 
@@ -95,11 +97,12 @@ class Chain:
         """The `pairs` as probabilities, backed off to how common each action is (Witten-Bell)."""
         size = len(self.pauses)
         counts = self.pairs.add_to(np.zeros((size, size)), np.arange(size)).T
-        real = np.arange(size) < size - 1
-        common = counts.sum(axis=0) + 0.5 * real
-        counts = counts + np.outer(0.5 * (counts > 0).sum(axis=1) + 0.1, common / common.sum())
-        counts /= counts.sum(axis=1, keepdims=True)
-        return read_only((1 - UNIFORM_SHARE) * counts + UNIFORM_SHARE * real / real.sum())
+        # An action follows itself only if it did in training, or nothing else can.
+        others = (np.arange(size) < size - 1) * (1 - (1 - 1e-6) * np.eye(size))
+        common = _normalised(others * (counts.sum(axis=0) + 0.5))
+        seen = _normalised(counts + (0.5 * (counts > 0).sum(axis=1)[:, None] + 0.1) * common)
+        shares = np.append(np.full(size - 1, UNIFORM_SHARE), JOINING_SHARE)[:, None]
+        return read_only((1 - shares) * seen + shares * _normalised(others))
 
     def initial(self) -> Filtered:
         """At time zero nothing has begun, or the first action has."""
@@ -206,6 +209,10 @@ def weighed(cells: Floats, likelihood: Floats) -> Floats:
     cells[..., RUNNING, :, :] *= likelihood[..., None]
     cells[..., PAUSED, :, :] *= likelihood[..., -1:, None]
     return cells
+
+
+def _normalised(rows: Floats) -> Floats:
+    return np.asarray(rows / rows.sum(axis=1, keepdims=True))
 
 
 def _capped(cells: Floats) -> Floats:

@@ -108,7 +108,7 @@ def forward(weights: Weights, rows: Floats, mask: Floats | float = 1.0) -> tuple
 def train(rows: Floats, labels: Ints, chosen: Ints, log_prior: Floats, penalty: float) -> Weights:
     """A network for the `chosen` rows. `labels` and `log_prior` have a column for each target."""
     random = np.random.default_rng(0)
-    width, units = rows.shape[1], 64 if len(log_prior) <= 64 else 256
+    width, units = rows.shape[1], 128 if len(log_prior) <= 64 else 256
     weights: Weights = {
         "inputs": random.normal(0, 0.5 / math.sqrt(width), (units, width)),
         "hidden_bias": np.zeros((units, 1)),
@@ -118,7 +118,7 @@ def train(rows: Floats, labels: Ints, chosen: Ints, log_prior: Floats, penalty: 
     weights = {name: array.astype(np.float32) for name, array in weights.items()}
     l2 = {"inputs": penalty, "hidden_bias": 0.0, "outputs": penalty, "bias": 0.0}
     steps = 100 + int(2 * math.sqrt(len(chosen)))
-    adam = Adam(weights, l2, 0.15 / math.sqrt(width), steps)
+    adam = Adam(weights, l2, 0.1 / math.sqrt(width), steps)
     # Wide inputs repeat each other, and dropout keeps the network from leaning on a few.
     kept = 1 - min(max(0.4 * math.log10(width / 100), 0), 0.4)
     masks = ((random.random((1024, width)) < kept) / kept).astype(np.float32)

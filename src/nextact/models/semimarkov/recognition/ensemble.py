@@ -14,7 +14,7 @@ from nextact.models.semimarkov.recognition.classifier import (
     train,
 )
 from nextact.models.semimarkov.recognition.forest import Forest
-from nextact.models.semimarkov.recognition.pooling import evidence_of, fit_powers
+from nextact.models.semimarkov.recognition.pooling import evidence_of, fit_powers, log_frequencies
 from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
 
@@ -24,11 +24,15 @@ ROWS_AT_ONCE = 2000
 
 
 class FoldedRows(NamedTuple):
-    """`inputs`, (rows, width), with their `labels`, (rows, targets), and validation `folds`."""
+    """`inputs`, (rows, width), with their `labels`, (rows, targets), and validation `folds`.
+
+    The network scales each column to the spread of its `emphasis`.
+    """
 
     inputs: Floats
     labels: Ints
     folds: Ints
+    emphasis: Floats
 
 
 @storable("Ensemble")
@@ -51,22 +55,24 @@ class Ensemble:
 
     @classmethod
     def fit(
-        cls, examples: FoldedRows, judged: FoldedRows, log_prior: Floats, base: Floats, cases: int
+        cls, examples: FoldedRows, judged: FoldedRows, base: Floats, cases: int
     ) -> tuple["Ensemble", Floats]:
         """The fitted ensemble, and its evidence for each of `judged` had it not seen their fold.
 
         Args:
             examples: What it learns from.
             judged: What the powers are chosen on.
-            log_prior: The attribute.
             base: (classes, targets, judged): the logits that the evidence has to improve on.
             cases: How many independent cases the examples amount to.
         """
-        inputs, labels, folds = examples
+        inputs, labels, folds, emphasis = examples
         mean, scale = standardising(inputs)
+        scale *= emphasis
         standard = standardised(inputs, mean, scale)
 
         def fitted(rows: Ints, trees: int) -> "Ensemble":
+            # A trial has its own prior: what its folds lack is no evidence against the held fold.
+            log_prior = log_frequencies(labels[rows], len(base))
             network = train(standard, labels, rows, log_prior, PENALTY / cases)
             forest = Forest.fit(inputs[rows], labels[rows], trees)
             return cls(mean, scale, network, forest, log_prior, USUAL_POWERS)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nextact.models.semimarkov.context.model import Adjustment
+from nextact.models.semimarkov.durations.log_time import TINY
 from nextact.models.semimarkov.forecast import Present, SemiMarkovForecast
 from nextact.models.semimarkov.recognition.estimator import NearFuture
 from nextact.models.semimarkov.sampler import Sampler
@@ -13,8 +14,12 @@ from nextact.timeline import Schema
 from nextact.utils.arrays import Floats, Ints
 
 SWEEPS = 8
-# The most by which the next action's exact probabilities may differ from those of the futures.
-SAMPLING_ERROR = 0.04
+# Validation weighs the direct answers against the filter's chain, and the sampled futures know more
+# than that. So they give way only this share as far as the chain does.
+TRUST = 0.6
+FIRST_TRUST = 0.7
+# The most by which an exact answer may differ from that of the futures.
+SAMPLING_ERROR = 0.08
 
 
 class PooledForecast(SemiMarkovForecast):
@@ -30,6 +35,9 @@ class PooledForecast(SemiMarkovForecast):
     ) -> None:
         super().__init__(schema, now, ends_at, sampler, Adjustment())
         self._near, self.near = near, near.pooled
+        self._trust = TRUST * near.direct.forgetting[:-1]
+        # So soon the chain knows as much as they do, and has no sampling noise.
+        self._trust[:2] = FIRST_TRUST
         self._plain = SemiMarkovForecast(schema, now, None, sampler, Adjustment())
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -41,6 +49,27 @@ class PooledForecast(SemiMarkovForecast):
             return self._plain._goal_probabilities()
         return super()._goal_probabilities()
 
+    def _occupancy(self, offsets: Floats) -> tuple[Floats, Floats, Floats]:
+        """Within the horizons, what reweighting missed is made up, as far as sampling explains."""
+        probabilities, idle, over = super()._occupancy(offsets)
+        horizons = self._near.horizons
+        count = int(offsets.searchsorted(horizons[-1], side="right"))
+        if self.ends_at is not None or not count:
+            return probabilities, idle, over
+        between = np.array([np.interp(offsets[:count], horizons, x) for x in np.eye(len(horizons))])
+        trust, found = between * self._trust[:, None], probabilities[:count]
+        plain, plain_idle, _ = self._plain._occupancy(offsets[:count])
+        news = between.T @ self._near.direct.news[:, :-1].T
+        plain = _tilted(np.column_stack([plain, plain_idle]), news)[:, :-1]
+        wanted = trust.T @ self.near[:, :-1] + (1 - trust.sum(axis=0))[:, None] * plain
+        # It leaves the end alone, and adds no action that no future has.
+        room = found.sum(axis=1) + idle[:count]
+        wanted *= np.minimum(room / (wanted.sum(axis=1) + TINY), 1)[:, None]
+        change = (found > 0) * (wanted - found).clip(-SAMPLING_ERROR, SAMPLING_ERROR)
+        found += change
+        idle[:count] = (idle[:count] - change.sum(axis=1)).clip(0)
+        return probabilities, idle, over
+
     @cached_property
     def _later(self) -> Sampler:
         return self._plain._later
@@ -48,13 +77,16 @@ class PooledForecast(SemiMarkovForecast):
     @cached_property
     def _pooled_next(self) -> Floats:
         """Whether there is one at all is left to the transitions, which know how episodes end."""
-        exact = self._plain._next_probabilities
-        which = self._near.direct.pooled(-1, exact[:-1] / exact[:-1].sum())
+        exact, direct = self._plain._next_probabilities, self._near.direct
+        which = exact[:-1] / exact[:-1].sum()
+        # Only halfway, as the transitions know more than the chain that validation had.
+        which = np.sqrt(_tilted(which, direct.news[:-1, -1]) * direct.pooled(-1, which))
+        which /= which.sum()
         return np.append(which * (1 - exact[-1]), exact[-1])
 
     @cached_property
     def _present(self) -> Present:
-        present, (horizons, direct, pooled) = self._plain._present, self._near
+        present, horizons = self._plain._present, self._near.horizons
         futures, idle = self._plain.sample(horizons[-1], 0), len(self.schema.actions)
         margins = [(self._sampler.first.sampled.actions[0], self._pooled_next)]
         for target, seconds in reversed(list(enumerate(horizons))):
@@ -62,10 +94,10 @@ class PooledForecast(SemiMarkovForecast):
                 (futures.starts <= seconds) & (futures.ends > seconds) & (futures.actions >= 0)
             )
             action = futures.first(running[:, ::-1], futures.actions[:, ::-1], idle)
-            wanted = pooled[target]
-            if target:
-                expected = np.bincount(action, present.weights, idle + 1).astype(float)
-                wanted = direct.pooled(target, expected)
+            sampled = np.bincount(action, present.weights, idle + 1).astype(float)
+            sampled = _tilted(sampled, self._near.direct.news[:, target])
+            trust = self._trust[target]
+            wanted = trust * self.near[target] + (1 - trust) * sampled
             margins.append((action, wanted))
         return present._replace(weights=_raked(present.weights, margins))
 
@@ -75,10 +107,17 @@ class PooledForecast(SemiMarkovForecast):
         return np.asarray(np.clip(wanted, found - SAMPLING_ERROR, found + SAMPLING_ERROR))
 
 
+def _tilted(shares: Floats, evidence: Floats) -> Floats:
+    """`shares` in the light of `evidence`, with the same sums along the last axis."""
+    tilted = shares * np.exp(evidence)
+    totals, before = (each.sum(axis=-1, keepdims=True) for each in (tilted, shares))
+    return np.asarray(tilted * before / (totals + TINY))
+
+
 def _raked(weights: Floats, margins: list[tuple[Ints, Floats]]) -> Floats:
     """`weights` that give the samples' classes their wanted shares, by proportional fitting."""
     # Classes with a sample or two are moved only part of the way, so that none takes over.
-    slack = 0.5 / len(weights)
+    slack = 1 / len(weights)
     for _ in range(SWEEPS):
         for classes, wanted in margins:
             found = np.bincount(classes, weights, len(wanted))

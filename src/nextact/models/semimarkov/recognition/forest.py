@@ -88,7 +88,7 @@ def _spread_over(leaves: Ints, nodes: int) -> Ints:
     """For each node, `LEAF` evenly spaced places among those that `leaves` puts in it."""
     counts = np.bincount(leaves, minlength=nodes)[:, None]
     places = counts.cumsum(axis=0) - counts + ((np.arange(LEAF) + 0.5) / LEAF * counts).astype(int)
-    return leaves.argsort(kind="stable")[places * (counts > 0)]
+    return np.asarray(leaves.argsort(kind="stable")[places * (counts > 0)])
 
 
 def _narrow(numbers: Ints) -> Ints:

@@ -10,6 +10,7 @@ from nextact.models.semimarkov.recognition.chain import Runs
 from nextact.timeline import Dataset, Episode, Schema, Segments
 from nextact.utils.arrays import Bools, Floats, Ints
 
+# Saved models rest on the first two settings.
 # A filter's updates are about this share of a usual action apart, so the unit of time is no matter.
 UPDATE_INTERVAL = 0.2
 # What is under way is answered directly so many updates ahead, unless the vocabulary is large.

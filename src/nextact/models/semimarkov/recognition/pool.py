@@ -16,21 +16,27 @@ from nextact.models.semimarkov.recognition.moments import (
     latest_rows,
     update_interval,
 )
-from nextact.models.semimarkov.recognition.pooling import DirectAnswers, evidence_of, fit_powers
+from nextact.models.semimarkov.recognition.pooling import (
+    DirectAnswers,
+    evidence_of,
+    fit_powers,
+    log_frequencies,
+)
 from nextact.models.semimarkov.recognition.recogniser import (
     Validated,
     goal_cases,
     goal_labels,
-    log_frequencies,
 )
 from nextact.timeline import Schema
 from nextact.utils.arrays import Bools, Floats, Ints
 from nextact.utils.storable import storable
 
 # A classifier's mistakes last, so its rows count as one observation in so many usual actions.
-CORRELATION_TIME = 1.0
+CORRELATION_TIME = 0.3
 # After a longer silence, the filter goes on as if only so many updates had passed.
 LONGEST_SILENCE = 320
+# Keeps news from resting on the ratio of two tiny probabilities.
+NEWS_FLOOR = 0.1
 CELLS_AT_ONCE = 200_000
 
 
@@ -42,7 +48,9 @@ class Pool:
     Attributes:
         prior: (classes, targets): the frequencies in training.
         forgetting: For each target, how far the filter gives way when all streams are present.
-        powers: (streams, targets): how far each stream's direct answer counts.
+        powers: (2, streams, targets): how far each stream's direct answer counts, and its news.
+        sequels: (targets, classes, classes): the frequencies of each target, given what is under
+            way. It is empty in a large vocabulary, where no news is told apart.
         shares: Each stream's share of what they tell. The filter gives way only to those present.
         goal_powers: How far each stream counts for the goal.
     """
@@ -51,6 +59,7 @@ class Pool:
     prior: Floats
     forgetting: Floats
     powers: Floats
+    sequels: Floats
     shares: Floats
     goal_powers: Floats
 
@@ -64,9 +73,22 @@ class Pool:
     def direct(self, evidence: Floats, present: Bools) -> DirectAnswers:
         """From each stream's `evidence`, (classes, targets, ...), and whether it is `present`."""
         forgetting = np.multiply.outer(self.forgetting, self.shares @ present)
-        return DirectAnswers(
-            np.einsum("st,sct...->ct...", self.powers, evidence), forgetting, self.prior
+        whole, news = np.einsum(
+            "kst,ksct...->kct...", self.powers, [evidence, self._news(evidence)]
         )
+        return DirectAnswers(whole + news, news, forgetting, self.prior)
+
+    def _news(self, evidence: Floats) -> Floats:
+        """Each stream's `evidence`, less what would follow from its view of the present alone."""
+        news = np.zeros_like(evidence)
+        for found, own in zip(news, evidence, strict=True):
+            found, own = (each.reshape(*self.prior.shape, -1) for each in (found, own))
+            present = softmax(own[:, 0] + np.log(self.prior[:, :1]))
+            for target, sequel in list(enumerate(self.sequels))[1:]:
+                prior = self.prior[:, target, None]
+                told = evidence_of(softmax(own[:, target] + np.log(prior)), prior, NEWS_FLOOR)
+                found[:, target] = told - evidence_of(sequel @ present, prior, NEWS_FLOOR)
+        return news * np.any(evidence, axis=(1, 2), keepdims=True)
 
     @classmethod
     def fit(cls, moments: Moments, streams: list[Validated]) -> tuple[Self, HeldOut]:
@@ -85,20 +107,23 @@ class Pool:
             for e in evidence
         ]
         shares = np.maximum(gains, 0) + 1e-3
-        usual = np.append(0.5, np.full(len(streams), len(streams) ** -0.5))
+        usual = np.append(0.5, np.repeat([len(streams) ** -0.5, 0], len(streams)))
         powers = np.tile(usual[:, None], labels.shape[1])
         chains = [
             Chain.fit(Runs(*(column[run_folds != fold] for column in runs)), actions)
             for fold in range(moments.fold_count)
         ]
         chain, goal_powers = Chain.fit(runs, actions), _goal_powers(moments, streams)
-        pool = cls(chain, prior, powers[0], powers[1:], shares / shares.sum(), goal_powers)
+        # It holds views of the powers, so it follows them as they are fitted.
+        by_stream, sequels = powers[1:].reshape(2, len(streams), -1), _sequels(moments, prior)
+        pool = cls(chain, prior, powers[0], by_stream, sequels, shares / shares.sum(), goal_powers)
+        sources = np.concatenate([evidence, pool._news(evidence)])
         likelihoods = pool.likelihoods(schema, evidence[:, :, 0])
 
         def fit_target(target: int, expected: Floats) -> None:
             classes = len(expected)
             away = -(pool.shares @ present) * evidence_of(expected, prior[:classes, target, None])
-            opinions = np.concatenate([away[None], evidence[:, :classes, target]])
+            opinions = np.concatenate([away[None], sources[:, :classes, target]])
             known = labels[:, target] < classes
             base, truth = np.log(expected[:, known] + 1e-12), labels[known, target]
             powers[:, target] = fit_powers(
@@ -125,7 +150,7 @@ class Pool:
             moments.times[:count],
             moments.spacing,
         )
-        return replace(pool, forgetting=powers[0].copy(), powers=powers[1:].copy()), held_out
+        return replace(pool, forgetting=powers[0].copy(), powers=by_stream.copy()), held_out
 
 
 def updates_before(times: Floats, interval: float) -> Ints:
@@ -164,6 +189,14 @@ def _replayed(
                 slice(first + lot.start, first + lot.stop),
                 chain.step(np.array(cells), share)[0],
             )
+
+
+def _sequels(moments: Moments, prior: Floats) -> Floats:
+    if len(horizons(moments.schema)) == 1:
+        return np.zeros((0, 0, 0))
+    counts = np.repeat(prior.T[:, :, None], len(prior), axis=2)
+    np.add.at(counts, (np.arange(len(counts)), moments.labels, moments.labels[:, :1]), 1)
+    return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
 
 def _goal_powers(moments: Moments, streams: list[Validated]) -> Floats:

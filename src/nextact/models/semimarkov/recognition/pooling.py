@@ -14,6 +14,12 @@ from nextact.utils.arrays import Floats, Ints
 FLOOR = 0.01
 
 
+def log_frequencies(labels: Ints, classes: int) -> Floats:
+    """(classes, targets): of each column of `labels`."""
+    counts = np.column_stack([np.bincount(each, minlength=classes) + 0.5 for each in labels.T])
+    return np.asarray(np.log(counts / counts.sum(axis=0)), np.float32)
+
+
 def evidence_of(probabilities: Floats, prior: Floats, floor: float = FLOOR) -> Floats:
     """The evidence in `probabilities`, once the share `floor` is replaced by the `prior`."""
     evidence: Floats = np.log((1 - floor) * probabilities / prior + floor)
@@ -51,17 +57,21 @@ class DirectAnswers(NamedTuple):
 
     Attributes:
         evidence: (classes, targets, ...), summed over the streams.
+        news: The part of that which the action under way does not explain: signs of what is coming.
         forgetting: (targets, ...): how far the filter's opinion gives way to it, from 0 to 1.
         prior: (classes, targets).
     """
 
     evidence: Floats
+    news: Floats
     forgetting: Floats
     prior: Floats
 
     def pooled(self, target: int, expected: Floats) -> Floats:
-        """The probabilities of the first classes, for as many as the filter has `expected`."""
+        """The probabilities of as many classes as are `expected`, which may have columns."""
         classes = len(expected)
-        prior = self.prior[:classes, target].reshape(-1, *[1] * (expected.ndim - 1))
+        prior, evidence = self.prior[:classes, target], self.evidence[:classes, target]
+        if expected.ndim > 1:
+            prior, evidence = prior[:, None], evidence.reshape(classes, -1)
         logits = np.log(expected + 1e-12) - self.forgetting[target] * evidence_of(expected, prior)
-        return softmax(logits + self.evidence[:classes, target])
+        return softmax(logits + evidence)

@@ -13,6 +13,7 @@ from nextact.models.semimarkov.recognition.classifier import Classifier, Labelle
 from nextact.models.semimarkov.recognition.ensemble import Ensemble, FoldedRows
 from nextact.models.semimarkov.recognition.familiarity import Familiarity
 from nextact.models.semimarkov.recognition.moments import Moments, latest_rows
+from nextact.models.semimarkov.recognition.pooling import log_frequencies
 from nextact.timeline import Dataset, Stream
 from nextact.utils.arrays import Bools, Floats, Ints
 from nextact.utils.progress import progress
@@ -108,16 +109,15 @@ def fit_recogniser(moments: Moments, name: str, *, actions_only: bool = False) -
     inputs, restarted, present, ages = _inputs(moments, name, encoder)
     if not present.any():
         raise InputError(f"The stream {name!r} has too few rows to learn from. Leave it out.")
-    judged = judged_moments(moments)
+    judged, emphasis = judged_moments(moments), encoder.emphasis(inputs)
 
     def fit(training: Floats, labels: Ints, classes: int, cases: int) -> tuple[Ensemble, Floats]:
-        examples = FoldedRows(training, labels[present], moments.folds[present])
-        log_prior = log_frequencies(labels, classes)
+        examples = FoldedRows(training, labels[present], moments.folds[present], emphasis)
         count = present[:judged].sum()
-        held = FoldedRows(inputs[:count], examples.labels[:count], examples.folds[:count])
+        held = FoldedRows(inputs[:count], examples.labels[:count], examples.folds[:count], emphasis)
         # How long a stream has run hints at the action, but a stream earns nothing by that.
-        base = _by_age(held.labels, ages[:count], log_prior)
-        ensemble, found = Ensemble.fit(examples, held, log_prior, base, cases)
+        base = _by_age(held.labels, ages[:count], log_frequencies(examples.labels, classes))
+        ensemble, found = Ensemble.fit(examples, held, base, cases)
         evidence = np.zeros((*found.shape[:2], judged))
         evidence[..., present[:judged]] = found
         return ensemble, evidence
@@ -149,12 +149,6 @@ def goal_labels(moments: Moments) -> Ints:
 def goal_cases(moments: Moments) -> int:
     """Windows cut from one recording share a group, and are no separate cases."""
     return len({(e.goal, e.group or e.id) for e in moments.episodes})
-
-
-def log_frequencies(labels: Ints, classes: int) -> Floats:
-    """(classes, targets): of each column of `labels`."""
-    counts = np.column_stack([np.bincount(each, minlength=classes) + 0.5 for each in labels.T])
-    return np.asarray(np.log(counts / counts.sum(axis=0)), np.float32)
 
 
 def _by_age(labels: Ints, ages: Floats, log_prior: Floats) -> Floats:
