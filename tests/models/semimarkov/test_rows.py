@@ -12,7 +12,6 @@ import nextact
 from nextact import Dataset, Episode, InputError, Past, Stream
 from nextact.models.semimarkov.recognition import estimator, forest, moments
 from nextact.models.semimarkov.recognition.chain import Chain, Runs
-from nextact.models.semimarkov.recognition.held_out import HeldOut
 from nextact.testing.consistency import require_consistent
 
 pytestmark = pytest.mark.slow
@@ -187,7 +186,7 @@ def test_a_large_vocabulary_has_direct_answers_for_the_present_alone(episodes, m
     require_consistent(forecast, [1.0, 20.0])
 
 
-def test_held_out_chances_are_calibrated_on_new_episodes(model, episodes):
+def test_chances_are_calibrated_on_held_out_and_on_new_episodes(model, episodes):
     held, fall = model.held_out, model.schema.encode(["fall"])
     chances, outcomes = [], []
     for episode in episodes:
@@ -196,24 +195,15 @@ def test_held_out_chances_are_calibrated_on_new_episodes(model, episodes):
             chances.append(held.chance(forecast.near, fall, 1.0))
             falls = (s for s in episode.segments if s.action == "fall")
             outcomes.append(any(s.start - 1 <= forecast.now < s.end for s in falls))
+    falling = held.under_way == fall
+    soon = np.any([np.roll(falling, -rows) for rows in range(RATE + 1)], axis=0)
     for said, true in (
         np.array([chances, outcomes]),
-        (held.chances(fall, 1), held.outcomes(fall, 1)),
+        (held.chances(fall, 1), soon),
     ):
         assert said.mean() == pytest.approx(true.mean(), rel=0.25)
         assert true[said > 0.5].mean() > 0.75
         assert true[said < 0.05].mean() < 0.02
-
-
-def test_a_threshold_keeps_false_alerts_within_the_budget():
-    # In an hour, false peaks of 0.3, of 0.5 twice without calm between, and of 0.7; and a true one.
-    chance, truth = np.full(3600, 0.01), np.ones((1, 3600), int)
-    chance[[100, 200, 201, 202, 300, 400]] = 0.3, 0.5, 0.4, 0.5, 0.7, 0.9
-    truth[0, 400] = 0
-    near = np.array([[chance, 1 - chance]])
-    held = HeldOut.of(np.zeros(1), near, truth, np.zeros(3600), np.arange(3600.0), 1.0)
-    found = [held.threshold([0], 0, budget) for budget in (0, 1, 2)]
-    assert found == pytest.approx([0.72, 0.52, 0.32], abs=0.025)
 
 
 def test_new_episodes_are_familiar_and_another_scene_is_not(model, episodes):

@@ -16,6 +16,7 @@ from nextact.models.semimarkov.covariates import Covariates
 from nextact.models.semimarkov.durations.timing import TimingModel
 from nextact.models.semimarkov.events import EventTable
 from nextact.models.semimarkov.forecast import SemiMarkovForecast
+from nextact.models.semimarkov.label_sample import LabelSample
 from nextact.models.semimarkov.recognition.estimator import Estimate, StateEstimator
 from nextact.models.semimarkov.recognition.forecast import PooledForecast
 from nextact.models.semimarkov.recognition.held_out import HeldOut
@@ -52,6 +53,10 @@ def _add_pool(settings: dict[str, Any], state: dict[str, Any]) -> None:
     state["pool"] = state["held_out"] = None
 
 
+def _add_label_sample(settings: dict[str, Any], state: dict[str, Any]) -> None:
+    state["label_sample"] = None
+
+
 class SemiMarkov(SemiMarkovBase):
     """The default model: transitions, durations, gaps, pace, the goal and the episode's end.
 
@@ -76,7 +81,10 @@ class SemiMarkov(SemiMarkovBase):
     recognisers: dict[str, Any]
     pool: Pool | None
     held_out: HeldOut | None
-    saved_format = SavedFormat("semimarkov", [_rename_prospects_and_traces, _add_ngrams, _add_pool])
+    label_sample: LabelSample | None
+    saved_format = SavedFormat(
+        "semimarkov", [_rename_prospects_and_traces, _add_ngrams, _add_pool, _add_label_sample]
+    )
 
     def _fit(self, data: Dataset, events: EventTable) -> None:
         network = TransitionNetwork(self.schema)
@@ -94,6 +102,7 @@ class SemiMarkov(SemiMarkovBase):
             routine = fit_routine(process, self.schema, events, steps, encoder.held)
             self.context = replace(self.context, routine=routine)
         self.occurrence = OccurrenceModel.fit(network.encoder, events, self.seed)
+        self.label_sample = LabelSample.of(data, self.seed)
         self._fit_recognition(data)
 
     def _fit_recognition(self, data: Dataset) -> None:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from nextact.utils.arrays import Bools, Floats, Ints
+from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
 
 # Probabilities are kept as bytes, in steps of this much in their log-odds.
@@ -74,34 +74,6 @@ class HeldOut:
         """The `chance` of these `actions` within this `lead`, at every held-out moment."""
         near = 1 / (1 + np.exp(-STEP * self.log_odds[:, np.unique(actions)]))
         return self._within(near, actions, lead)
-
-    def outcomes(self, actions: Numbers, lead: float) -> Bools:
-        """Whether one of `actions` was under way at each moment, or within `lead` seconds of it."""
-        hits = np.flatnonzero(np.isin(self.under_way, actions))
-        if not len(hits):
-            return np.zeros(len(self.times), bool)
-        hit = hits[hits.searchsorted(np.arange(len(self.times))).clip(max=len(hits) - 1)]
-        wait = self.times[hit] - self.times
-        return np.asarray((self.episodes[hit] == self.episodes) & (wait >= 0) & (wait <= lead))
-
-    def threshold(self, actions: Numbers, lead: float, false_per_hour: float) -> float:
-        """The lowest threshold for `chance` from which on false alerts stay within a budget.
-
-        An alert fires as the chance of `actions` within `lead` reaches the threshold, and again
-        only after it has fallen below half of that. It is false if the outcome did not follow.
-        """
-        chances, right = self.chances(actions, lead), self.outcomes(actions, lead)
-        budget = false_per_hour * len(chances) * self.spacing / 3600
-        first = np.diff(self.episodes, prepend=-1) != 0
-        lowest = 1.0
-        for threshold in 1 / (1 + np.exp(np.arange(-5, 5, STEP))):
-            high = chances >= threshold
-            changes = np.flatnonzero(high | first | (chances < threshold / 2))
-            armed = first[changes] | ~np.roll(high[changes], 1)
-            if (high[changes] & armed & ~right[changes]).sum() > budget:
-                break
-            lowest = float(threshold)
-        return lowest
 
     def _within(self, near: Floats, actions: Numbers, lead: float) -> Floats:
         """To the chance now, add at each horizon what has not merely lasted from the one before."""

@@ -88,7 +88,7 @@ class Pool:
                 prior = self.prior[:, target, None]
                 told = evidence_of(softmax(own[:, target] + np.log(prior)), prior, NEWS_FLOOR)
                 found[:, target] = told - evidence_of(sequel @ present, prior, NEWS_FLOOR)
-        return news * np.any(evidence, axis=(1, 2), keepdims=True)
+        return np.asarray(news * np.any(evidence, axis=(1, 2), keepdims=True))
 
     @classmethod
     def fit(cls, moments: Moments, streams: list[Validated]) -> tuple[Self, HeldOut]:
