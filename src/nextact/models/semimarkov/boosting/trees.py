@@ -209,6 +209,8 @@ def _boost(loss: Loss, splits: Splits, before: Boosted, fold: Ints, settings: Pa
     final = booster(before.fitted, everything)
     for _ in range(rounds):
         final.add_tree()
+    if not final.rules:
+        return before
     for rule, values in before.rules.items():
         final.rules[rule] += values
     return Boosted(dict(final.rules), final.scores, best, kept)

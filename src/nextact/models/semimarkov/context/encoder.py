@@ -139,7 +139,8 @@ class ContextEncoder:
         if self.columns[name] is not None:
             return self._numbers[name].get(_text(value), math.nan)
         try:
-            return float(value)
+            # Rules keep single precision.
+            return min(max(float(value), -1e30), 1e30)
         except ValueError:
             raise InputError(
                 f"The column {name!r} held numbers in training, but here it is {value!r}. "

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from nextact.models.semimarkov.boosting.sources import is_clear
 from nextact.models.semimarkov.events import EventTable
 from nextact.models.semimarkov.transitions.base import MEMORY, PairTable
 from nextact.utils.arrays import Floats, Ints
@@ -25,8 +26,8 @@ CONTEXTS: tuple[Context, ...] = (0, 1, 2, "count", "run", 3, 4, 6, 8, 12, 16, 24
 # Counts weigh `share * n / (n + strength * kinds)` in a context that had n outcomes of so many
 # kinds. With a share and strength of 1, that is Witten-Bell smoothing.
 SHARES, STRENGTHS = (0.1, 0.25, 0.5, 0.75, 1.0), (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
-# A weight is kept if it gains this many nats on the held-out steps, and this many for each.
-LEAST_GAIN, LEAST_GAIN_A_STEP = 4.0, 0.004
+# A weight is kept if it clearly helps the held-out steps, and by this many nats in all.
+LEAST_GAIN = 4.0
 # Long contexts are counted in evenly spaced steps, up to this many actions read in all.
 MOST_READ = 20_000_000
 # A context and an outcome are one number in this base.
@@ -121,19 +122,22 @@ class Counts(NamedTuple):
         return Ngrams(self.context, self.padding, self.keys[kept[:-1]], rest, table)
 
 
-def choose_weighting(held_out: Floats, likelihoods: Floats) -> tuple[Weighting | None, Floats]:
+def choose_weighting(
+    held_out: Floats, likelihoods: Floats, block: Ints
+) -> tuple[Weighting | None, Floats]:
     """The best weighting, if any helps, and the `likelihoods` of the held-out steps under it.
 
-    `held_out` is from `Counts.of_held_out`.
+    `held_out` is from `Counts.of_held_out`, and `block` is as in `EventTable`.
     """
     totals, kinds, counts = held_out
     options = np.array([(0.0, 1.0), *product(SHARES, STRENGTHS)])
     weights = options[:, :1] * totals / (totals + options[:, 1:] * np.maximum(kinds, 1))
     mixed = (1 - weights) * likelihoods + weights * counts / np.maximum(totals, 1)
-    least, chosen = max(LEAST_GAIN, LEAST_GAIN_A_STEP * len(totals)), []
+    chosen = []
     for steps in (kinds == 1, kinds != 1):
-        gains = np.log(mixed[:, steps] / likelihoods[steps]).sum(axis=1)
-        chosen.append(int(gains.argmax()) if gains.max() > least else 0)
+        gains = np.log(mixed / likelihoods) * steps
+        best = int(gains.sum(axis=1).argmax())
+        chosen.append(best * (gains[best].sum() > LEAST_GAIN and is_clear(gains[best], block)))
     weighting = Weighting(*map(tuple, options[chosen].tolist())) if any(chosen) else None
     return weighting, np.where(kinds == 1, *mixed[chosen])
 

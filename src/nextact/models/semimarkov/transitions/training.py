@@ -137,13 +137,13 @@ def _ngrams(trials: list[Trial], events: EventTable, of_goal: bool) -> list[list
     training = [known[events.fold[known] != events.fold[trial.rows[0]]] for trial in trials]
     answers = held_out_answers(trials, events, of_goal)
     likelihoods = np.concatenate([p[outcomes[rows], np.arange(len(rows))] for rows, p in answers])
-    kept = []
+    block, kept = events.block[np.concatenate([trial.rows for trial in trials])], []
     for context in contexts:
         counts = [Counts.of(context, events, rows, outcomes) for rows in training]
         held = (
             c.of_held_out(events, t.rows, outcomes) for c, t in zip(counts, trials, strict=True)
         )
-        weighting, likelihoods = choose_weighting(np.hstack(list(held)), likelihoods)
+        weighting, likelihoods = choose_weighting(np.hstack(list(held)), likelihoods, block)
         if weighting:
             counts = [Counts.of(context, events, known, outcomes), *counts]
             kept.append([each.weighted(weighting) for each in counts])
