@@ -80,6 +80,22 @@ def test_a_state_lasts_across_its_actions_and_stale_input_does_not_spend_it(mark
 
 
 @pytest.mark.slow
+def test_the_default_threshold_from_labels_is_held_out_and_survives_saving(days, markov, tmp_path):
+    nextact.fit(days, samples=128).save(tmp_path / "days.nextact")
+    model, walk = nextact.load(tmp_path / "days.nextact"), {"action": "walk", "start": 0}
+    # A warning is right one time in five, which pays only if it comes in time and within budget.
+    alerts = [Alert("fall or slip or sit", 5, budget=0), Alert("fall", 5, budget=0)]
+    ticks = follow(model, alerts, walk, {"action": "fall", "start": 10}, every=0.5)
+    (warned, *_), recognised = fired(ticks)
+    assert (5 <= warned < 10, recognised) == (True, (10, "fall", "recognised"))
+    assert ticks[0]["alerts"][0]["threshold"] > 0.5
+    assert "held-out training data" in Session(model, alerts=alerts).describe_alerts()[0]
+    assert Session(markov, alerts=alerts).describe_alerts()[1] == (
+        "fall, 5 s ahead: threshold 0.5 (not tuned, since this model keeps no held-out data)."
+    )
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("problem", ["black picture", "frozen picture"])
 def test_a_blind_camera_is_an_alert_and_spends_no_other(sensing, unit, problem):
     action, start, end = max(unit.segments, key=lambda segment: segment.duration)
