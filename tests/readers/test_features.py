@@ -294,7 +294,7 @@ def test_several_streams_at_their_own_rates(store):
         "imu": (6, 5),
     }
     assert list(data["b"].streams) == ["rgb"]
-    episode = InputOptions(features=(f"imu={imu}",)).episode(rgb / "a.npy", data.schema)
+    episode = InputOptions(features=(f"imu={imu}",)).episodes(rgb / "a.npy", data.schema, None)["a"]
     assert episode.segments is None
     assert [stream.times[-1] for stream in episode.streams.values()] == [20, 20]
     with pytest.raises(InputError, match=r"feature_episode\({'rgb': "):

@@ -11,7 +11,8 @@ import av
 import numpy as np
 import pytest
 
-from nextact.live.sources import Stopwatch, realtime_frames
+from nextact.live.sources import realtime_frames
+from nextact.live.stopwatch import Stopwatch
 from nextact.video import decoding
 
 

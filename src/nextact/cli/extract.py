@@ -1,16 +1,20 @@
 """nextact extract"""
 
+from functools import partial
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from nextact import models
+from nextact.cli.options import named_paths, parse_regions
 from nextact.cli.output import OutputPath, note, print_json, print_text
 from nextact.errors import InputError
 from nextact.utils.files import can_write_in
 from nextact.utils.text import span, table_text
-from nextact.video.discovery import find_videos
-from nextact.video.distributed import ProcessGroup
-from nextact.video.encoder_spec import encoder_spec
-from nextact.video.episodes import video_stream
+from nextact.video.camera_setup import cameras_of
+from nextact.video.discovery import find_videos, video_id
+from nextact.video.distributed import Features, ProcessGroup
 from nextact.video.extraction import Extractor
 from nextact.video.sound.episodes import find_sound, fitted_sound
 from nextact.video.sound.extraction import SoundExtractor
@@ -18,9 +22,11 @@ from nextact.video.sound.rows import is_sound_only, sound_stream
 
 
 def run(
-    videos: Path,
+    videos: Annotated[tuple[str, ...], Parameter(consume_multiple=True)],
     *,
     output: OutputPath | None = None,
+    region: tuple[str, ...] = (),
+    tracks: tuple[str, ...] = (),
     sound: bool = False,
     encoder: str | None = None,
     rate: float | None = None,
@@ -35,9 +41,12 @@ def run(
     exit status is 2. Under torchrun, the processes share the videos.
 
     Args:
-        videos: A video, or a folder of videos or of folders of frames.
+        videos: A video, or a folder of videos or of folders of frames. Give one for each
+            camera; NAME=FOLDER names it, and its folder in the output.
         output: A folder to hold one file a video, for --features. Without it, features go to the
             cache that --videos reads.
+        region: Where a subject is, as NAME=LEFT,TOP,RIGHT,BOTTOM. Repeat it for several.
+        tracks: Or else a file or folder of MOT, CVAT or AVA boxes, as CAMERA=PATH for several.
         sound: Take the sound, of videos or of sound files, and not the picture.
         encoder: A Hugging Face image or clip model: a name, name@revision, or a folder. The
             default is facebook/dinov2-small.
@@ -49,25 +58,51 @@ def run(
     """
     schema = None if model is None else models.load(model).schema
     sound = sound or bool(schema and is_sound_only(schema))
-    found = find_sound(videos) if sound else find_videos(videos)
+    sources = named_paths(videos)
+    found = [(find_sound if sound else find_videos)(path) for _, path in sources]
     group = ProcessGroup(device)
-    extractor: Extractor | SoundExtractor
+    work: list[tuple[str, Extractor | SoundExtractor, Features]]
     if sound:
-        if encoder or rate:
-            raise InputError("--encoder and --rate describe the picture. Leave them out for sound.")
+        if encoder or rate or region or tracks or len(sources) > 1:
+            raise InputError(
+                "--encoder, --rate, --region, --tracks and several folders are for the picture. "
+                "Leave them out for sound."
+            )
         if schema:
             fitted_sound(schema)
-        extractor = SoundExtractor(output)
-    elif schema is None:
-        extractor = Extractor(encoder_spec(encoder, rate), output, device=group.device)
+        heard = SoundExtractor(output)
+        work = [("", heard, lambda path: {video_id(path): heard.features(path)})]
     else:
-        _, known = video_stream(schema, encoder=encoder, rate=rate)
-        extractor = Extractor(known.spec, output, weights=encoder, device=group.device)
-        if output and sound_stream(schema):
+        cameras = cameras_of(
+            sources,
+            regions=parse_regions(region),
+            tracks=named_paths(tracks),
+            schema=schema,
+            encoder=encoder,
+            rate=rate,
+            fps=fps,
+            device=group.device,
+            output=output,
+        )
+        work = [
+            (
+                f"{c.name}/" * (len(sources) > 1),
+                c.extractor,
+                partial(c.extract, alone=len(own) == 1),
+            )
+            for c, own in zip(cameras, found, strict=False)
+            if c.extractor
+        ]
+        if output and schema and sound_stream(schema):
             note("note: The model takes sound too. Extract that with --sound, to another folder.")
+    extractor = work[0][1]
     if not can_write_in(folder := output or extractor.cache):
         raise InputError(f"Cannot keep features in {folder}. Give -o a folder that is writable.")
-    results = group.extract(extractor, list(found.values()), fps)
+    results = [
+        result._replace(id=prefix + result.id)
+        for (prefix, _, features), own in zip(work, found, strict=True)
+        for result in group.extract(features, list(own.values()))
+    ]
     done = [result for result in results if not result.error]
     if group.rank == 0:
         for result in results:
@@ -80,7 +115,8 @@ def run(
         if done and not json:
             rows = [[r.id, span(r.seconds), f"{r.rows:,}"] for r in done]
             print_text(table_text(["video", "length", "rows"], rows, numeric_from=1))
+        folder = output or extractor.folder
         what = "recordings" if sound else "videos"
-        note(f"{extractor.folder} has the features of {len(done)} of {len(results)} {what}.")
+        note(f"{folder} has the features of {len(done)} of {len(results)} {what}.")
     group.close()
     return 0 if len(done) == len(results) else 2

@@ -11,7 +11,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from nextact.cli.alerts import parse_alerts
-from nextact.cli.options import parse_named
+from nextact.cli.options import (
+    named_paths,
+    named_sources,
+    parse_named,
+    parse_regions,
+    parse_video_start,
+)
 from nextact.cli.output import note, print_json
 from nextact.cli.times import Seconds
 from nextact.errors import InputError
@@ -22,8 +28,11 @@ from nextact.models import load
 
 def run(
     model: str,
-    source: Annotated[str, Parameter(allow_leading_hyphen=True)],
-    *,
+    source: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    *others: str,
+    region: tuple[str, ...] = (),
+    tracks: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)] = (),
+    video_start: tuple[str, ...] = (),
     alert: list[str] | None = None,
     lead: Seconds = LEAD,
     threshold: float | None = None,
@@ -53,6 +62,10 @@ def run(
         source: A camera's number, a video, a stream's URL, sound if the model takes it, or - for
             events on stdin, one a line: an action's name, or JSON such as
             {"action": "cut", "start": 40}.
+        others: Further cameras. NAME=SOURCE says which of the model's each is.
+        region: Where a subject is, as NAME=LEFT,TOP,RIGHT,BOTTOM, if not as in training.
+        tracks: A file of MOT, CVAT or AVA boxes, or - for a running tracker's MOT lines on stdin.
+        video_start: CAMERA=SECONDS, for a camera whose file began late.
         alert: Fire when this action is likely to start within the lead, or else is recognised. It
             may be "A or B, lead=2, threshold=0.3" or "A, for=30s", and may be repeated.
         lead: How many seconds ahead an alert looks.
@@ -80,6 +93,8 @@ def run(
         raise InputError("Give the model's file first, then the stream's URL.")
     if source == "-" and (render or realtime):
         raise InputError("--render and --realtime need video. Leave them out with events.")
+    if source == "-" and (others or region or tracks or video_start):
+        raise InputError("Events come by themselves. Leave out cameras, --region and --tracks.")
     if source != "-" and every is not None:
         raise InputError("Video ticks at the rate that the model was fitted on. Leave out --every.")
     session = Session(
@@ -103,7 +118,10 @@ def run(
     else:
         ticks = follow_video(
             session,
-            source,
+            _cameras([source, *others] if source else []),
+            regions=parse_regions(region),
+            tracks=_stdin() if tracks == ("-",) else named_paths(tracks),
+            video_start=parse_video_start(video_start),
             realtime=realtime,
             render=render,
             give_up=give_up,
@@ -120,6 +138,14 @@ def run(
             stack.callback(signal.signal, number, signal.signal(number, handler))
         for tick in ticks:
             print_json(tick)
+
+
+def _cameras(texts: list[str]) -> list[tuple[str | None, str]]:
+    # These two begin the name of a device.
+    return [
+        (None, text) if name in ("video", "microphone") else (name, source)
+        for text, (name, source) in zip(texts, named_sources(texts), strict=True)
+    ]
 
 
 def _stdin() -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from nextact.readers.settings import DateOrder, Decimal, ReadSettings, Unit
 
 # They load NumPy, which --help does without.
 if TYPE_CHECKING:
-    from nextact.timeline import Dataset, Episode, Schema
+    from nextact.timeline import Dataset, Schema
 
 SetOption = Annotated[tuple[str, ...], Parameter(name="--set")]
 
@@ -94,11 +95,16 @@ class InputOptions:
         lookahead: How many rows ahead the features see: once for all, or once for each.
         layout: Which axis of the arrays is time, where their shapes leave it open.
         trim: Drop features that go on long after the labels end.
-        videos: A folder with a video for each episode.
+        videos: A folder with a video for each episode. Give one for each camera; NAME=FOLDER
+            names it.
+        region: Where a subject is in the picture, as NAME=LEFT,TOP,RIGHT,BOTTOM, in pixels or from
+            0 to 1. Repeat it for several; NAME@CAMERA is for one camera.
+        tracks: A file or folder of MOT, CVAT or AVA boxes whose ids are the subjects, with or
+            without --videos. CAMERA=PATH is for one camera.
         sound: A folder with a sound file or a video for each episode. It may be that of --videos.
             No sound is read without it, unless the model was fitted on sound.
         video_start: For labels with dates, when the videos began: a date and time, ID=DATE for
-            each, or first-label.
+            each, or first-label. CAMERA=SECONDS is for a camera that began late.
         encoder: The Hugging Face model, by name or folder, that turns video into features.
     """
 
@@ -107,84 +113,87 @@ class InputOptions:
     lookahead: tuple[int, ...] = ()
     layout: tuple[Literal["time-first", "time-last"], ...] = ()
     trim: bool = False
-    videos: Path | None = None
+    videos: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = ()
+    region: tuple[str, ...] = ()
+    tracks: tuple[str, ...] = ()
     sound: Path | None = None
     video_start: tuple[str, ...] = ()
     encoder: str | None = None
 
     @property
     def given(self) -> bool:
-        """Whether there are features, videos or sound to attach."""
-        return bool(self.features or self.videos or self.sound)
+        """Whether there are features, videos, tracks or sound to attach."""
+        return bool(self.features or self.videos or self.region or self.tracks or self.sound)
 
     def attach(
         self, data: Dataset, schema: Schema | None = None, *, fps: float | None = None
     ) -> Dataset:
         """Add the streams. A saved model's `schema` supplies their names, rates and encoder."""
         told = len(data.notes)
-        if schema is None and not (self.features or self.videos) and (self.rate or self.encoder):
+        is_seen, start = bool(self.videos or self.tracks), parse_video_start(self.video_start)
+        if self.region and not self.videos:
+            raise InputError("--region is a part of a picture. Give --videos too.")
+        if schema is None and not (self.features or is_seen) and (self.rate or self.encoder):
             raise InputError("--rate and --encoder describe --features or --videos. Give one.")
-        for position, (name, folder) in enumerate(self._stores()):
+        for position, (name, folder) in enumerate(named_paths(self.features)):
             if name is None and schema is None and len(self.features) > 1:
                 name = folder.resolve().stem
             options = self._options(position)
             data = readers.features.attach_features(
                 data, folder, name=name, trim=self.trim, fps=fps, schema=schema, **options
             )
+        rate = self.rate[-1] if len(self.rate) > len(self.features) else None
+        tracks = named_paths(self.tracks)
+        if tracks and not self.videos:
+            data = video.attach_tracks(
+                data, tracks, rate=rate, fps=fps, video_start=start, schema=schema
+            )
         if self.videos:
-            rate = self.rate[-1] if len(self.rate) > len(self.features) else None
             data = video.attach_videos(
                 data,
-                self.videos,
+                named_paths(self.videos),
+                regions=parse_regions(self.region),
+                tracks=tracks,
                 encoder=self.encoder,
                 rate=rate,
                 fps=fps,
                 schema=schema,
-                video_start=self._video_start(),
+                video_start=start,
                 sound=self.sound,
             )
         elif self.sound:
-            start = self._video_start()
             data = video.attach_sound(data, self.sound, video_start=start, schema=schema)
         _print_notes(data.notes[told:])
         return data
 
-    def episode(
-        self, path: Path, schema: Schema, until: float | None = None, *, fps: float | None = None
-    ) -> Episode:
-        """An unlabelled episode from a video, sound or feature file, with any --features."""
+    def episodes(
+        self, path: Path | None, schema: Schema, until: float | None, *, fps: float | None = None
+    ) -> Dataset:
+        """The unlabelled episodes of a video, sound or feature file, and of the other inputs."""
         from nextact.timeline import Dataset
 
-        further = self
-        if video.is_video(path) or video.is_sound(path):
-            episode = video.video_episode(
-                path, schema, until, encoder=self.encoder, fps=fps, sound=self.sound
-            )
-            further = replace(self, sound=None)
-        else:
+        if path and not (video.is_video(path) or video.is_sound(path)):
             options = {} if self.features else self._options(0)
             episode = readers.features.feature_episode(path, schema, fps=fps, **options)
-        return further.attach(Dataset([episode]), schema, fps=fps)[episode.id]
-
-    def _video_start(self) -> str | dict[str, str] | None:
-        if len(self.video_start) == 1 and "=" not in self.video_start[0]:
-            return self.video_start[0]
-        if not all("=" in text for text in self.video_start):
-            raise InputError("Give --video-start one date for all videos, or ID=DATE for each.")
-        return dict(text.rsplit("=", 1) for text in self.video_start) or None
-
-    def _stores(self) -> list[tuple[str | None, Path]]:
-        named = (re.fullmatch(r"([\w-]+)=(.+)", text) for text in self.features)
-        return [
-            (pair[1], Path(pair[2]).expanduser())
-            if pair and not Path(text).exists()
-            else (None, Path(text))
-            for text, pair in zip(self.features, named, strict=True)
-        ]
+            return self.attach(Dataset([episode]), schema, fps=fps)
+        data = video.video_episodes(
+            [*([path] if path else []), *named_paths(self.videos)],
+            schema,
+            until,
+            regions=parse_regions(self.region),
+            tracks=named_paths(self.tracks),
+            video_start=parse_video_start(self.video_start),
+            encoder=self.encoder,
+            fps=fps,
+            sound=self.sound,
+        )
+        further = replace(self, videos=(), region=(), tracks=(), sound=None)
+        return further.attach(data, schema, fps=fps)
 
     def _options(self, position: int) -> dict[str, Any]:
         count = max(len(self.features), 1)
-        rates = self.rate[:-1] if self.videos and len(self.rate) == count + 1 else self.rate
+        has_own = (self.videos or self.tracks) and len(self.rate) == count + 1
+        rates = self.rate[:-1] if has_own else self.rate
         options: dict[str, Any] = {}
         given = {"rate": rates, "lookahead": self.lookahead, "layout": self.layout}
         for name, values in given.items():
@@ -192,6 +201,38 @@ class InputOptions:
                 raise InputError(f"Give --{name} once, or once for each of the {count} --features.")
             options[name] = values[position % len(values)] if values else None
         return options
+
+
+def named_sources(texts: Iterable[str]) -> list[tuple[str | None, str]]:
+    """Each `[NAME=]SOURCE`. A file that has an equals sign in its own name has no other."""
+    return [
+        (pair[1], pair[2])
+        if (pair := re.fullmatch(r"([\w-]+)=(.+)", text)) and not os.path.exists(text)  # noqa: PTH110
+        else (None, text)
+        for text in texts
+    ]
+
+
+def named_paths(texts: Iterable[str]) -> list[tuple[str | None, Path]]:
+    """Each `[NAME=]PATH`."""
+    return [(n, Path(text).expanduser() if n else Path(text)) for n, text in named_sources(texts)]
+
+
+def parse_regions(texts: Sequence[str]) -> dict[str, list[str]]:
+    """Each `NAME=X0,Y0,X1,Y1`."""
+    regions = parse_named(texts, "--region", "ann=0,0,0.5,1")
+    if len(regions) < len(texts):
+        raise InputError("Two regions have the same name. Give each subject one.")
+    return {name: numbers.split(",") for name, numbers in regions.items()}
+
+
+def parse_video_start(texts: Sequence[str]) -> str | dict[str, str] | None:
+    """One start for all videos, or `NAME=START` for each episode or camera."""
+    if len(texts) == 1 and "=" not in texts[0]:
+        return texts[0]
+    if not all("=" in text for text in texts):
+        raise InputError("Give --video-start one date for all videos, or ID=DATE for each.")
+    return dict(text.rsplit("=", 1) for text in texts) or None
 
 
 def is_video_or_features(path: Path, schema: Schema | None = None) -> bool:

@@ -1,7 +1,7 @@
 """nextact predict"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -17,8 +17,8 @@ from nextact.models.registry import reads_words
 from nextact.readers.given import given_context, unfamiliar, warn_of
 from nextact.readers.history import history_episode
 from nextact.tasks.inputs import with_only
-from nextact.timeline import Episode, Schema, Segment
-from nextact.timeline.coverage import check_covered
+from nextact.timeline import Dataset, Episode, Schema, Segment
+from nextact.timeline.coverage import check_covered, is_covered, silent_cameras
 from nextact.timeline.zones import named_zone
 
 
@@ -46,7 +46,8 @@ def run(
 
     Args:
         model: A file from `nextact fit`.
-        data: Labels, a video, sound or features. Nothing in it after --at is used.
+        data: Labels, a video, sound or features. Nothing in it after --at is used. Without it,
+            --videos or --tracks are the past.
         history: The past, typed in place of a file, as in "wash 0-40, cut 40-", or with a
             date, "sleep 2024-03-10 23:00-7:10, wash 7:15-". --subject says whose it is.
         other: With --history, another subject's, as in "left=hold 0-12". Repeat it for several.
@@ -62,7 +63,7 @@ def run(
         output: Also write the future's segments to this .csv, .tsv, .vtt or .eaf file.
         json: Print one JSON object for each episode.
     """
-    if (data is None) == (history is None):
+    if (data is None and not (inputs.videos or inputs.tracks)) == (history is None):
         raise InputError('Give the past as a file or as --history "wash 0-40, cut 40-", not both.')
     if other and history is None:
         raise InputError("--other goes with --history. A file has its other subjects in it.")
@@ -85,8 +86,8 @@ def run(
         raise UnanswerableError(f"{forecaster.name} only plans. Use nextact plan.")
     context = given_context(forecaster.schema, parse_named(given, "--given", "Surgeon=4"))
     warn_of(unfamiliar(forecaster.schema, None, context).values())
-    if data is None:
-        episodes: Iterable[Episode] = [_typed(history or "", other, now, forecaster, reading)]
+    if history is not None:
+        episodes: Iterable[Episode] = [_typed(history, other, now, forecaster, reading)]
     else:
         until = None if isinstance(now, datetime) else now
         episodes = _episodes(data, episode, until, forecaster.schema, reading, inputs)
@@ -99,6 +100,10 @@ def run(
         past = recording.until(recording.duration if now is None else now)
         if recording.segments is None:
             check_covered(recording, past.now)
+            if silent := ", ".join(
+                map(repr, silent_cameras(recording, forecaster.schema, past.now))
+            ):
+                note(f"note: Nothing is seen of {recording.id!r} in {silent} at {past.now:g} s.")
         stop = None if end is None else recording.seconds_at(end)
         if not (futures or past.clock) and "clock" in getattr(forecaster, "context_used", ()):
             note("note: The model forecasts from the hour, but this past has no dates. Give some.")
@@ -161,16 +166,34 @@ def _under_way(episodes: list[Episode], date: datetime) -> list[Episode]:
     )
 
 
+def _in_view(
+    data: Dataset, chosen: str | None, subjects: Sequence[str], now: float | None
+) -> list[Episode]:
+    """The people asked for, or else all who can be seen. One alone is left to say why not."""
+    if len(data) == 1:
+        return list(data.values())
+    known = list(dict.fromkeys(episode.subject for episode in data.values() if episode.subject))
+    if lacking := [name for name in subjects if name not in known]:
+        raise unknown("subject", lacking[0], known)
+    if chosen is not None or subjects:
+        return [data[chosen]] if chosen else [e for e in data.values() if e.subject in subjects]
+    seen = [e for e in data.values() if is_covered(e, e.duration if now is None else now)]
+    if seen and len(seen) < len(data):
+        note(f"note: Out of view then, and left out: {len(data) - len(seen)} of {len(data)}.")
+    return seen or list(data.values())
+
+
 def _episodes(
-    path: Path,
+    path: Path | None,
     chosen: str | None,
     until: float | None,
     schema: Schema,
     reading: ReadOptions,
     inputs: InputOptions,
 ) -> Iterable[Episode]:
-    if is_video_or_features(path, schema):
-        return [inputs.episode(path, schema, until, fps=reading.fps)]
+    if path is None or is_video_or_features(path, schema):
+        data = inputs.episodes(path, schema, until, fps=reading.fps)
+        return _in_view(data, chosen, reading.subject, until)
     # The model forecasts each subject from the others too, so all are read.
     subjects = reading.subject if schema.shared_recordings else ()
     data = (replace(reading, subject=()) if subjects else reading).read(path, schema.context)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nextact.cli.options import InputOptions, ReadOptions
+from nextact.cli.options import InputOptions, ReadOptions, named_paths, parse_video_start
 from nextact.cli.output import OutputPath, note, print_text
 from nextact.cli.scoring import ScoringOptions
 
@@ -41,7 +41,8 @@ def run(
         output,
         title=data[0].resolve().name + f" and {len(data) - 1} more" * (len(data) > 1),
         episodes=episode or episodes,
-        videos=None if no_clips else inputs.videos,
+        videos=None if no_clips else named_paths(inputs.videos) or None,
+        video_start=parse_video_start(inputs.video_start),
         fps=reading.fps,
         task=task,
         **arguments,

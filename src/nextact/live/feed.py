@@ -5,6 +5,7 @@ from copy import copy, deepcopy
 from itertools import chain, islice
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from nextact.errors import InputError
@@ -58,6 +59,7 @@ class Feed:
         self.company: Mapping[str, Feed] = {}
         self.local_time = LocalTime(self.schema, self.timezone)
         self._rows: dict[str, ArrayLike] = {}
+        self._masks: dict[str, ArrayLike] = {}  # Of those latest rows that lack some values.
         self._last_input = 0.0
         self._before_doubt: dict[str, Any] = {}
         self._has_input = self._jumped = False
@@ -69,7 +71,13 @@ class Feed:
         return session
 
     def see(
-        self, row: ArrayLike, time: float, *, stream: str | None = None, seen: float | None = None
+        self,
+        row: ArrayLike,
+        time: float,
+        *,
+        stream: str | None = None,
+        seen: float | None = None,
+        mask: ArrayLike | None = None,
     ) -> None:
         """Take a row of features.
 
@@ -78,8 +86,10 @@ class Feed:
             time: When the row became available.
             stream: The name of its stream, if the model has several.
             seen: When its frame was taken, if before `time`. A tick's `age` counts from this.
+            mask: False for each value that was not observed. A row with none is no fresh input.
         """
-        self._see(row, Change("row", time, self._stream_of(row, time, stream)), seen)
+        seen = seen if mask is None or np.any(mask) else self._last_input
+        self._see(row, Change("row", time, self._stream_of(row, time, stream)), seen, mask)
 
     def begin(self, action: str, time: float, *, overlap: bool = False) -> None:
         """Take the start of an action.
@@ -190,9 +200,18 @@ class Feed:
         if event.action is not None:  # A state that is sent again changes nothing, but is news.
             self._last_input = max(self._last_input, max(event.times(), default=now))
 
-    def _see(self, row: ArrayLike, change: Change, seen: float | None = None) -> None:
-        self.tracker.observe(row, self._in_cycle(change.time), stream=change.name)
+    def _see(
+        self,
+        row: ArrayLike,
+        change: Change,
+        seen: float | None = None,
+        mask: ArrayLike | None = None,
+    ) -> None:
+        self.tracker.observe(row, self._in_cycle(change.time), stream=change.name, mask=mask)
         self._rows[change.name] = row
+        self._masks.pop(change.name, None)
+        if mask is not None and not np.all(mask):
+            self._masks[change.name] = mask
         self.cycle.apply(change)
         self._advance(change.time, seen)
 
@@ -232,13 +251,13 @@ class Feed:
             parts = vars(self.tracker).values()
             shared += chain(*(part if isinstance(part, list) else [part] for part in parts))
         tracker = deepcopy(self.tracker, {id(part): part for part in shared})
-        return {"tracker": tracker, "_rows": copy(self._rows)}
+        return {"tracker": tracker, "_rows": copy(self._rows), "_masks": copy(self._masks)}
 
     def _forget(self) -> None:
         self.tracker.start(subject=self.subject, context=self.context)
         self._before_doubt, self._jumped = {}, False
         for stream, row in self._rows.items():
-            self.tracker.observe(row, 0.0, stream=stream)
+            self.tracker.observe(row, 0.0, stream=stream, mask=self._masks.get(stream))
 
     def _check_reads_actions(self) -> None:
         if not self._reads(Past(now=0.0, segments=())):

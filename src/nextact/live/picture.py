@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from nextact.errors import needs_extra
+from nextact.live.problems import BLACK, BLURRED, FROZEN
 from nextact.utils.arrays import Array
 from nextact.video.decoding import Frame
 
 with needs_extra("video", "Watching video"):
     import cv2
 
-BLACK, FROZEN, BLURRED = "black picture", "frozen picture", "blurred picture"
 SIZE = 256, 192
 # How often the picture is looked at, and how long each problem lasts before it is one.
 LOOK_SECONDS = 0.2

@@ -10,8 +10,11 @@ UNKNOWN_ACTION = "unknown action"
 OVERDUE = "overdue"
 TIME_JUMP = "time jump"
 UNFAMILIAR = "unfamiliar scene"
+BLACK, FROZEN, BLURRED = "black picture", "frozen picture", "blurred picture"
+NO_PICTURE = "no picture"
+NOT_IN_VIEW = "not in view"
 # With any of these, a forecast says nothing of the present.
-BLIND = frozenset({NO_INPUT, STALE, "black picture", "frozen picture"})
+BLIND = frozenset({NO_INPUT, STALE, BLACK, FROZEN})
 # Rows are unfamiliar once they have been so for this many seconds.
 UNFAMILIAR_SECONDS = 2.0
 # Rows are stale after this many of their intervals, and never sooner than after a second.

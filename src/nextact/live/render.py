@@ -24,6 +24,7 @@ SUFFIXES = (".mp4", ".mov", ".mkv")
 SMALLEST, LARGEST = 640, 1280
 MILLISECOND = Fraction(1, 1000)
 NOTICE_SECONDS = 2.0
+MOST_SUBJECTS_SHOWN = 6
 WHITE, GREY, BLUE, ORANGE = "#ffffff", "#c8c8c8", "#0072b2", "#ffb000"
 # Pillow's own font has only the commonest Latin letters.
 FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf")
@@ -39,6 +40,7 @@ class Renderer:
         if self.path.suffix.lower() not in SUFFIXES:
             raise InputError(f"Cannot render to {path}. End its name with {', '.join(SUFFIXES)}.")
         self._lines: list[Line] = []
+        self._ticks: dict[str | None, Tick] = {}  # Each subject's, at the latest time.
         self._notices: dict[str, float] = {}
         self._files, self._lock = ExitStack(), threading.Lock()
         self._track: av.VideoStream | None = None
@@ -51,7 +53,13 @@ class Renderer:
             notices.append(f"UNEXPECTED: {tick['surprise']['action']}")
         self._notices |= dict.fromkeys(notices, tick["time"] + NOTICE_SECONDS)
         recent = [text for text, until in self._notices.items() if tick["time"] < until]
-        self._lines = describe(tick) + [(printable(text)[:50], ORANGE, 0.0) for text in recent]
+        self._ticks = {s: t for s, t in self._ticks.items() if t["time"] == tick["time"]}
+        self._ticks[tick["subject"]] = tick
+        lines = describe(tick)
+        if len(self._ticks) > 1:
+            shown = list(self._ticks.items())[:MOST_SUBJECTS_SHOWN]
+            lines = [line for name, each in shown for line in _briefly(str(name), each)]
+        self._lines = lines + [(printable(text)[:50], ORANGE, 0.0) for text in recent]
 
     def draw_on(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """Pass frames on. Each is written once the ticks up to its time have been shown."""
@@ -111,6 +119,11 @@ def describe(tick: Tick) -> list[Line]:
         low, high = ("never" if end is None else span(end) for end in tick["starts_in"]["interval"])
         lines.append((f"in {span(tick['starts_in']['median'])} ({low} to {high})", GREY, 0.0))
     return lines + [line("Goal: ", g["goal"], g["probability"]) for g in (tick["goal"] or [])[:1]]
+
+
+def _briefly(subject: str, tick: Tick) -> list[Line]:
+    (state, colour, _), *lines = describe(tick)
+    return [(f"{printable(subject)[:30]}   {state}", colour, 0.0), *lines[:2]]
 
 
 @lru_cache(maxsize=1)  # Several frames show the same tick.

@@ -1,7 +1,7 @@
 """A model that is fed as things happen, and what it says at each tick."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from datetime import datetime, timedelta
 from typing import Any, cast
@@ -116,6 +116,13 @@ class Session(Feed):
         # What the source finds wrong with its input, such as a black picture. It keeps this true.
         self.source_problems: Sequence[str] = ()
         self._last_action_begun = self._cycle_wanted = False
+
+    def hand_on_new_cycle(self, sessions: Iterable["Session"]) -> None:
+        """If a new cycle was asked of this session, ask it of these `sessions` instead."""
+        if self._cycle_wanted and (others := list(sessions)):
+            self._cycle_wanted = False
+            for session in others:
+                session.ask_for_new_cycle()
 
     def describe_alerts(self) -> list[str]:
         """For each alert, a sentence with its thresholds and where they come from."""
@@ -239,7 +246,8 @@ class Session(Feed):
     def _is_unfamiliar(self, stale: bool) -> bool:
         """Old rows and a bad picture are problems already, and say nothing of the scene."""
         measure = getattr(self.model, "unfamiliarity", None)
-        rows = self._rows.items() if not (stale or self.source_problems) else ()
+        whole = ((stream, row) for stream, row in self._rows.items() if stream not in self._masks)
+        rows = whole if not (stale or self.source_problems) else ()
         if measure is None or not any(measure(stream, row) > 1 for stream, row in rows):
             self._unfamiliar_since = math.inf
             return False

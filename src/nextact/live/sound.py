@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nextact.errors import InputError, NextactWarning
+from nextact.live.people import People
 from nextact.live.reader_thread import ReaderThread
 from nextact.live.session import Session
+from nextact.live.stopwatch import Stopwatch
 from nextact.live.tick import Tick
-from nextact.utils.arrays import Array
 from nextact.video.sound.episodes import fitted_sound
 from nextact.video.sound.rows import RATE, SoundRow, SoundRowMaker, sound_stream
 
@@ -40,7 +41,9 @@ class Listener:
         stream: The name of the model's stream of sound, or None.
     """
 
-    def __init__(self, session: Session, clock: Callable[[], float], file: Path | None) -> None:
+    def __init__(
+        self, session: Session | People, clock: Callable[[], float], file: Path | None
+    ) -> None:
         self._session, self._clock = session, clock
         self.stream = sound_stream(session.schema)
         # Another thread may add to it.
@@ -50,18 +53,12 @@ class Listener:
 
     def feed(self, time: float) -> None:
         """Give the session the rows up to `time`. Call it before each picture's row and tick."""
-        for at, row in self.rows_until(time):
-            self._session.see(row, at, stream=self.stream)
-
-    def rows_until(self, time: float) -> list[tuple[float, Array]]:
-        """The further rows up to `time`, each with its own, for a caller with several sessions."""
-        rows = []
         while (row := self._next()) and row.time <= time:
             self.waiting.popleft()
             if row.values is not None:
                 # Rows that were read ahead may overlap those of a new connection.
                 self._heard = max(self._heard, row.time)
-                rows.append((self._heard, row.values))
+                self._session.see(row.values, self._heard, stream=self.stream)
         if self.stream and not self._warned and time - self._heard >= SILENT_SECONDS:
             self._warned = True
             warnings.warn(
@@ -70,7 +67,6 @@ class Listener:
                 NextactWarning,
                 stacklevel=2,
             )
-        return rows
 
     def frames(self, container: InputContainer, name: str, paced: bool) -> Iterator[Frame]:
         """The frames of an open camera or stream. Its sound is kept for `feed` on the way."""
@@ -111,7 +107,7 @@ def follow_sound(
 ) -> Generator[Tick, None, None]:
     """As `follow_video`, by sound alone. A `Path` is a file, and text a stream or microphone."""
     fitted_sound(session.schema)
-    from nextact.live.sources import Stopwatch, connected, is_camera, on_clock
+    from nextact.live.sources import connected, is_camera, on_clock
     from nextact.video.sound.decoding import SoundDecoder, decode_sound, sound_track
 
     if isinstance(source, str) and is_camera(source):

@@ -29,19 +29,6 @@ Item = TypeVar("Item", Frame, SoundRow)
 Read = Callable[[InputContainer, str, bool], Iterable[Item]]
 
 
-class Stopwatch:
-    """Called, it gives the seconds since it was first called, which is at the first frame."""
-
-    def __init__(self) -> None:
-        self._zero: float | None = None
-
-    def __call__(self) -> float:
-        now = monotonic()
-        if self._zero is None:
-            self._zero = now
-        return now - self._zero
-
-
 def is_camera(source: str) -> bool:
     """Whether it is a camera's number, device or Windows name."""
     return bool(re.fullmatch(r"\d+|/dev/(video\d+|v4l/.+)|video=.+", source))
@@ -59,7 +46,7 @@ def is_stream(source: str) -> bool:
 
 def realtime_frames(
     source: str,
-    clock: Stopwatch,
+    clock: Callable[[], float],
     stop: threading.Event,
     *,
     fps: float | None,
@@ -72,11 +59,16 @@ def realtime_frames(
     """
     if is_camera(source) or is_stream(source):
         return connected(source, read, clock, stop, give_up=give_up)
-    return on_clock(read_frames(source, fps), clock, stop, paced=True)
+    return on_clock(read_frames(source, fps), clock, stop, paced=True, zero=0.0)
 
 
 def connected(
-    source: str, read: Read[Item], clock: Stopwatch, stop: threading.Event, *, give_up: float
+    source: str,
+    read: Read[Item],
+    clock: Callable[[], float],
+    stop: threading.Event,
+    *,
+    give_up: float,
 ) -> Generator[Item, None, None]:
     """What `read` makes of a camera, microphone or stream, as for `realtime_frames`."""
     device = "the microphone" if is_microphone(source) else f"camera {source}"
@@ -110,10 +102,17 @@ def connected(
 
 
 def on_clock(
-    frames: Iterable[Item], clock: Stopwatch, stop: threading.Event, *, paced: bool
+    frames: Iterable[Item],
+    clock: Callable[[], float],
+    stop: threading.Event,
+    *,
+    paced: bool,
+    zero: float | None = None,
 ) -> Generator[Item, None, None]:
-    """Each frame is timed by its arrival or, if `paced`, is held back until its own time."""
-    zero = None
+    """Each frame is timed by its arrival or, if `paced`, is held back until its own time.
+
+    That counts from `zero` on the `clock`, or else from the first frame's arrival.
+    """
     for frame in frames:
         if zero is None or not paced:
             zero = clock() if paced else clock() - frame.time

@@ -75,7 +75,8 @@ class Tick(Summary):
         age: Seconds since the newest input.
         stale: Whether `age` is over the session's `stale_after`.
         problems: The reasons not to trust it: "no input", "stale input", "unknown action",
-            "overdue", "time jump", "unfamiliar scene", and a black, frozen or blurred picture.
+            "overdue", "time jump", "unfamiliar scene", "not in view", and a black, frozen or
+            blurred picture. Of several cameras one is named, as in "no picture: side".
         confident: Whether the likeliest next action has at least the session's `confidence`, and
             there are no problems.
         alerts: One record for each of the session's alerts, in their order. After them comes one

@@ -1,31 +1,32 @@
 """Ticks from video: every one of a replayed file, and the newest of a camera or stream."""
 
 import math
-import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from nextact.errors import InputError, by_interface, option_name
-from nextact.live.reader_thread import ReaderThread
+from nextact.errors import InputError, by_interface, option, option_name
+from nextact.live.merging import as_they_come, replayed
+from nextact.live.people import People
 from nextact.live.session import Session
 from nextact.live.sound import Listener, follow_sound
 from nextact.live.tick import Tick
+from nextact.live.watching import Watcher, is_live, live_footage
 from nextact.utils.files import PathLike, check_writable
-from nextact.video import video_stream
-from nextact.video.row_source import RowSource
-from nextact.video.sampling import first_tick
+from nextact.video.alignment import VideoStart
+from nextact.video.camera_setup import Regions, Sources, cameras_of, listed
+from nextact.video.rows import Shot
 from nextact.video.sound.episodes import by_sound_alone
 from nextact.video.sound.rows import is_sound_only
-
-# Long enough for a source to finish the frame in hand, and short enough for Ctrl-C.
-CLOSING_SECONDS = 1.0
 
 
 def follow_video(
     session: Session,
-    source: PathLike | int,
+    source: Sources | Mapping[str, int] | int | None,
     *,
+    regions: Regions | None = None,
+    tracks: Sources | Iterator[str] | None = None,
+    video_start: VideoStart | None = None,
     realtime: bool = False,
     render: PathLike | None = None,
     give_up: float = math.inf,
@@ -35,6 +36,8 @@ def follow_video(
 ) -> Generator[Tick, None, None]:
     """Feed a session video, and give a tick for each row that its model takes.
 
+    Each of several people gets a session with the same settings, and a tick that names them.
+
     Ticks go on through a gap, and turn stale. They list a black, frozen or blurred picture as a
     problem. From a camera or stream, only the newest frame is used, so that a slow machine drops
     rows and does not lag.
@@ -43,6 +46,11 @@ def follow_video(
         session: The session to feed. Its model must have been fitted on video or sound.
         source: A file, a folder of frames, a camera's number or a stream's URL. If the model takes
             sound, that comes from the same source, which may also be a sound file or "microphone".
+            A mapping gives one for each of the model's cameras. It is None for tracks alone.
+        regions: Where each subject is, if not as in training. As for `attach_videos`.
+        tracks: Where each subject is, if the model was fitted on tracks: a file for a video, or an
+            iterator over a running tracker's MOT lines, which are timed by their arrival.
+        video_start: For each camera whose file began late, by how many seconds.
         realtime: Play a file as a camera would deliver it, and not as fast as it can be.
         render: A video to write, such as "out.mp4", with the latest tick drawn over each frame.
         give_up: For how many seconds a lost camera or stream is tried again.
@@ -60,108 +68,72 @@ def follow_video(
             for tick in follow_video(session, 0):
                 print(tick["time"], tick["next"])
     """
-    from nextact.live.sources import Stopwatch, is_camera, is_microphone, is_stream, realtime_frames
-    from nextact.video.decoding import read_frames
-
-    source = str(source)
-    if is_live := (is_camera(source) and not Path(source).is_dir()) or is_stream(source):
-        realtime, unseen = True, is_sound_only(session.schema)
-    elif is_microphone(source):
-        is_live = unseen = True
-    else:
-        source = _video_path(source, render)
-        unseen = by_sound_alone(Path(source), session.schema)
-    if unseen:
-        if render is not None:
-            raise InputError(f"No picture is read here. Leave out {option_name('render')}.")
-        heard = source if is_live else Path(source)
+    given = [(name, str(each)) for name, each in listed(source)]
+    if not (given or tracks):
+        raise InputError(f"There is nothing to follow. Give a video, or {option('tracks')}.")
+    heard = _heard_alone(given[0][1], session, render) if len(given) == 1 else None
+    if render is not None and (heard or not given):
+        raise InputError(f"No picture is read here. Leave out {option_name('render')}.")
+    if heard:
         yield from follow_sound(session, heard, realtime=realtime, give_up=give_up)
         return
-    from nextact.live.picture import PictureCheck
-    from nextact.live.render import Renderer
-
-    name, extractor = video_stream(session.schema, encoder=encoder, device=device)
+    sources = [(name, each if is_live(each) else _video_path(each, render)) for name, each in given]
+    cameras = cameras_of(
+        sources,
+        regions=regions,
+        tracks=tracks,
+        schema=session.schema,
+        encoder=encoder,
+        fps=fps,
+        device=device,
+    )
+    footage = live_footage(cameras, video_start)
+    dated = any(is_live(each) for _, each in sources) or any(camera.lines for camera in cameras)
+    people, rate = People(session, footage), max(camera.rate for camera in cameras)
     with ExitStack() as stack:
-        renderer = None if render is None else stack.enter_context(Renderer(render))
-        maker, rate = extractor.row_maker(), extractor.spec.rate
+        watcher = Watcher(realtime=realtime or dated, give_up=give_up, is_alone=len(footage) == 1)
+        listener = stack.enter_context(closing(Listener(people, watcher.clock, footage[0].video)))
+        renderer = None
+        if render is not None:
+            from nextact.live.render import Renderer
 
-        check = PictureCheck()
+            renderer = stack.enter_context(Renderer(render))
+        # The first camera is the one that is heard and drawn on.
+        shots = {
+            each.camera.name: watcher.shots(each, *(() if number else (listener, renderer)))
+            for number, each in enumerate(footage)
+        }
 
-        def see(row: RowSource) -> None:
-            session.source_problems = check.problems
-            if is_live:
-                session.local_time.set_by_wall_clock(clock())
-            listener.feed(row.time)
-            session.see(maker.rows([row])[0], row.time, stream=name, seen=row.seen)
+        def take(camera: str, shot: Shot, faults: Sequence[str]) -> None:
+            listener.feed(shot.time)
+            people.take(camera, shot, faults)
 
-        clock, stop = Stopwatch(), threading.Event()
-        listener = Listener(session, clock, None if is_live else Path(source))
-        stack.callback(listener.close)
-        if realtime:
-            maker.warm_up()
-            frames = realtime_frames(
-                source, clock, stop, fps=fps, give_up=give_up, read=listener.frames
+        if watcher.realtime:
+            clock, times = (
+                watcher.clock,
+                as_they_come(shots, take, rate, watcher.clock, watcher.stop),
             )
         else:
-            frames = read_frames(source, fps)
-        shown = frames if renderer is None else renderer.draw_on(frames)
-        chosen = maker.sources(check.watch(shown))
-        if realtime:
-            reader = ReaderThread(chosen, stop, drop=True)
-            stack.callback(reader.close, CLOSING_SECONDS)
-            ticks = _realtime_ticks(session, reader, see, listener.feed, rate, clock)
-        else:
-            stack.enter_context(closing(frames))
-            ticks = _replayed_ticks(session, chosen, see, listener.feed, rate)
-        for tick in ticks:
-            if renderer:
-                renderer.show(tick)
-            yield tick
+            clock, times = None, replayed(shots, take, rate)
+            for each in shots.values():
+                stack.callback(each.close)
+        for time, dropped in stack.enter_context(closing(times)):
+            listener.feed(time)
+            for tick in people.ticks(time, clock, dated=dated):
+                tick["dropped"] = dropped
+                if renderer:
+                    renderer.show(tick)
+                yield tick
 
 
-def _replayed_ticks(
-    session: Session,
-    chosen: Iterable[RowSource],
-    see: Callable[[RowSource], None],
-    listen: Callable[[float], None],
-    rate: float,
-) -> Iterator[Tick]:
-    due = None
-    for sample in chosen:
-        tick = first_tick(sample.time, rate)
-        for empty in range(tick if due is None else due, tick):
-            listen(empty / rate)
-            yield session.tick(empty / rate)
-        see(sample)
-        yield session.tick(sample.time)
-        due = tick + 1
+def _heard_alone(source: str, session: Session, render: PathLike | None) -> str | Path | None:
+    """A source as `follow_sound` takes it, if only its sound is of use."""
+    from nextact.live.sources import is_microphone
 
-
-def _realtime_ticks(
-    session: Session,
-    reader: ReaderThread[RowSource],
-    see: Callable[[RowSource], None],
-    listen: Callable[[float], None],
-    rate: float,
-    clock: Callable[[], float],
-) -> Iterator[Tick]:
-    """Tick on the newest sample. A tick whose sample is a whole interval late goes without."""
-    due = None
-    while True:
-        try:
-            sample = reader.take(None if due is None else (due + 1) / rate - clock())
-        except EOFError:
-            return
-        dropped = reader.dropped
-        if sample is None:
-            tick = max(math.floor(clock() * rate) - 1, due or 0)
-        else:
-            see(sample)
-            tick = first_tick(sample.time, rate)
-        if due is None or tick >= due:
-            listen(tick / rate)
-            yield session.tick(tick / rate, clock) | {"dropped": dropped}
-            due = tick + 1
+    if is_microphone(source) or is_live(source):
+        return source if is_microphone(source) or is_sound_only(session.schema) else None
+    path = Path(_video_path(source, render))
+    return path if by_sound_alone(path, session.schema) else None
 
 
 def _video_path(source: str, render: PathLike | None) -> str:

@@ -13,9 +13,11 @@ from nextact.errors import needs_extra
 from nextact.readers.matching import match_files
 from nextact.timeline import Dataset
 from nextact.utils.arrays import Array
-from nextact.utils.files import PathLike
+from nextact.video.alignment import VideoStart, on_cameras_clock
+from nextact.video.camera_setup import Sources, by_camera
 from nextact.video.decoding import read_frames
 from nextact.video.discovery import find_videos
+from nextact.video.regions import cropped
 
 with needs_extra("video", "Showing video in a report"):
     import av
@@ -28,18 +30,34 @@ ENCODING = {"crf": "32", "preset": "veryfast", "g": str(2 * RATE)}
 
 
 class Clips:
-    """The videos in `folder`, matched to the episodes of `data`."""
+    """The videos in `folders`, matched to the episodes of `data`.
 
-    def __init__(self, data: Dataset, folder: PathLike, fps: float | None) -> None:
-        self.videos = match_files(data, chain.from_iterable(find_videos(folder).values()))
-        self.fps = fps
+    An episode is shown by the camera that began first, and by its own region of that.
+    """
+
+    def __init__(
+        self, data: Dataset, folders: Sources, fps: float | None, start: VideoStart | None
+    ) -> None:
+        self.videos = {
+            camera: match_files(data, chain.from_iterable(find_videos(folder).values()))
+            for camera, folder in by_camera(folders, None, "videos").items()
+        }
+        self.data, self.fps, self.start = data, fps, start
 
     def of(self, episode: str, start: float, end: float) -> dict[str, Any] | None:
         """Silent H.264 in base64. One second of it covers `speed` seconds of the episode."""
-        if episode not in self.videos:
+        if not (videos := {c: own[episode] for c, own in self.videos.items() if episode in own}):
             return None
-        speed = max((end - start) * RATE / MOST_FRAMES, 1.0)
-        movie = _encoded(self._pictures(self.videos[episode], start, end, speed / RATE))
+        shown, delays = self.data[episode], dict.fromkeys(videos, 0.0)
+        if len(videos) > 1 or self.start is not None:
+            _, delays = on_cameras_clock(shown, videos, self.start, self.fps)
+        camera = min(delays, key=delays.__getitem__)
+        speed, delay = max((end - start) * RATE / MOST_FRAMES, 1.0), delays[camera]
+        pictures = self._pictures(videos[camera], start - delay, end - delay, speed / RATE)
+        rows = shown.streams.get(camera)
+        if rows and (box := dict(rows.description.regions).get(shown.subject or "")):
+            pictures = (cropped(picture, box) for picture in pictures)
+        movie = _encoded(pictures)
         return {"speed": speed, "mp4": base64.b64encode(movie).decode()} if movie else None
 
     def _pictures(self, video: Path, start: float, end: float, step: float) -> Iterator[Array]:

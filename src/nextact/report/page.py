@@ -26,6 +26,8 @@ from nextact.timeline import Dataset
 from nextact.utils.files import PathLike, check_writable, is_special_file, replacing
 from nextact.utils.overwrite_guard import guarding
 from nextact.utils.text import printable
+from nextact.video.alignment import VideoStart
+from nextact.video.camera_setup import Sources
 
 SCRIPTS = ("common.js", "charts.js", "procedure.js", "timeline.js", "viewer.js", "main.js")
 
@@ -51,7 +53,8 @@ def write_report(
     *,
     title: str = "",
     episodes: int | Sequence[str] = EPISODES,
-    videos: PathLike | None = None,
+    videos: Sources | None = None,
+    video_start: VideoStart | None = None,
     fps: float | None = None,
     task: str | Protocol | Sequence[str | Protocol] = (),
     folds: int | Sequence[int] = FOLDS,
@@ -68,6 +71,8 @@ def write_report(
         title: What to call the data.
         episodes: How many to draw by seed for the viewer, or their ids.
         videos: A folder with those episodes' videos, of which the page then holds small copies.
+            It may be one for each camera, as for `attach_videos`.
+        video_start: When the videos began, if `attach_videos` was told.
         fps: The frame rate, if the videos are folders of pictures.
         task: Tasks to score besides those that the page always shows.
         folds: How many folds, or a list of which of the default five to run, as for `evaluate`.
@@ -98,7 +103,7 @@ def write_report(
         if videos is not None:
             from nextact.report.clips import Clips
 
-            clip_of = Clips(data, videos, fps).of
+            clip_of = Clips(data, videos, fps, video_start).of
         scores = ReportScores(data, chosen, others, folds=folds, sample=sample, **options)
         verdict, viewer = verdict_of(scores), viewer_data(scores, episodes, clip_of)
         html = _html(scores, verdict, viewer, title)

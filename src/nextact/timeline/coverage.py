@@ -1,10 +1,13 @@
 """Whether an episode's rows reach a moment, so that a forecast for it rests on something."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from nextact.errors import InputError
+from nextact.errors import InputError, option
 from nextact.timeline.clock import Moment
 from nextact.timeline.episode import Episode, Past
+from nextact.timeline.schema import Schema
 from nextact.timeline.stream import Stream
 
 # Rows are missing once they are later than both of these.
@@ -22,11 +25,16 @@ class UnlabelledEpisode(Episode):
         return past
 
 
+def is_covered(episode: Episode, now: float) -> bool:
+    """Whether a stream of `episode` has rows up to about `now`."""
+    return any(_covers(stream, now, episode.duration) for stream in episode.streams.values())
+
+
 def check_covered(episode: Episode, now: float) -> None:
-    """Raise an `InputError` unless a stream of `episode` has rows up to about `now`."""
-    streams = episode.streams.values()
-    if any(_covers(stream, now, episode.duration) for stream in streams):
+    """Raise an `InputError` unless `episode` is covered at `now`."""
+    if is_covered(episode, now):
         return
+    streams = episode.streams.values()
     senses = {SENSES.get(stream.description.kind) for stream in streams}
     what = "rows" if None in senses else " or ".join(sorted(map(str, senses))) or "rows"
     times = np.concatenate([[], *(stream.times for stream in streams)])
@@ -39,6 +47,29 @@ def check_covered(episode: Episode, now: float) -> None:
     else:
         where = f"in its first {now:g} s. Choose a later time, or check its clock"
     raise InputError(f"{episode.id!r} has no {what} {where}.")
+
+
+def check_own_picture(subjects: Iterable[str | None], source: object) -> None:
+    """Raise an `InputError` if several `subjects` would get the same rows of a video, `source`."""
+    if len(names := sorted({subject for subject in subjects if subject is not None})) > 1:
+        raise InputError(
+            f"{names[0]!r} and {names[1]!r} are both in {source}, so the whole frame would give "
+            f"them the same rows. Say where each is with {option('regions', flag='--region')} or "
+            f"{option('tracks')}, or choose one with {option('subject')}."
+        )
+
+
+def silent_cameras(episode: Episode, schema: Schema, now: float) -> list[str]:
+    """The streams of pictures or boxes in `schema` that show nothing of `episode` at `now`."""
+
+    def is_silent(stream: Stream | None) -> bool:
+        if stream is None or not len(known := stream.until(now)):
+            return True
+        is_masked = known.mask is not None and not known.mask[-1].any()
+        return is_masked or not _covers(stream, now, episode.duration)
+
+    seen = [n for n, spec in schema.streams.items() if spec.description.kind in ("video", "boxes")]
+    return [name for name in seen if is_silent(episode.streams.get(name))]
 
 
 def _covers(stream: Stream, now: float, duration: float) -> bool:

@@ -14,6 +14,9 @@ _LOOKAHEAD = re.compile(r"(.+), seeing (\d{1,9}) rows ahead", re.S)
 _ENCODER = re.compile(r"(.+) \(weights ([0-9a-f]+), preprocessing (\d+), ([\d.e-]+) Hz\)", re.S)
 _COLUMNS = "the columns "
 
+# The left, top, right and bottom.
+Box = tuple[float, float, float, float]
+
 
 @storable("EncoderSpec")
 @dataclass(frozen=True)
@@ -42,7 +45,11 @@ def _add_parts(fields: dict[str, Any]) -> None:
     fields["parts"] = ()
 
 
-@storable("StreamDescription", _add_parts)
+def _add_framing(fields: dict[str, Any]) -> None:
+    fields.update(framing=None, regions=())
+
+
+@storable("StreamDescription", _add_parts, _add_framing)
 @dataclass(frozen=True)
 class StreamDescription:
     """What a stream's rows hold, and what made them.
@@ -54,8 +61,8 @@ class StreamDescription:
     fingerprints hold that line, so its wording must not change.
 
     Attributes:
-        kind: "features", "sensors", "video" or "sound" from nextact's readers. Any other word will
-            do, such as "boxes" or "keypoints".
+        kind: "features", "sensors", "video", "sound", "boxes" or "keypoints" from nextact's
+            readers. Any other word will do.
         row_shape: The shape of a row that is not flat, such as (entities, values). A stream holds
             each row flattened.
         columns: The names of the values along a row's last axis.
@@ -64,6 +71,9 @@ class StreamDescription:
         encoder: What made the rows: an `EncoderSpec`, or only a name.
         parts: The name and width of each run of values in a row, where they differ in nature and
             a model may want to treat them apart. They follow from the rest, so `==` ignores them.
+        framing: "region" or "track", for rows of one person's part of a picture.
+        regions: With "region", each subject's left, top, right and bottom as shares of the
+            picture. A model offers them for new video, where they may differ: `==` ignores them.
 
     Examples:
         >>> print(StreamDescription("sensors", columns=("ax", "ay"), lookahead=2))
@@ -76,10 +86,13 @@ class StreamDescription:
     lookahead: int | None = None
     encoder: EncoderSpec | str | None = None
     parts: tuple[tuple[str, int], ...] = field(default=(), compare=False, repr=False)
+    framing: str | None = field(default=None, repr=False)
+    regions: tuple[tuple[str, Box], ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         parts = tuple((name, width) for name, width in self.parts)
         vars(self).update(row_shape=tuple(self.row_shape), columns=tuple(self.columns), parts=parts)
+        vars(self)["regions"] = tuple((name, tuple(box)) for name, box in self.regions)
 
     @classmethod
     def parse(cls, line: str | None) -> StreamDescription:

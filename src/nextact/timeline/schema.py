@@ -58,6 +58,12 @@ class StreamSpec:
         """Raise an `InputError` that calls `stream` by `name`, if its rows are of another kind."""
         found, expected = stream.description, self.description
         if found != expected and UNDESCRIBED not in (found, expected):
+            if found.framing != expected.framing and found.encoder == expected.encoder:
+                given, wanted = (f"{d.framing or 'whole frame'}s" for d in (found, expected))
+                raise InputError(
+                    f"The stream {name!r} is of {given}, but one of {wanted} is expected. "
+                    "Extract it again from those."
+                )
             show = repr if str(found) == str(expected) else str
             raise InputError(
                 f"The stream {name!r} comes from {show(found)}, but {show(expected)} is "

@@ -1,8 +1,10 @@
+from .camera_setup import video_stream as video_stream
 from .discovery import find_videos as find_videos
 from .discovery import is_video as is_video
+from .episodes import attach_tracks as attach_tracks
 from .episodes import attach_videos as attach_videos
 from .episodes import video_episode as video_episode
-from .episodes import video_stream as video_stream
+from .episodes import video_episodes as video_episodes
 from .extraction import read_features as read_features
 from .extraction import video_length as video_length
 from .sound.episodes import attach_sound as attach_sound

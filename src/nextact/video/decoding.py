@@ -4,7 +4,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from nextact.errors import InputError, NextactWarning, needs_extra
-from nextact.utils.arrays import Array
+from nextact.utils.arrays import Array, Floats
 from nextact.utils.files import PathLike
 from nextact.utils.media import SOUND_SUFFIXES
 from nextact.video.discovery import frame_files, frame_rate
@@ -132,6 +132,28 @@ def packet_length(path: Path) -> float:
             if packet.size and not packet.is_discard:
                 end = max(end, clock.stamp(packet)[1])
         return end
+
+
+def frame_times(path: Path, fps: float | None = None) -> Floats:
+    """When each frame of a video, or of a folder at `fps`, is first shown. Nothing is decoded."""
+    if path.is_dir():
+        return np.arange(len(frame_files(path))) / frame_rate(path, fps)
+    with opened(path) as container:
+        clock, times = Clock(clock_zero(container, path), PACKET_REORDERING), []
+        for packet in container.demux(video_track(container, path)):
+            if packet.size and not packet.is_discard:
+                time, _ = clock.stamp(packet)
+                if packet.pts is not None:  # The clock never steps back, but packets do.
+                    time = _seconds(packet.stream, packet.pts) - (clock.zero or 0.0)
+                times.append(max(round(time, 6), 0.0))
+        return np.sort(times)
+
+
+def picture_size(path: Path, fps: float | None = None) -> tuple[int, int]:
+    """The width and height of the first frame of a video, or of a folder at `fps`, when upright."""
+    with closing(read_frames(path, fps)) as frames:
+        height, width = next(frames).picture(tone_map=False).shape[:2]
+        return width, height
 
 
 def creation_time(path: Path) -> datetime | None:

@@ -1,19 +1,21 @@
 """Extracting many videos, shared among the processes that `torchrun` starts."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
 from nextact.errors import InputError, needs_extra
+from nextact.readers.features.feature_file import VideoFeatures
 from nextact.utils.progress import progress
 from nextact.video.discovery import video_id
-from nextact.video.extraction import EncoderError, Extractor
-from nextact.video.sound.extraction import SoundExtractor
+from nextact.video.extraction import EncoderError
 
 # A process that is done waits for the rest, since torchrun stops them all when one fails.
 TIMEOUT = timedelta(days=30)
+# Extracts one video, and gives the features by the id of each episode that they are for.
+Features = Callable[[Path], Mapping[str, VideoFeatures]]
 
 
 class ExtractionResult(NamedTuple):
@@ -41,20 +43,15 @@ class ProcessGroup:
             self.rank, self.size = self._state.process_index, self._state.num_processes
             self.device = "cpu" if on_cpu else str(self._state.device)
 
-    def extract(
-        self,
-        extractor: Extractor | SoundExtractor,
-        videos: Sequence[list[Path]],
-        fps: float | None = None,
-    ) -> list[ExtractionResult]:
-        """Extract this process's part of `videos`, each a list of the paths that have one id.
+    def extract(self, features: Features, videos: Sequence[list[Path]]) -> list[ExtractionResult]:
+        """Take the `features` of this process's part of `videos`, each the paths with one id.
 
         Returns every process's results, once all have finished.
         """
         # Dealing the largest first evens out the work.
         ordered = sorted(videos, key=lambda each: -_size(each[0])) if self.size > 1 else videos
         own = progress(ordered[self.rank :: self.size], "Videos")
-        results = [_attempt(extractor, paths, fps, self.rank) for paths in own]
+        results = [result for paths in own for result in _attempt(features, paths, self.rank)]
         if self.size > 1:
             from accelerate.utils import gather_object
 
@@ -68,19 +65,16 @@ class ProcessGroup:
             self._state.destroy_process_group()
 
 
-def _attempt(
-    extractor: Extractor | SoundExtractor, paths: list[Path], fps: float | None, rank: int
-) -> ExtractionResult:
-    name = video_id(paths[0])
+def _attempt(features: Features, paths: list[Path], rank: int) -> list[ExtractionResult]:
     try:
         if len(paths) > 1:
             raise InputError(f"{paths[0]} and {paths[1]} have the same name. Rename or move one.")
-        stream, duration, _ = extractor.features(paths[0], fps=fps)
+        found = features(paths[0])
     except EncoderError:
         raise
     except InputError as error:
-        return ExtractionResult(name, rank, error=str(error))
-    return ExtractionResult(name, rank, len(stream), duration)
+        return [ExtractionResult(video_id(paths[0]), rank, error=str(error))]
+    return [ExtractionResult(name, rank, len(f.stream), f.duration) for name, f in found.items()]
 
 
 def _size(video: Path) -> int:

@@ -1,24 +1,16 @@
-"""Videos as the streams of episodes."""
+"""Videos and tracks as the streams of episodes."""
 
 import math
-from itertools import chain
 from pathlib import Path
 
-from nextact.errors import InputError, by_interface
-from nextact.readers.matching import match_files
-from nextact.timeline import Dataset, EncoderSpec, Episode, Schema
+from nextact.errors import InputError
+from nextact.timeline import Dataset, Episode, Schema
 from nextact.timeline.coverage import UnlabelledEpisode
 from nextact.utils.files import PathLike
-from nextact.utils.progress import progress
-from nextact.video.alignment import (
-    TOLERANCE_SECONDS,
-    VideoStart,
-    check_labels_within,
-    on_video_clock,
-)
-from nextact.video.discovery import find_videos, video_id
-from nextact.video.encoder_spec import encoder_spec, weights_folder
-from nextact.video.extraction import Extractor
+from nextact.video.alignment import VideoStart
+from nextact.video.attaching import attached, matched_videos
+from nextact.video.camera_setup import Regions, Sources, cameras_of, listed
+from nextact.video.discovery import video_id
 from nextact.video.sound.episodes import (
     attach_sound,
     by_sound_alone,
@@ -27,14 +19,15 @@ from nextact.video.sound.episodes import (
     with_sound_until,
 )
 from nextact.video.sound.rows import is_sound_only, sound_stream
-
-STREAM_NAME = "video"
+from nextact.video.unlabelled import footage_of, recordings_of, unlabelled_episodes
 
 
 def attach_videos(
     data: Dataset,
-    folder: PathLike,
+    folder: Sources,
     *,
+    regions: Regions | None = None,
+    tracks: Sources | None = None,
     encoder: PathLike | None = None,
     rate: float | None = None,
     fps: float | None = None,
@@ -51,64 +44,160 @@ def attach_videos(
     Args:
         data: The episodes, as from `nextact.read`.
         folder: Has a video or a folder of frames for each episode, with its id as the stem. Those
-            below it are searched too.
+            below it are searched too. A mapping gives a folder for each camera, whose stream then
+            has its name. An episode needs a video from only one of them.
+        regions: Where each subject is: the left, top, right and bottom, in pixels or as shares of
+            the upright picture. A name such as "ann@side" is for that camera alone.
+        tracks: Or else boxes that follow each subject, as for `attach_tracks`, whose streams are
+            added too.
         encoder: A Hugging Face image or clip model: a name, name@revision, or a folder. The default
             is facebook/dinov2-small. With `schema`, it says where the same weights have moved to.
         rate: Rows a second, by default 4.
         fps: Pictures a second, in folders of frames.
         video_start: For labels with dates, when the videos began, in place of what their files
             say: a date and time, "first-label", or a mapping of ids to either. An episode's zero
-            moves to the start of its video.
+            moves to the start of its video. A mapping may also name cameras or "id@camera", and
+            may give the seconds by which a video began after the labels' zero.
         sound: A folder for `attach_sound`, which may be `folder` again. Without it no sound is
             read, unless `schema` has some: then the videos' own tracks are.
-        schema: A saved model's, which supplies the stream's name, encoder and rate.
+        schema: A saved model's, which supplies the cameras, regions, encoder and rate.
         device: "cpu", "cuda" or "mps". The default is a GPU if there is one.
 
     Returns:
         A new dataset.
 
     Raises:
-        InputError: A video is missing or unreadable, or its labels do not lie within it.
+        InputError: A video is missing or unreadable, its labels do not lie within it, or two
+            subjects share its whole frame.
 
     Examples:
         >>> model = nextact.fit(attach_videos(nextact.read("steps.csv"), "clips"))  # doctest: +SKIP
     """
-    videos = _match(data, Path(folder))
-
-    def heard(seen: Dataset) -> Dataset:
-        if sound:
-            return attach_sound(seen, sound, video_start=video_start, schema=schema)
-        takes_sound = schema and sound_stream(schema)
-        return with_sound(seen, videos, schema, video_start) if takes_sound else seen
-
     if schema and is_sound_only(schema):
-        return heard(data)
-    aligned = [on_video_clock(e, videos[e.id], video_start, fps) for e in data.values()]
-    if schema is None:
-        name, extractor = STREAM_NAME, Extractor(encoder_spec(encoder, rate), device=device)
-    else:
-        name, extractor = video_stream(schema, encoder=encoder, rate=rate, device=device)
-    episodes, fit_as_seconds = [], []
-    for episode in progress(aligned, "Videos"):
-        video = videos[episode.id]
-        stream, length, _ = extractor.features(video, fps=fps)
-        labelled = episode.segments.last_time if episode.segments else 0.0
-        # A frame rate also makes whole numbers in the labels count frames.
-        fit_as_seconds.append(video.is_dir() and _spans_as_seconds(labelled, fps or 0, length))
-        check_labels_within(episode, video, length)
-        streams = {**episode.streams, name: stream}
-        episodes.append(episode.replace(streams=streams, duration=max(episode.duration, length)))
-    if episodes and all(fit_as_seconds):
-        remedy = by_interface(python="read(unit='s')", command="--unit s")
-        raise InputError(
-            f"Read as frames, the labels cover only the first moments of the videos in {folder}; "
-            f"read as seconds, they span them. Give {remedy}."
-        )
-    return heard(data.with_episodes(episodes))
+        source = sound or listed(folder)[0][1]
+        return attach_sound(data, source, video_start=video_start, schema=schema)
+    cameras = cameras_of(
+        folder,
+        regions=regions,
+        tracks=tracks,
+        schema=schema,
+        encoder=encoder,
+        rate=rate,
+        fps=fps,
+        device=device,
+    )
+    videos = matched_videos(data, cameras)
+    seen = attached(data, cameras, videos, video_start)
+    if sound:
+        return attach_sound(seen, sound, video_start=video_start, schema=schema)
+    if schema and sound_stream(schema):
+        first = {key: next(iter(own.values())) for key, own in videos.items()}
+        return with_sound(seen, first, schema, video_start)
+    return seen
+
+
+def attach_tracks(
+    data: Dataset,
+    tracks: Sources,
+    *,
+    rate: float | None = None,
+    fps: float | None = None,
+    video_start: VideoStart | None = None,
+    schema: Schema | None = None,
+) -> Dataset:
+    """Give each episode its subject's "boxes", and any "keypoints". It needs no video or extra.
+
+    Args:
+        data: The episodes, whose subjects are named as their tracks are.
+        tracks: A file of MOT, CVAT or AVA tracks, or a folder with one for each recording. A
+            mapping gives those of several cameras, by name.
+        rate: Rows a second, by default 4.
+        fps: The frame rate, where the files count frames.
+        video_start: When the recordings began, as for `attach_videos`.
+        schema: A saved model's, which supplies the streams' names and rate.
+
+    Returns:
+        A new dataset. Its rows are masked where a person is out of view.
+
+    Raises:
+        InputError: A file is unreadable, or an episode has no track.
+
+    Examples:
+        >>> _ = Path("take.txt").write_text("1,7,10,20,30,40\\n2,7,12,20,30,40\\n")
+        >>> data = Dataset([Episode("take", [("walk", 0, 1)], subject="7")])
+        >>> attach_tracks(data, "take.txt", fps=2, rate=2)["take"].streams["boxes"].values[:2, 0]
+        array([25., 27.], dtype=float32)
+    """
+    cameras = cameras_of(None, tracks=tracks, schema=schema, rate=rate, fps=fps)
+    return attached(data, cameras, {key: {} for key in data}, video_start)
+
+
+def video_episodes(
+    videos: Sources | None,
+    schema: Schema,
+    until: float | None = None,
+    *,
+    regions: Regions | None = None,
+    tracks: Sources | None = None,
+    video_start: VideoStart | None = None,
+    encoder: PathLike | None = None,
+    fps: float | None = None,
+    sound: PathLike | None = None,
+    device: str | None = None,
+) -> Dataset:
+    """An unlabelled episode for each person in new recordings, encoded as a model's were.
+
+    Args:
+        videos: A video, or a folder of them; or a mapping with either for each camera. It is None
+            for tracks alone.
+        schema: The model's, which supplies the cameras, regions, encoder and rate.
+        until: Seconds after which nothing is encoded. A later call carries on from there.
+        regions: Where each subject is, if not as in training. As for `attach_videos`.
+        tracks: Where each subject is, if the model was fitted on tracks.
+        video_start: For each camera that began late, by how many seconds.
+        encoder: Where the model's encoder is, if it has moved.
+        fps: Pictures a second, in a folder of frames or in tracks with no video.
+        sound: A sound file, or a folder that has it, in place of the first video's own track.
+        device: "cpu", "cuda" or "mps". The default is a GPU if there is one.
+
+    Returns:
+        The episodes, each named after its video, or `video#subject` where that has several.
+
+    Raises:
+        InputError: A file is unreadable, or the model was fitted on other kinds of input.
+
+    Examples:
+        >>> people = video_episodes("new.mp4", model.schema, tracks="new.txt")  # doctest: +SKIP
+        >>> model.forecast(people["new#1"].until(30)).next_action()  # doctest: +SKIP
+    """
+    until = math.inf if until is None else until
+    if not until >= 0:
+        raise InputError(f"Cannot cut at {until} s. Give a time from zero on.")
+    if not (videos or tracks):
+        raise InputError("There is nothing to forecast from. Give videos or tracks.")
+    if videos and by_sound_alone(path := Path(listed(videos)[0][1]), schema):
+        unseen = UnlabelledEpisode(video_id(path), None, 0.0, complete=False)
+        return Dataset([with_sound_until(unseen, sound_for(path, sound), schema, until)])
+    cameras = cameras_of(
+        videos,
+        regions=regions,
+        tracks=tracks,
+        schema=schema,
+        encoder=encoder,
+        fps=fps,
+        device=device,
+    )
+    episodes = []
+    for recording, footage in footage_of(cameras, recordings_of(cameras), video_start):
+        people = unlabelled_episodes(recording, footage, until)
+        if (video := footage[0].video) and (sound or sound_stream(schema)):
+            people = [with_sound_until(e, sound_for(video, sound), schema, until) for e in people]
+        episodes += people
+    return Dataset(episodes)
 
 
 def video_episode(
-    path: PathLike,
+    path: Sources,
     schema: Schema,
     until: float | None = None,
     *,
@@ -120,7 +209,8 @@ def video_episode(
     """An unlabelled episode from one video or sound file, encoded as a model's were.
 
     Args:
-        path: A video file, a folder of frames or, if the model takes sound, a sound file.
+        path: A video file, a folder of frames or, if the model takes sound, a sound file. A
+            mapping gives one for each camera.
         schema: The model's, which supplies the stream's name, encoder and rate.
         until: Seconds after which nothing is encoded. A later call carries on from there.
         encoder: Where the model's encoder is, if it has moved.
@@ -140,61 +230,9 @@ def video_episode(
         >>> episode = video_episode("new.mp4", model.schema, until=30)  # doctest: +SKIP
         >>> model.forecast(episode.until(30)).next_action()  # doctest: +SKIP
     """
-    path, until = Path(path), math.inf if until is None else until
-    if not until >= 0:
-        raise InputError(f"Cannot cut at {until} s. Give a time from zero on.")
-    streams, length = {}, 0.0
-    if not by_sound_alone(path, schema):
-        name, extractor = video_stream(schema, encoder=encoder, device=device)
-        stream, length, _ = extractor.features(path, fps=fps, until=until)
-        streams[name] = stream.until(until)
-    episode: Episode = UnlabelledEpisode(
-        video_id(path), None, min(length, until), streams=streams, complete=False
+    found = video_episodes(
+        path, schema, until, encoder=encoder, fps=fps, sound=sound, device=device
     )
-    if sound or sound_stream(schema):
-        episode = with_sound_until(episode, sound_for(path, sound), schema, until)
-    return episode
-
-
-def video_stream(
-    schema: Schema,
-    *,
-    encoder: PathLike | None = None,
-    rate: float | None = None,
-    device: str | None = None,
-) -> tuple[str, Extractor]:
-    """The name of the stream that a model takes from video, and what makes its rows.
-
-    Args:
-        schema: The model's.
-        encoder: Where the model's encoder is, if it has moved. Other weights are refused.
-        rate: The rows a second that the user asked for, if any. Another rate is refused.
-        device: "cpu", "cuda" or "mps". The default is a GPU if there is one.
-    """
-    for name, stream in schema.streams.items():
-        spec, kind = stream.description.encoder, stream.description.kind
-        if kind == "video" and isinstance(spec, EncoderSpec) and not stream.description.lookahead:
-            if rate not in (None, spec.rate):
-                asked = by_interface(python="rate=", command=f"--rate {rate:g}")
-                raise InputError(f"The model was fitted on {spec}. Leave out {asked}.")
-            weights = None if encoder is None else weights_folder(spec, encoder)
-            return name, Extractor(spec, weights=weights, device=device)
-    remedy = by_interface(python="on data from attach_videos()", command="with --videos")
-    raise InputError(f"This model was not fitted on video. Fit one {remedy}.")
-
-
-def _spans_as_seconds(labelled: float, fps: float, length: float) -> bool:
-    """Whether labels that were read as frames would span their video as seconds, and only so."""
-    return labelled < length / 4 and length / 2 < labelled * fps < length + TOLERANCE_SECONDS
-
-
-def _match(data: Dataset, folder: Path) -> dict[str, Path]:
-    found = find_videos(folder)
-    videos = match_files(data, chain.from_iterable(found.values()))
-    if missing := [episode_id for episode_id in data if episode_id not in videos]:
-        more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
-        raise InputError(
-            f"{folder} has no video for {', '.join(map(repr, missing[:3]))}{more}. Name each video "
-            f"after its episode; the folder has {', '.join(map(repr, list(found)[:3]))}."
-        )
-    return videos
+    if len(found) > 1:
+        raise InputError(f"{path} shows {len(found)} people or recordings. Use video_episodes().")
+    return next(iter(found.values()))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,12 +17,16 @@ from nextact.errors import InputError, needs_extra
 from nextact.readers.features import feature_file
 from nextact.readers.features.feature_file import SUFFIX, VideoFeatures
 from nextact.readers.features.feature_file import read_features as read_features
+from nextact.readers.matching import SUBJECT_MARK
 from nextact.timeline import EncoderSpec, StreamDescription
+from nextact.timeline.description import Box
 from nextact.utils.files import PathLike, cache_folder, writable_or_temporary
 from nextact.utils.progress import progress
 from nextact.video.cache import Journal, cache_key, digest
 from nextact.video.discovery import frame_files, frame_rate, video_id
 from nextact.video.encoder_spec import PREPROCESSINGS, check_sampling_rate, weights_folder
+from nextact.video.regions import ANYONE, FRAMINGS, Place
+from nextact.video.row_source import RowSource
 from nextact.video.rows import RowMaker
 
 if TYPE_CHECKING:
@@ -82,31 +88,73 @@ class Extractor:
         self, video: PathLike, *, fps: float | None = None, until: float = math.inf
     ) -> VideoFeatures:
         """A video's rows, at least as far as `until`. `fps` is for a folder of frames."""
-        video = Path(video)
-        content = content_digest(video, fps)
-        cached = self.cache / f"{content}{SUFFIX}"
-        path = self.folder / f"{video_id(video) if self._by_name else content}{SUFFIX}"
-        if found := self._stored(path, content):
+        return self.features_of(video, {ANYONE: None}, fps=fps, until=until)[ANYONE]
+
+    def features_of(
+        self,
+        video: PathLike,
+        places: Mapping[str, Place],
+        *,
+        regions: Mapping[str, Box] | None = None,
+        fps: float | None = None,
+        until: float = math.inf,
+    ) -> dict[str, VideoFeatures]:
+        """As `features`, for the subject in each of these `places`. The video is decoded once.
+
+        `regions` are all that the camera has, which the rows' description keeps.
+        """
+        video, content = Path(video), content_digest(Path(video), fps)
+        keys = {s: digest([], content, p.key)[:32] if p else content for s, p in places.items()}
+        paths = {s: self._path(video, s if len(keys) > 1 else None, k) for s, k in keys.items()}
+        framing = next((FRAMINGS[type(place)] for place in places.values() if place), None)
+        framed = partial(replace, framing=framing, regions=tuple((regions or {}).items()))
+
+        def stored(files: Mapping[str, Path]) -> dict[str, VideoFeatures]:
+            found = {s: self._stored(path, keys[s], framed) for s, path in files.items()}
+            return {subject: features for subject, features in found.items() if features}
+
+        if len(found := stored(paths)) == len(places):
             return found
         with needs_extra("video", "Encoding video"):
             from filelock import FileLock
 
-        journal = Journal(self.folder / ".unfinished" / f"{cache_key(self.spec)}-{content}")
-        with FileLock(journal.lock):
-            # Another process may have done the work while this one waited.
-            if found := self._stored(path, content):
-                return found
-            if not (features := self._stored(cached, content)):
-                duration = self._encode(video, fps, until, journal)
-                if duration is None:
-                    return VideoFeatures(journal.stream(self.description), until, content)
-                features = VideoFeatures(journal.stream(self.description), duration, content)
-            feature_file.write_features(path, features)
-            del features  # Windows cannot delete a file while it is mapped.
-            journal.delete()
-        return read_features(path)
+        def journal(key: str) -> Journal:
+            return Journal(self.folder / ".unfinished" / f"{cache_key(self.spec)}-{key}")
 
-    def _stored(self, path: Path, content: str) -> VideoFeatures | None:
+        with FileLock(journal(content).lock):
+            # Another process may have done the work while this one waited.
+            found = stored(paths)
+            made = stored({s: self.cache / f"{keys[s]}{SUFFIX}" for s in places if s not in found})
+            # Subjects who have the same place share its rows.
+            new = {keys[s]: places[s] for s in places if s not in found and s not in made}
+            journals = {key: journal(key) for key in new}
+            duration = self._encode(video, fps, until, new, journals) if new else None
+            for subject, key in keys.items():
+                if key in new:
+                    rows = journals[key].stream(framed(self.description))
+                    made[subject] = VideoFeatures(
+                        rows, until if duration is None else duration, key
+                    )
+                    del rows
+            if new and duration is None:
+                return found | made
+            for subject in list(made):  # Windows cannot delete a file while it is mapped.
+                feature_file.write_features(paths[subject], made.pop(subject))
+            for key in keys.values():
+                journal(key).delete()
+        return stored(paths)
+
+    def _path(self, video: Path, subject: str | None, key: str) -> Path:
+        if not self._by_name:
+            return self.folder / f"{key}{SUFFIX}"
+        if subject is not None and re.search(r'[/\\:*?"<>|\0]', subject):
+            raise InputError(f"No file can be named after {subject!r}. Rename that subject.")
+        whose = "" if subject is None else f"{SUBJECT_MARK}{subject}"
+        return self.folder / f"{video_id(video)}{whose}{SUFFIX}"
+
+    def _stored(
+        self, path: Path, content: str, framed: Callable[..., StreamDescription]
+    ) -> VideoFeatures | None:
         if not path.exists():
             return None
         with suppress(feature_file.DamagedFeaturesError):
@@ -115,22 +163,28 @@ class Extractor:
             if not isinstance(spec, EncoderSpec) or cache_key(spec) != cache_key(self.spec):
                 raise InputError(f"{path} holds features of {stream.encoder}. Use another folder.")
             if video == content:
-                # The file may know the same weights by another name.
-                description = replace(stream.description, encoder=self.spec)
+                # The file may know the same weights, and the same region, by another name.
+                description = framed(stream.description, encoder=self.spec)
                 return VideoFeatures(stream.replace(description=description), duration, video)
         return None
 
     def _encode(
-        self, video: Path, fps: float | None, until: float, journal: Journal
+        self,
+        video: Path,
+        fps: float | None,
+        until: float,
+        places: Mapping[str, Place],
+        journals: Mapping[str, Journal],
     ) -> float | None:
-        """Add what the journal lacks. Returns the video's length, if it was read to its end."""
+        """Add what the journals lack. Returns the video's length, if it was read to its end."""
         from nextact.video.decoding import read_frames
+        from nextact.video.shots import batches, shots
 
-        done = journal.resume()
-        if until < done + 1 / self.spec.rate and done >= 0:
+        done = {key: journal.resume() for key, journal in journals.items()}
+        if until < (least := min(done.values())) + 1 / self.spec.rate and least >= 0:
             return None
         length = min(video_length(video, fps), until)
-        maker, duration = self.row_maker(), None
+        batch_size, duration = self.encoder.batch, None
 
         def frames() -> Iterator[Frame]:
             nonlocal duration
@@ -142,11 +196,17 @@ class Extractor:
 
         with closing(read_frames(video, fps)) as source:
             # Earlier frames are looked at again, without the encoder, since rows build on them.
-            new = dropwhile(lambda row: row.time <= done, maker.sources(frames()))
-            expected = math.ceil((length - max(done, 0)) * self.spec.rate)
-            wanted = progress(takewhile(lambda row: row.time <= until, new), video.name, expected)
-            for batch in maker.batches(wanted, self.encoder.batch):
-                journal.append([row.time for row in batch], maker.rows(batch))
+            new = dropwhile(lambda s: s.time <= least, shots(frames(), places, self.row_maker))
+            expected = math.ceil((length - max(least, 0)) * self.spec.rate)
+            wanted = progress(takewhile(lambda s: s.time <= until, new), video.name, expected)
+            for batch in batches(wanted, batch_size):
+                sources: dict[tuple[str, RowMaker], list[RowSource]] = defaultdict(list)
+                for shot in batch:
+                    for key, row in shot.people.items():
+                        if shot.time > done[key]:
+                            sources[key, row.maker].append(row.source)
+                for (key, maker), own in sources.items():
+                    journals[key].append([row.time for row in own], maker.rows(own))
             return duration if duration is not None and duration <= until else None
 
 

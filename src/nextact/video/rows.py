@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -84,15 +84,16 @@ class RowMaker:
         summary, patch = self.network.widths
         return ("motion", MOTION_WIDTH), ("moving part", patch), ("scene", summary + patch)
 
-    def batches(self, sources: Iterable[RowSource], views: int) -> Iterator[list[RowSource]]:
-        """`sources` in lists that each bring about so many new `views` for the encoder."""
-        batch: list[RowSource] = []
-        new: set[View] = set()
-        for source in sources:
-            batch.append(source)
-            new.update(view for view in source.views if view not in self._values)
-            if len(new) >= views:
-                yield batch
-                batch, new = [], set()
-        if batch:
-            yield batch
+
+class PersonRow(NamedTuple):
+    """What one person's row is made of, and the maker that keeps that person's latest views."""
+
+    source: RowSource
+    maker: RowMaker
+
+
+class Shot(NamedTuple):
+    """A tick's `time`, and the row of each person who is in view then, by subject."""
+
+    time: float
+    people: dict[str, PersonRow]

@@ -15,6 +15,7 @@ from nextact.readers.features.timestamps import (
     length_tolerance,
 )
 from nextact.timeline import Dataset, Episode, Schema, Stream, StreamSpec
+from nextact.timeline.coverage import check_own_picture
 from nextact.utils.files import PathLike
 from nextact.utils.progress import progress
 
@@ -74,6 +75,12 @@ def attach_features(
             f"{folder} has no features for any episode. Name each file after its episode, "
             f"as in {next(iter(data), 'take-01')}.npy."
         )
+    seen: dict[Path, list[str | None]] = {}
+    for key, raw in found.items():
+        if raw.description.kind == "video":
+            seen.setdefault(store.places.get(key, store.path), []).append(data[key].subject)
+    for path, subjects in seen.items():
+        check_own_picture(subjects, path)
     check_extents(store.extents, data, folder, trim=trim or bool(spec))
     # A table may lack some of the days of its recording.
     filled = {key: raw for key, raw in found.items() if raw.times is None or raw.times.size}

@@ -24,7 +24,7 @@ from nextact.utils.files import PathLike, replacing
 
 FORMAT = "nextact-features"
 VERSION = 2
-LAYOUT = "kind", "row_shape", "columns", "parts"
+LAYOUT = "kind", "row_shape", "columns", "parts", "framing", "regions"
 SUFFIX = ".safetensors"
 # Smaller files are read whole, since each mapping holds a file open and a process has few.
 MAP_BYTES = 16 * 2**20

@@ -13,7 +13,7 @@ from nextact.readers.features.arrays import RawFeatures
 from nextact.readers.features.sensors import Readings, read_sensors, sensor_table
 from nextact.readers.formats import TABLE_SUFFIXES
 from nextact.readers.log import grouped
-from nextact.readers.matching import match_files, match_names, without_day
+from nextact.readers.matching import SUBJECT_MARK, match_files, match_names, without_day
 from nextact.timeline import Episode, Schema, StreamDescription
 from nextact.utils.arrays import Ints
 from nextact.utils.overwrite_guard import declare_inputs
@@ -65,7 +65,10 @@ class Store:
             return rulstm.read_lmdb(self.path, episodes, self.rate)
         if self.path.is_file():
             return self._read_shared(episodes)
-        self.places = _matched(episodes, self.files())
+        # An episode that is alone in its labels does not bear its subject's name.
+        own = {f"{key}{SUBJECT_MARK}{e.subject}": key for key, e in episodes.items() if e.subject}
+        by_subject = {own[name]: path for name, path in match_files(own, self.files()).items()}
+        self.places = _matched(episodes, self.files()) | by_subject
         return {
             episode_id: self.read_file(path, episodes[episode_id])
             for episode_id, path in progress(self.places.items(), "Reading features")
