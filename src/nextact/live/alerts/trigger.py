@@ -12,8 +12,8 @@ FORECAST, RECOGNISED, LASTED = "forecast", "recognised", "lasted"
 REARM_SHARE = 0.5
 # A warning stands for so many leads. An action that comes later is told of again.
 STANDING_LEADS = 2
-# Recognition may lapse for this share of a usual action, or of the time that a state must last.
-LAPSE_SHARE = 0.2
+# Recognition may lapse for these shares of a usual action, and of the time that a state must last.
+USUAL_SHARE, LASTING_SHARE = 0.5, 0.2
 # A lapse is made good at this rate, so a state must be recognised two thirds of the time.
 RECOVERY = 0.5
 
@@ -27,7 +27,7 @@ class Thresholds(NamedTuple):
 
 def longest_lapse(alert: Alert, schema: Schema, *, from_rows: bool) -> float:
     """The seconds for which an action may seem to have stopped, and still be the same one."""
-    return LAPSE_SHARE * (alert.lasting or schema.usual_seconds * from_rows)
+    return LASTING_SHARE * alert.lasting or USUAL_SHARE * schema.usual_seconds * from_rows
 
 
 class Trigger:
