@@ -2,10 +2,11 @@
 
 import json
 import math
+import platform
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ with needs_extra("video", "Encoding video"):
 
 PICTURES_IN_A_GPU_BATCH = 64
 SMALL_MODEL_WEIGHTS = 50_000_000
+# oneDNN lays out weights for about so many tokens at once, and takes any number.
+USUAL_TOKENS = 64
 BILINEAR = 2
 # Models that take smaller pictures than they were built for, and those that do if told.
 ANY_SIZE = {"convnext", "convnextv2", "dinov2", "dinov2_with_registers", "dinov3_vit", "resnet"}
@@ -60,6 +63,7 @@ class VideoEncoder:
         if self._frame_per_core:
             self.batch = torch.get_num_threads()
             self._workers = ThreadPoolExecutor(self.batch, "encoder", torch.set_num_threads, (1,))
+            _tune_for_one_core(self.model, self.mixed)
         self._options = {"skip_predictor": True} if config.model_type == "vjepa2" else {}
         names = [name for name, _ in self.model.named_parameters()]
         has_class_token = any(name.endswith(("cls_token", "class_embedding")) for name in names)
@@ -148,6 +152,22 @@ def _mix_precision(model: torch.nn.Module, device: torch.device) -> None:
     first.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
     for layer in rest:
         layer.bfloat16()
+
+
+def _tune_for_one_core(model: Any, mixed: bool) -> None:
+    """Lay out the linear layers' weights for oneDNN once, which torch would do at each call."""
+    if not torch.backends.mkldnn.is_available() or platform.machine() not in ("x86_64", "AMD64"):
+        return
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Linear):
+            weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), USUAL_TOKENS)
+            layer.forward = partial(_packed_linear, weight, layer.bias)  # type: ignore[method-assign]
+    if mixed:  # On a few hundred tokens, the fused kernel takes twice as long in bfloat16.
+        model.set_attn_implementation("eager")
+
+
+def _packed_linear(weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tensor) -> Any:
+    return torch.ops.mkldnn._linear_pointwise(inputs.to(weight.dtype), weight, bias, "none", [], "")
 
 
 def _input_size(processor: dict[str, Any]) -> tuple[int, int]:
