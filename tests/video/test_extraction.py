@@ -184,7 +184,7 @@ import nextact, nextact.live
 data = nextact.Dataset([nextact.Episode("a", [])])
 print(nextact.video.attach_videos(data, {str(clips)!r}, encoder={str(tiny)!r})["a"].streams)
 """
-    assert "9 rows x 110" in subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "9 rows x 126" in subprocess.check_output([sys.executable, "-c", program], text=True)
 
 
 def test_episodes_get_their_own_videos_and_last_as_long(tiny, clips):

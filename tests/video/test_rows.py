@@ -16,6 +16,8 @@ from nextact.video import read_features
 from nextact.video.decoding import Frame, read_frames
 from nextact.video.encoder_spec import UNMAPPED_FRAMES, encoder_spec
 from nextact.video.extraction import Extractor
+from nextact.video.motion_values import outline
+from nextact.video.row_source import Tokens, View
 from nextact.video.tone_mapping import HLG, PQ
 from nextact.video.views import moving_sources
 
@@ -73,6 +75,32 @@ def test_a_small_change_beside_someone_who_moves_renews_the_scene_at_once():
     assert before.views[1] is not after.views[1]
 
 
+def test_the_detail_stays_on_a_small_change_while_the_camera_moves():
+    def pictures():
+        for number in range(6 * staged.FPS):
+            scene = WORLD[:480, :900].copy()
+            staged.part(scene, (480, 120), number > 12)
+            hand = 250 + round(60 * np.sin(number / 4)), 380
+            cv2.circle(scene, hand, 40, staged.SKIN, -1, cv2.LINE_AA)
+            yield scene[:, 2 * number :][:, :640]
+
+    scenes = list(dict.fromkeys(source.views[1] for source in sources_of(pictures())))
+    assert not scenes[0].weights.any()
+    # It changes at 1.1 s, and the scene is renewed then and 4 s later.
+    for scene, time in zip(scenes[1:], (1.25, 5.25), strict=True):
+        place = (480 - 24 * time) / 640 - 0.5, -0.25
+        assert outline(scene.weights)[:2] == pytest.approx(place, abs=0.02)
+
+
+@pytest.mark.parametrize(("changed", "expected"), [(None, 5), (2, 2)])
+def test_the_detail_is_of_the_rarest_patch_until_something_changes(changed, expected):
+    patches = np.random.default_rng(0).normal(1, 0.01, (16, 8))
+    patches[5, :4] = -1
+    weights = np.float32(np.arange(16) == changed).reshape(4, 4)
+    values = View(np.zeros((1, 32, 32, 3)), weights).values(Tokens(np.zeros(0), patches))
+    assert values[:8] + values[8:] == pytest.approx(patches[expected], abs=1e-3)
+
+
 @pytest.mark.parametrize("fps", [3, 8, 25])
 def test_a_row_depends_on_no_later_frame_and_on_no_row_that_was_dropped(studio, tiny, fps):
     extractor = Extractor(encoder_spec(tiny), device="cpu")
@@ -99,7 +127,7 @@ def test_each_kind_of_encoder_gives_a_row_in_three_parts(studio, tmp_path, kind)
         settings = {"embedding_size": 8, "hidden_sizes": [16], "depths": [1]}
     extractor = Extractor(encoder_spec(studio.encoder(tmp_path / "net", kind, **settings)))
     stream = extractor.features(studio.video(tmp_path / "a.mp4", studio.noise(4))).stream
-    scene = 16 if kind == "ResNet" else 32
+    scene = 32 if kind == "ResNet" else 48
     assert stream.description.parts == (("motion", 62), ("moving part", 16), ("scene", scene))
     assert np.isfinite(stream.values).all()
     assert extractor.encoder.part_size == ((32, 32) if kind == "Beit" else (16, 16))
@@ -167,6 +195,7 @@ def test_hdr_looks_as_the_same_scene_does_in_ordinary_video(tmp_path, transfer):
         ("hand", 0, "moving part"),
         ("hand", 1, "moving part"),
         ("bench", 0, "scene"),
+        ("bench", 1, "scene"),
         ("place", 1, "whole row"),
         ("direction", 1, "motion"),
     ],

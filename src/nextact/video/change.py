@@ -33,12 +33,12 @@ def camera_motion(before: Array, now: Array, flow: Floats) -> Floats:
     """
     points = PIXELS[_LATTICE].reshape(-1, 2)
     targets = points + flow[_LATTICE].reshape(-1, 2)
-    if (usual := np.median(np.abs(targets - points))) < STILL_PIXELS / 4:
+    if (usual := _median(np.abs(targets - points))) < STILL_PIXELS / 4:
         return STILL
     found, _ = cv2.estimateAffine2D(points, targets, method=cv2.LMEDS)
     if found is None or np.abs(displacement(found, _CORNERS)).max() < STILL_PIXELS:
         return STILL
-    if np.median(np.abs(points - displacement(found, points) - targets)) > usual / 2:
+    if _median(np.abs(points - displacement(found, points) - targets)) > usual / 2:
         return STILL
     errors = [cv2.norm(p, now, cv2.NORM_L1) for p in (aligned(before, found, now), before)]
     return found.astype(np.float32) if errors[0] < errors[1] else STILL
@@ -48,6 +48,12 @@ def displacement(camera: Array, pixels: Array) -> Floats:
     """How far the `camera`'s motion has carried each of these (..., 2) pixels."""
     moved: Floats = pixels - (pixels @ camera[:, :2].T + camera[:, 2])
     return moved
+
+
+def chained(earlier: Array, later: Array) -> Floats:
+    """The camera's motion over two steps."""
+    both: Floats = earlier @ np.vstack([later, (0, 0, 1)])
+    return both
 
 
 def aligned(before: Array, camera: Array, beyond: Array, *, sharp: bool = False) -> Array:
@@ -73,9 +79,9 @@ def change(
         exposure: Pass over a change in the brightness of the whole picture.
     """
     if exposure:
-        before = before * np.median((now[_LATTICE] + 1) / (before[_LATTICE] + 1))
+        before = before * _median((now[_LATTICE] + 1) / (before[_LATTICE] + 1))
     difference: Array = cv2.blur(_strongest(cv2.absdiff(now, before)), (2, 2))
-    noise = NOISE_FACTOR * float(np.median(difference[_LATTICE])) if exposure else 0.0
+    noise = NOISE_FACTOR * _median(difference[_LATTICE]) if exposure else 0.0
     full = FULL_CONTRAST * float(now[_LATTICE].mean()) + 1
     # What changes most of the picture by that much is no noise.
     difference -= max(min(noise, full), LEAST_DIFFERENCE)
@@ -84,6 +90,12 @@ def change(
             cv2.morphologyEx(now, cv2.MORPH_GRADIENT, np.ones((3, 3)))
         )
     return np.clip(difference / full, 0, 1)
+
+
+def _median(values: Array) -> float:
+    """On so few values, `np.median` takes several times as long."""
+    ordered = np.sort(values, axis=None)
+    return float(ordered[(values.size - 1) // 2] + ordered[values.size // 2]) / 2
 
 
 def _strongest(colours: Array) -> Floats:

@@ -77,6 +77,7 @@ class MotionTracker:
         recent: How much each pixel moved lately. It fades only while something moves, so it stays
             on a person who has come to rest.
         onset: Where the latest picture changed, though nothing nearby has just been moving.
+        camera: How the camera moved to the latest picture, as `camera_motion` gives it.
         is_cut: Whether the latest picture is another altogether, as when a light goes on.
         unsteady: The share of the last seconds in which the camera moved.
     """
@@ -84,7 +85,7 @@ class MotionTracker:
     def __init__(self) -> None:
         self.recent: Floats = _NOTHING
         self.onset: Bools = _NOTHING > 0
-        self.is_cut = False
+        self.camera, self.is_cut = STILL, False
         self._stirred: Floats = _NOTHING
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._flow.setFinestScale(1)
@@ -95,7 +96,7 @@ class MotionTracker:
         """What moved since the picture before."""
         picture = cv2.GaussianBlur(picture, (3, 3), 0)  # Or fine detail flickers as it slides.
         now, grey = picture.astype(np.float32), cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
-        movement = NO_MOVEMENT
+        movement, self.camera = NO_MOVEMENT, STILL
         if self._time == -math.inf:
             self._background, self._start = now, time
         elif 0 < (seconds := time - self._time) <= LONGEST_STEP:
@@ -117,7 +118,7 @@ class MotionTracker:
     def _follow(self, now: Floats, grey: Array, seconds: float) -> Movement:
         # From now to before, so that the flow is known at the pixels as they lie now.
         flow = self._flow.calc(grey, self._grey, None)  # type: ignore[call-overload]
-        camera = camera_motion(self._grey, grey, flow)
+        self.camera = camera = camera_motion(self._grey, grey, flow)
         before = aligned(self._picture, camera, now)
         changed = change(before, now, misaligned=0.0 if camera is STILL else MISALIGNMENT)
         self.is_cut = bool(changed.mean() > CUT)

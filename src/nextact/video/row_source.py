@@ -8,6 +8,11 @@ import numpy as np
 
 from nextact.utils.arrays import Array, Floats
 
+# A map with less weight than this, counted in whole patches, is empty.
+LEAST_WEIGHT = 0.005
+# A patch's rarity is its distance from so many others. The power leaves only the rarest few.
+NEIGHBOURS, RARITY_POWER = 4, 12
+
 
 class Tokens(NamedTuple):
     """What a network makes of one view.
@@ -27,26 +32,41 @@ class View:
 
     Attributes:
         pictures: (length, height, width, 3) bytes. An image model takes one.
-        weights: A map of any size that says which patches count. Without it, the view's values
-            are the network's summary and then the plain mean of the patches.
+        weights: A map of any size that says which patches count most.
+        is_crop: Whether its values are only the mean of the patches by `weights`. Otherwise they
+            are its detail, if it has weights, then the network's summary and the plain mean. The
+            detail is how the weighted mean differs from the plain one; where the map is empty,
+            the weight is on the patches that are least like any others.
     """
 
     pictures: Array
     weights: Floats | None = None
+    is_crop: bool = False
 
     def values(self, tokens: Tokens) -> Floats:
         """Its share of a row."""
         summary, patches = tokens
+        mean = patches.mean(0)
         if self.weights is None:
-            return np.concatenate([summary, patches.mean(0)])
+            return np.concatenate([summary, mean])
         import cv2
 
         height, width = self.pictures.shape[1:3]
         rows = round(math.sqrt(len(patches) * height / width))
         grid = len(patches) // rows, rows
-        weights = cv2.resize(self.weights, grid, interpolation=cv2.INTER_AREA).ravel() + 1e-6
-        pooled: Floats = weights @ patches / weights.sum()
-        return pooled
+        weights = cv2.resize(self.weights, grid, interpolation=cv2.INTER_AREA).ravel()
+        if not self.is_crop and weights.sum() < LEAST_WEIGHT:
+            weights = _rarity(patches)
+        pooled: Floats = (weights + 1e-6) @ patches / (weights + 1e-6).sum()
+        return pooled if self.is_crop else np.concatenate([pooled - mean, summary, mean])
+
+
+def _rarity(patches: Floats) -> Floats:
+    """How unlike its nearest neighbours each patch is, up to 1 for the rarest."""
+    units = patches / (np.linalg.norm(patches, axis=1, keepdims=True) + 1e-12)
+    distances = np.sort(np.abs(1 - units @ units.T))[:, 1 : NEIGHBOURS + 1].sum(1)
+    rarity: Floats = (distances / (distances.max() + 1e-12)) ** RARITY_POWER
+    return rarity
 
 
 class RowSource(NamedTuple):

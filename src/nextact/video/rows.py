@@ -82,7 +82,7 @@ class RowMaker:
         from nextact.video.motion_values import MOTION_WIDTH
 
         summary, patch = self.network.widths
-        return ("motion", MOTION_WIDTH), ("moving part", patch), ("scene", summary + patch)
+        return ("motion", MOTION_WIDTH), ("moving part", patch), ("scene", summary + 2 * patch)
 
 
 class PersonRow(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 
 from nextact.errors import needs_extra
 from nextact.utils.arrays import Array, Floats
-from nextact.video.change import HEIGHT, SIZE, WIDTH, change
+from nextact.video.change import HEIGHT, SIZE, STILL, WIDTH, aligned, chained, change
 from nextact.video.decoding import Frame
 from nextact.video.motion import TURNING_SPEED, MotionTracker
 from nextact.video.motion_values import motion_values, outline
@@ -30,6 +30,8 @@ SCENE_COST, EARNED, MOST_CREDIT, USUAL_RATE = 3.5, 0.85, 7.0, 4.0
 PART_ROWS = 2
 # A pixel has changed notably from this much, on a scale from 0 to 1.
 NOTABLE_CHANGE = 0.15
+# With each new change beside the moving part, those before it keep this share of their weight.
+EARLIER_CHANGES = 0.7
 # The camera faces elsewhere once the scene has slid by this share of the frame.
 TURN = 0.25
 # Any view is renewed after this long, since a change may be too fine for the small picture.
@@ -65,6 +67,8 @@ class ViewChooser:
         # Since the scene was renewed: onsets that no part has shown, the camera's turn, any cut.
         self._unseen, self._slide = np.zeros((HEIGHT, WIDTH), bool), np.zeros(2)
         self._is_cut = False
+        # Where such onsets had been by then, and the camera's motion since.
+        self._changes, self._camera = np.zeros((HEIGHT, WIDTH), np.float32), STILL
 
     def source(self, time: float, frames: Iterable[Frame]) -> RowSource:
         """What the row at `time` is made of, given the `frames` since the row before."""
@@ -74,6 +78,7 @@ class ViewChooser:
             movements.append(movement := tracker.add(frame.time, small))
             self._unseen |= tracker.onset
             self._is_cut |= tracker.is_cut
+            self._camera = chained(self._camera, tracker.camera)
             self._slide += movement.camera[:2] * movement.seconds
         now, foreground = small.astype(np.float32), tracker.foreground()
         attention = _attention(tracker.recent, foreground * (1 - tracker.unsteady) ** 2)
@@ -85,12 +90,25 @@ class ViewChooser:
             picture = frame.picture((width, height))
         if renew_part:
             crop = _scaled(picture[_within(box, height, width)], self._part_size)
-            self._part.renew(time, now, View(crop[None], attention[inside]))
+            self._part.renew(time, now, View(crop[None], attention[inside], is_crop=True))
         if renew_scene:
-            self._scene.renew(time, now, View(_scaled(picture, self._size)[None]))
+            whole = _scaled(picture, self._size)
+            self._scene.renew(time, now, View(whole[None], self._updated_changes()))
             self._unseen[:], self._slide[:], self._is_cut = False, 0, False
         motion = motion_values(movements, tracker.recent)
         return RowSource(time, frame.time, motion, (self._part.view, self._scene.view))
+
+    def _updated_changes(self) -> Floats:
+        """Where things have changed beside the moving part, as the camera faces now.
+
+        A small thing is lost in the mean of a whole scene, but not in that of its own patches.
+        """
+        nothing = np.zeros_like(self._changes)
+        changes = nothing if self._is_cut else aligned(self._changes, self._camera, nothing)
+        if self._unseen.any():
+            changes = EARLIER_CHANGES * changes + self._unseen
+        self._changes, self._camera = changes, STILL
+        return changes
 
     def _plan(
         self, time: float, now: Floats, inside: tuple[slice, slice], camera_speed: float
