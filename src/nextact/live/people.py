@@ -54,9 +54,10 @@ class People:
                     session.see(row, source.time, stream=camera, seen=source.seen)
 
     def see(self, row: ArrayLike, time: float, *, stream: str | None = None) -> None:
-        """Take a row that is everyone's, as one of sound is."""
-        for session in self._followed(time).values():
-            session.see(row, time, stream=stream)
+        """Take a row that is everyone's, as one of sound is. Its `time` is the first camera's."""
+        if (time := time + self._footage[0].delay) >= 0:
+            for session in self._followed(time).values():
+                session.see(row, time, stream=stream)
 
     def ticks(
         self, time: float, clock: Callable[[], float] | None = None, *, dated: bool = False

@@ -14,7 +14,7 @@ from nextact.live.tick import Tick
 from nextact.live.watching import Watcher, is_live, live_footage
 from nextact.utils.files import PathLike, check_writable
 from nextact.video.alignment import VideoStart
-from nextact.video.camera_setup import Regions, Sources, cameras_of, listed
+from nextact.video.camera_setup import Regions, Sources, cameras_of, listed, refuse_picture_options
 from nextact.video.rows import Shot
 from nextact.video.sound.episodes import by_sound_alone
 from nextact.video.sound.rows import is_sound_only
@@ -75,6 +75,7 @@ def follow_video(
     if render is not None and (heard or not given):
         raise InputError(f"No picture is read here. Leave out {option_name('render')}.")
     if heard:
+        refuse_picture_options(regions, tracks, video_start)
         yield from follow_sound(session, heard, realtime=realtime, give_up=give_up)
         return
     sources = [(name, each if is_live(each) else _video_path(each, render)) for name, each in given]
@@ -105,7 +106,7 @@ def follow_video(
         }
 
         def take(camera: str, shot: Shot, faults: Sequence[str]) -> None:
-            listener.feed(shot.time)
+            listener.feed(shot.time - footage[0].delay)
             people.take(camera, shot, faults)
 
         if watcher.realtime:
@@ -118,7 +119,7 @@ def follow_video(
             for each in shots.values():
                 stack.callback(each.close)
         for time, dropped in stack.enter_context(closing(times)):
-            listener.feed(time)
+            listener.feed(time - footage[0].delay)
             for tick in people.ticks(time, clock, dated=dated):
                 tick["dropped"] = dropped
                 if renderer:

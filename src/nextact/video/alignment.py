@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from nextact.errors import InputError, by_interface, option, unknown
-from nextact.timeline import ContextSeries, Episode, Segments
+from nextact.timeline import ContextSeries, Episode, Segments, Stream
 from nextact.video.extraction import video_length
 
 FIRST_LABEL = "first-label"
@@ -171,16 +171,20 @@ def _parsed(start: Start) -> datetime:
         ) from None
 
 
+def delayed(stream: Stream, seconds: float) -> Stream:
+    """The same `stream`, on a clock that started so many `seconds` earlier."""
+    if not seconds:
+        return stream
+    return stream.replace(times=stream.times + seconds)[stream.times.searchsorted(-seconds) :]
+
+
 def _shifted(episode: Episode, seconds: float) -> Episode:
     """The same episode, on a clock that started so many `seconds` earlier."""
     assert episode.origin is not None
     assert episode.segments is not None
     old = episode.segments
     starts, ends = (np.round(times + seconds, 6) for times in (old.starts, old.ends))
-    streams = {
-        name: stream.replace(times=stream.times + seconds)[stream.times.searchsorted(-seconds) :]
-        for name, stream in episode.streams.items()
-    }
+    streams = {name: delayed(stream, seconds) for name, stream in episode.streams.items()}
     context = {
         name: ContextSeries(c.times + seconds, c.values) if isinstance(c, ContextSeries) else c
         for name, c in episode.context.items()

@@ -13,6 +13,7 @@ from nextact.readers.tracks.track import Tracks
 from nextact.timeline import Schema, Stream
 from nextact.timeline.description import Box
 from nextact.utils.files import PathLike
+from nextact.video.alignment import delayed
 from nextact.video.discovery import video_id
 from nextact.video.extraction import Extractor
 from nextact.video.regions import ANYONE, Place, Region, as_shares, in_pixels
@@ -126,10 +127,7 @@ class Camera:
         found = self.extractor.features_of(
             video, places, regions=self.shares, fps=self.fps, until=max(until - delay, 0.0)
         )
-        streams = {subject: features.stream for subject, features in found.items()}
-        if delay:
-            late = {subject: s.replace(times=s.times + delay) for subject, s in streams.items()}
-            streams = {subject: s[s.times.searchsorted(0.0) :] for subject, s in late.items()}
+        streams = {subject: delayed(each.stream, delay) for subject, each in found.items()}
         end = max(features.duration for features in found.values()) + delay
         return {subject: s.until(until) for subject, s in streams.items()}, min(end, until)
 

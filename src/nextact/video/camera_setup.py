@@ -95,6 +95,15 @@ def video_stream(
     return name, Extractor(fitted_spec(schema, name, encoder, rate), weights=encoder, device=device)
 
 
+def refuse_picture_options(*given: object) -> None:
+    """Raise an `InputError` if regions, tracks or starts are `given` where only sound is read."""
+    if any(given):
+        raise InputError(
+            "The model takes no picture from this. Leave out "
+            f"{option('regions', flag='--region')}, {option('tracks')} and {option('video_start')}."
+        )
+
+
 def picture_streams(schema: Schema) -> list[str]:
     """The cameras whose pictures a model takes."""
     described = ((name, spec.description) for name, spec in schema.streams.items())

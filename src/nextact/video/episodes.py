@@ -7,9 +7,9 @@ from nextact.errors import InputError
 from nextact.timeline import Dataset, Episode, Schema
 from nextact.timeline.coverage import UnlabelledEpisode
 from nextact.utils.files import PathLike
-from nextact.video.alignment import VideoStart
+from nextact.video.alignment import VideoStart, delayed, on_cameras_clock
 from nextact.video.attaching import attached, matched_videos
-from nextact.video.camera_setup import Regions, Sources, cameras_of, listed
+from nextact.video.camera_setup import Regions, Sources, cameras_of, listed, refuse_picture_options
 from nextact.video.discovery import video_id
 from nextact.video.sound.episodes import (
     attach_sound,
@@ -89,11 +89,17 @@ def attach_videos(
     videos = matched_videos(data, cameras)
     seen = attached(data, cameras, videos, video_start)
     if sound:
-        return attach_sound(seen, sound, video_start=video_start, schema=schema)
-    if schema and sound_stream(schema):
+        seen = attach_sound(seen, sound, video_start=video_start, schema=schema)
+    elif schema and sound_stream(schema):
         first = {key: next(iter(own.values())) for key, own in videos.items()}
-        return with_sound(seen, first, schema, video_start)
-    return seen
+        seen = with_sound(seen, first, schema, video_start)
+    else:
+        return seen
+    delays = (on_cameras_clock(e, videos[key], video_start, fps)[1] for key, e in seen.items())
+    return seen.with_episodes(
+        _sound_delayed(episode, next(iter(own.values())))
+        for episode, own in zip(seen.values(), delays, strict=True)
+    )
 
 
 def attach_tracks(
@@ -176,6 +182,7 @@ def video_episodes(
     if not (videos or tracks):
         raise InputError("There is nothing to forecast from. Give videos or tracks.")
     if videos and by_sound_alone(path := Path(listed(videos)[0][1]), schema):
+        refuse_picture_options(regions, tracks, video_start)
         unseen = UnlabelledEpisode(video_id(path), None, 0.0, complete=False)
         return Dataset([with_sound_until(unseen, sound_for(path, sound), schema, until)])
     cameras = cameras_of(
@@ -191,7 +198,11 @@ def video_episodes(
     for recording, footage in footage_of(cameras, recordings_of(cameras), video_start):
         people = unlabelled_episodes(recording, footage, until)
         if (video := footage[0].video) and (sound or sound_stream(schema)):
-            people = [with_sound_until(e, sound_for(video, sound), schema, until) for e in people]
+            path, delay = sound_for(video, sound), footage[0].delay
+            people = [
+                _sound_delayed(with_sound_until(episode, path, schema, until - delay), delay)
+                for episode in people
+            ]
         episodes += people
     return Dataset(episodes)
 
@@ -236,3 +247,11 @@ def video_episode(
     if len(found) > 1:
         raise InputError(f"{path} shows {len(found)} people or recordings. Use video_episodes().")
     return next(iter(found.values()))
+
+
+def _sound_delayed(episode: Episode, seconds: float) -> Episode:
+    """Sound starts with the first camera's video, which began so many `seconds` after zero."""
+    heard = {n: s for n, s in episode.streams.items() if s.description.kind == "sound"}
+    return episode.replace(
+        streams={**episode.streams, **{n: delayed(s, seconds) for n, s in heard.items()}}
+    )

@@ -239,3 +239,22 @@ def test_a_stream_gives_its_sound_over_one_connection(foley, model, tmp_path):
     assert len(heard) >= 11
     assert np.array_equal(heard, batch[: len(heard)])
     assert likeliest(ticks[-1]) == ("pour", "whistle")
+
+
+def test_sound_starts_with_a_camera_that_began_late(cli, model, new):
+    path = new("late.mkv", next(iter(ENDINGS)))
+    if "video" not in nextact.load(model).schema.streams:
+        assert "takes no picture" in cli("live", model, path, "--video-start", "video=2").err
+        assert "takes no picture" in cli("predict", model, path, "--region", "a=0,0,1,1").err
+        return
+    schema = nextact.load(model).schema
+    early, late = (
+        nextact.video.video_episodes(path, schema, video_start={"video": delay})["late"]
+        for delay in (0, 2)
+    )
+    assert np.array_equal(late.streams["sound"].times, early.streams["sound"].times + 2)
+    ticks = map(json.loads, cli("live", model, path, "--video-start", "video=2").out.splitlines())
+    batch = json.loads(
+        cli("predict", model, path, "--video-start", "video=2", "--at", 5, "--json").out
+    )
+    assert next(tick for tick in ticks if tick["time"] == 5)["current"] == batch["current"]
