@@ -1,6 +1,7 @@
 """What a row says of motion and looks, what it costs, and that it never sees the future."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import av
 import cv2
@@ -216,3 +217,24 @@ def test_steps_are_told_by_a_small_part_or_from_a_moving_camera(told_by, sway, p
         probe = RidgeClassifier(100).fit((known - mean) / scale, labels)
         right.append(probe.score((rows - mean) / scale, steps))
     assert np.mean(right) > 0.88
+
+
+@pytest.mark.slow
+@pytest.mark.network
+@pytest.mark.parametrize(("told_by", "sway"), [("hand", 0), ("bench", 1)])
+def test_the_default_model_tells_a_small_part_in_a_take_that_it_has_not_seen(told_by, sway):
+    extractor, takes = Extractor(encoder_spec()), []
+    for seed in range(5):
+        pictures, steps = staged.take(told_by, seed, seconds=20, sway=sway)
+        maker = extractor.row_maker()
+        sources = list(maker.sources(frames_of(pictures)))
+        stream = Stream([s.time for s in sources], maker.rows(sources), extractor.description)
+        edges = [0, *np.flatnonzero(np.diff(steps)) + 1, len(steps)]
+        names = np.array(["screw", "nut"])[steps].tolist()
+        segments = [(names[a], a / staged.FPS, b / staged.FPS) for a, b in pairwise(edges)]
+        takes.append(Episode(str(seed), segments, streams={"video": stream}))
+    model = nextact.fit(Dataset(takes[:-1]))
+    unlabelled = Episode("new", None, streams=takes[-1].streams)
+    answers = [model.forecast(unlabelled.until(time)).at(0) for time in np.arange(0, 20, 0.5)]
+    right = [now[name] > 0.5 for now, name in zip(answers, names[:: staged.FPS // 2], strict=True)]
+    assert np.mean(right) > 0.7
