@@ -15,7 +15,7 @@ import numpy as np
 
 from nextact.models.semimarkov.boosting.rules import Condition, Rule, as_table, holds
 from nextact.models.semimarkov.covariates import Covariates
-from nextact.utils.arrays import Floats, Ints
+from nextact.utils.arrays import Bools, Floats, Ints
 
 # Newton's method overshoots on an outcome that it had thought rare.
 LONGEST_STEP = 2.0
@@ -25,6 +25,7 @@ MOST_ROUNDS = 200
 ROW_SHARE, MOST_ROWS_A_ROUND = 0.7, 4000
 THRESHOLDS, MOST_CATEGORIES, ROOTS = 15, 100, 12
 LEAST_PROGRESS = 3e-4
+_ROWS_A_CHUNK = 8192
 
 
 class Pass(NamedTuple):
@@ -129,7 +130,6 @@ class Splits:
 
     Attributes:
         conditions: One side of each split. The other is where the column is known and it fails.
-        met: (rows, conditions + columns): which hold, and then which columns are known.
         known: For each condition, the place in `met` of its column being known.
         families: The conditions that give each value of one column a branch of its own.
     """
@@ -152,8 +152,23 @@ class Splits:
                 self.conditions += [Condition(name, *r) for r in _ranges(name, distinct, counts)]
         column = np.array([columns.index(c.column) for c in self.conditions], dtype=int)
         bounds = np.array([c[1:] for c in self.conditions], np.float32).reshape(-1, 3).T
-        self.met = np.hstack([holds(table.T[:, column], *bounds), ~np.isnan(table.T)]).copy("C")
-        self.known = len(column) + column
+        self.known, self._width = len(column) + column, len(column) + len(columns)
+        # A long log has hundreds of conditions for each row, so they are kept as bits.
+        self._bits = np.empty((math.ceil(self._width / 8), table.shape[1]), np.uint8)
+        for first in range(0, table.shape[1], _ROWS_A_CHUNK):
+            rows = slice(first, first + _ROWS_A_CHUNK)
+            met = holds(table[column, rows], *bounds[..., None])
+            self._bits[:, rows] = np.packbits(np.vstack([met, ~np.isnan(table[:, rows])]), axis=0)
+
+    def met(self, rows: Ints) -> Bools:
+        """(rows, conditions + columns): which hold, and then which columns are known."""
+        bits = np.ascontiguousarray(self._bits.take(rows, axis=1).T)
+        return np.unpackbits(bits, axis=1, count=self._width).view(bool)
+
+    def meets(self, number: int, rows: Ints) -> Bools:
+        """One column of `met`."""
+        byte, bit = divmod(int(number), 8)
+        return np.asarray(self._bits[byte].take(rows) & (128 >> bit), dtype=bool)
 
 
 def _ranges(name: str, distinct: Floats, counts: Ints) -> list[tuple[float, float]]:
@@ -232,7 +247,7 @@ class _Booster:
         size = min(math.ceil(ROW_SHARE * len(self.training)), MOST_ROWS_A_ROUND)
         sample = self.random.choice(self.training, size, replace=False)
         self._slopes = self.loss.slopes(self.scores[sample], sample)
-        self._met = self.splits.met[sample]
+        self._met = self.splits.met(sample)
         self._allowed = self.random.random(len(self.splits.conditions)) < self.settings.splits
         for rule, rows, seen in self._roots():
             self._grow(rule, rows, seen)
@@ -241,14 +256,14 @@ class _Booster:
     def _roots(self) -> Iterator[tuple[Rule, Ints, Ints]]:
         """Every other tree starts from the action: greedy splits miss what works only with it."""
         self._rounds += 1
-        actions = self.splits.families.get("action")
+        actions, everything = self.splits.families.get("action"), np.arange(len(self.scores))
         if self._rounds % 2 or actions is None:
-            yield (), np.arange(len(self.scores)), np.arange(len(self._met))
+            yield (), everything, np.arange(len(self._met))
             return
         counts = self._met[:, actions].sum(axis=0)
         for root in actions[np.argsort(-counts * self.random.random(len(counts)))[:ROOTS]]:
-            rows, seen = (np.flatnonzero(met[:, root]) for met in (self.splits.met, self._met))
-            yield (self.splits.conditions[root],), rows, seen
+            rows = np.flatnonzero(self.splits.meets(root, everything))
+            yield (self.splits.conditions[root],), rows, np.flatnonzero(self._met[:, root])
 
     def _grow(self, rule: Rule, rows: Ints, seen: Ints) -> None:
         """Split the node of these `rows`, of which this round has `seen` some."""
@@ -279,10 +294,10 @@ class _Booster:
             return
         for branch in branches:
             fails, number = divmod(branch, count)
-            inside = [splits.met[rows, number], self._met[seen, number]]
+            inside = [splits.meets(number, rows), self._met[seen, number]]
             if fails:
                 known = splits.known[number]
-                inside = [splits.met[rows, known] ^ inside[0], self._met[seen, known] ^ inside[1]]
+                inside = [splits.meets(known, rows) ^ inside[0], self._met[seen, known] ^ inside[1]]
             if inside[1].any():
                 child = (*rule, splits.conditions[number]._replace(inside=not fails))
                 step = self.settings.rate * values[:, branch]
