@@ -251,7 +251,7 @@ def test_predict_takes_context_typed_or_from_the_log(cli, default):
 
 def test_fit_says_what_context_it_was_given_and_kept(cli, default, tmp_path):
     ran = cli("fit", default[1], "--context", "Tool", "-o", tmp_path / "model.nextact")
-    given, _, kept = ran.out.splitlines()[1].partition(" Validation kept ")
+    given, _, kept = ran.out.splitlines()[1].partition(" The model reads ")
     assert given == "Context given: the clock, the subject, 'Tool', other subjects."
     assert "'Tool'" in kept
 

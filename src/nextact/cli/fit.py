@@ -85,7 +85,7 @@ def _context_line(given: Sequence[str], kept: Sequence[str] | None) -> str:
     if kept is None:
         return line
     outcome = "all of it" if set(kept) >= set(given) else listed(kept) or "none of it"
-    return f"{line} Validation kept {outcome}."
+    return f"{line} The model reads {outcome}."
 
 
 def _question(

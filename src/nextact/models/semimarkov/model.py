@@ -127,7 +127,7 @@ class SemiMarkov(SemiMarkovBase):
 
     @property
     def context_used(self) -> tuple[str, ...]:
-        """What validation kept, of "clock", "subject", "others" and the names of columns."""
+        """What forecasts read, of "clock", "subject", "others" and the names of columns."""
         self.check_fitted()
         return self.context.encoder.names(self.context.columns | self.timing.columns)
 
