@@ -106,7 +106,7 @@ class Schema:
         simulated: Whether the data came from the simulator.
         context: The further columns, by name: each one's categories, or None if it holds numbers.
         ranges: The least and the greatest value of each column of numbers.
-        subjects: The subjects that episodes name.
+        subjects: The subjects that episodes name, but for a tracker's numbers.
         shared_recordings: Whether some subjects see others in their recording.
         dated: Whether episodes have dates.
         timezone: The name of their time zone, if they share one that has a name.
@@ -182,7 +182,7 @@ class Schema:
             simulated,
             context,
             {n: (float(np.fmin.reduce(v)), float(np.fmax.reduce(v))) for n, v in measures.items()},
-            _commonest(e.subject for e in episodes if e.subject is not None),
+            _commonest(lasting_subjects(episodes)),
             any(episode.participants for episode in episodes),
             bool(dated),
             zone,
@@ -240,6 +240,19 @@ class Schema:
 
 # The unseen actions that each schema has warned of. Kept apart, as a fitted model never changes.
 _WARNED: WeakKeyDictionary[Schema, set[str]] = WeakKeyDictionary()
+
+
+def lasting_subjects(episodes: Iterable[Episode]) -> list[str]:
+    """Each episode's subject, unless it is a tracker's number, which every video gives out anew."""
+
+    def is_tracked(episode: Episode) -> bool:
+        return any(stream.description.kind == "boxes" for stream in episode.streams.values())
+
+    return [
+        e.subject
+        for e in episodes
+        if e.subject is not None and not (e.subject.isdecimal() and is_tracked(e))
+    ]
 
 
 def _values(name: str, episodes: Sequence[Episode]) -> list[ContextValue]:

@@ -15,7 +15,8 @@ from nextact.models.semimarkov.boosting.sources import ColumnGroup
 from nextact.models.semimarkov.covariates import CLOCK, DAY, Covariates
 from nextact.models.semimarkov.events import EventTable
 from nextact.timeline import ContextSeries, Episode, Past
-from nextact.timeline.context import Context, ContextValue
+from nextact.timeline.context import Context, ContextValue, category_text
+from nextact.timeline.schema import lasting_subjects
 from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
 
@@ -54,7 +55,7 @@ class ContextEncoder:
     def of(cls, events: EventTable) -> tuple[Self, Covariates]:
         """The encoder of the training episodes, and the covariates of all their rows."""
         episodes, steps = events.episodes, events.covariates()
-        subjects = _commonest([e.subject for e in episodes if e.subject is not None])
+        subjects = _commonest(lasting_subjects(episodes))
         names = sorted({name for episode in episodes for name in episode.context})
         columns = {name: _categories(name, episodes) for name in names}
         encoder = cls(subjects if len(subjects) > 1 else (), columns, tuple(names))
@@ -137,7 +138,7 @@ class ContextEncoder:
         if value is None:
             return math.nan
         if self.columns[name] is not None:
-            return self._numbers[name].get(_text(value), math.nan)
+            return self._numbers[name].get(category_text(value), math.nan)
         try:
             # Rules keep single precision.
             return min(max(float(value), -1e30), 1e30)
@@ -165,12 +166,7 @@ def _categories(name: str, episodes: Sequence[Episode]) -> tuple[str, ...] | Non
     values = [v for c in columns for v in (c.values if isinstance(c, ContextSeries) else [c])]
     if not any(isinstance(value, str) for value in values):
         return None
-    return _commonest([_text(value) for value in values if value is not None])
-
-
-def _text(value: ContextValue) -> str:
-    """A category as text: a column of codes may be read as numbers in one file alone."""
-    return value if isinstance(value, str) else f"{value:.15g}"
+    return _commonest([category_text(value) for value in values if value is not None])
 
 
 def _commonest(values: Sequence[str]) -> tuple[str, ...]:

@@ -109,11 +109,13 @@ class ContextModel:
             found.update(present.concurrent(own, self.overlapping, now))
         if self.columns.intersection(present.OTHERS.columns):
             people = {
-                subject: other.segments and other.segments.recent(3)
+                subject: other.segments.recent(3)
                 for subject, other in past.others.items()
+                if other.segments is not None
             }
-            steps = present.Steps.of(people, schema.actions, self.encoder)
-            found.update(present.others(steps, start, now))
+            if people:
+                steps = present.Steps.of(people, schema.actions, self.encoder)
+                found.update(present.others(steps, start, now))
         return found
 
     @classmethod
@@ -216,7 +218,11 @@ def _at_moments(
         found.update(encoder.in_training(events.episodes, episode, now, found["last_start"]))
     for number in np.unique(episode).tolist():
         own = events.episodes[number]
-        people = {s: e.segments for s, e in own.participants.items() if s != own.subject}
+        people = {
+            subject: other.segments
+            for subject, other in own.participants.items()
+            if subject != own.subject and other.segments is not None
+        }
         part, new = slice(*episode.searchsorted([number, number + 1])), Covariates()
         if people:
             theirs = present.Steps.of(people, schema.actions, encoder)

@@ -31,7 +31,7 @@ class Steps(NamedTuple):
 
     @classmethod
     def of(
-        cls, people: Mapping[str, Segments | None], actions: Vocabulary, encoder: ContextEncoder
+        cls, people: Mapping[str, Segments], actions: Vocabulary, encoder: ContextEncoder
     ) -> Self:
         """Those of all these `people` together."""
         columns = [np.empty((4, 0))]
@@ -67,12 +67,10 @@ def concurrent(steps: Steps, actions: Iterable[int], now: Floats) -> Covariates:
 
 def others(steps: Steps, start: Floats, now: Floats) -> Covariates:
     """The other subjects' latest three actions, beside this subject's latest `start`."""
-    if not len(steps.starts):
-        return Covariates()
     begun = steps.starts.searchsorted(now, side="right")
 
     def back(column: Floats, lag: int) -> Floats:
-        return np.where(begun >= lag, column.take(begun - lag, mode="clip"), np.nan)
+        return np.append(np.nan, column)[np.maximum(begun - lag + 1, 0)]
 
     latest = waiting(back(steps.starts, 1), back(steps.ends, 1), now)
     ended = np.sort(steps.ends).searchsorted(now, side="right")
