@@ -156,7 +156,8 @@ def _mix_precision(model: torch.nn.Module, device: torch.device) -> None:
 
 def _tune_for_one_core(model: Any, mixed: bool) -> None:
     """Lay out the linear layers' weights for oneDNN once, which torch would do at each call."""
-    if not torch.backends.mkldnn.is_available() or platform.machine() not in ("x86_64", "AMD64"):
+    has_onednn = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    if not has_onednn or platform.machine() not in ("x86_64", "AMD64"):
         return
     for layer in model.modules():
         if isinstance(layer, torch.nn.Linear):
