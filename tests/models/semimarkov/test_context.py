@@ -175,22 +175,27 @@ def test_a_model_of_dates_forecasts_without_one(home):
     assert 0.1 < home.forecast(Past(600, [("work", 0, None)])).at(30 * HOUR)["sleep"] < 0.7
 
 
-def test_work_waits_for_the_next_working_day():
+@pytest.mark.parametrize(("cases", "spread"), [(400, 0.3), (90, 1.0)])
+def test_work_waits_for_the_next_working_day(cases, spread):
     random, episodes = np.random.default_rng(0), []
     minutes = np.arange(70 * 24 * 60)
     working = minutes[
         (minutes // 1440 % 7 < 5) & (minutes % 1440 // 60 >= 9) & (minutes % 1440 // 60 < 17)
     ]
-    for n in range(400):
+    for n in range(cases):
         first = random.integers(len(working) - 3000)
-        start, end = 60.0 * working[[first, first + int(random.lognormal(5.2, 0.3))]]
+        start, end = (
+            60.0 * working[[first, first + min(int(random.lognormal(5.2, spread)) + 1, 2999)]]
+        )
         steps = [("submit", 0, 0), ("approve", end - start, end - start)]
         episodes.append(Episode(f"c{n}", steps, origin=unix(MONDAY) + start))
     model = nextact.fit(Dataset(episodes))
     for day, hour, hours in (1, 9.5, 3), (1, 16, 19), (4, 16, 67):
         clock = MONDAY + timedelta(days=day, hours=hour)
         wait = next_of(model, [("submit", 0, 0)], 0, clock=clock).starts_in
-        assert wait.median / HOUR == pytest.approx(hours, abs=1.2)
+        assert wait.median / HOUR == pytest.approx(hours, abs=4 * spread)
+    # From Friday at 18:00 to Monday at 08:00.
+    assert wait.within(64 * HOUR) - wait.within(2 * HOUR) < 0.1
 
 
 def test_context_tells_the_goal_before_the_steps_do():

@@ -22,6 +22,9 @@ MOST_PROFILES, FEWEST_TIMES = 64, 8
 SMOOTHINGS, POWERS = (0.5, 2.0), (0.5, 1.0)
 # Ends that are seen and expected both count this many more, which draws their ratio toward 1.
 PRIOR_ENDS = 0.15
+# An hour or a weekday in which nothing ever ended, though so many ends were due, is closed: its
+# rate falls by this factor. Even a low rate would add up to hours over a weekend.
+DUE_ENDS, CLOSED = 4.0, 0.02
 # Rates are kept if they gain this many nats on held-out times, and this many for each.
 LEAST_GAIN, LEAST_GAIN_A_TIME = 3.0, 0.01
 
@@ -141,17 +144,19 @@ def _candidates(ends: Floats, exposure: Floats) -> Iterator[Floats]:
     apart = np.abs(np.arange(BINS_A_DAY)[:, None] - np.arange(BINS_A_DAY))
     for smoothing in SMOOTHINGS:
         kernel = np.exp(-((np.minimum(apart, BINS_A_DAY - apart) / smoothing) ** 2) / 2)
-        rates = np.ones_like(ends)
+        rates, open_hours = np.ones_like(ends), np.ones_like(ends)
         # Each factor is the ends seen over those expected: by hour, by weekday, by action and hour.
         for axes in ((0, 1), (0, 2), (1,)):
             seen, expected = (t.sum(axis=axes, keepdims=True) for t in (ends, exposure * rates))
-            if 2 in axes:
-                rates = rates * (seen + 10 * PRIOR_ENDS) / (expected + 10 * PRIOR_ENDS)
-            else:
-                rates = rates * (seen @ kernel + PRIOR_ENDS) / (expected @ kernel + PRIOR_ENDS)
+            prior = PRIOR_ENDS * (10 if 2 in axes else 1)
+            if 2 not in axes:
+                seen, expected = seen @ kernel, expected @ kernel
+            rates = rates * (seen + prior) / (expected + prior)
+            if 0 in axes:
+                open_hours = np.where((seen < 0.1) & (expected > DUE_ENDS), CLOSED, open_hours)
             if axes != (0, 1):
                 for power in POWERS:
-                    softened = rates.reshape(len(rates), BINS) ** power
+                    softened = (rates**power * open_hours).reshape(len(rates), BINS)
                     yield softened / softened.mean(axis=1, keepdims=True)
 
 
