@@ -167,6 +167,8 @@ class SemiMarkov(SemiMarkovBase):
         self, estimate: Estimate, past: Past, goal: str | None, ends_at: float | None
     ) -> Forecast:
         hypotheses, evidence, near = estimate
+        if near is not None and self.pool is not None:
+            hypotheses = hypotheses.under(self._transitions, self.pool.chain.following)
         state = hypotheses.state(self._transitions, self.timing, evidence, self._goal_number(goal))
         known = self.context.encoder.in_past(past, np.array([past.now]), np.array([-1.0]))
         latest = Covariates(state.latest | known.select(np.zeros(len(state.start), dtype=int)))

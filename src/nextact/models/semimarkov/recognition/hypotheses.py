@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextact.models.semimarkov.covariates import MOST_REPEATS, Covariates
+from nextact.models.semimarkov.durations.log_time import TINY
 from nextact.models.semimarkov.durations.timing import TimingModel
 from nextact.models.semimarkov.state import HistoryState
 from nextact.models.semimarkov.transitions.base import TransitionModel
@@ -12,6 +13,8 @@ from nextact.utils.arrays import Floats, Ints
 
 # The share of steps at which anything may follow, so that one wrong guess can be recovered from.
 UNIFORM_SHARE = 0.03
+# The transitions judge so many of a history's latest steps, each by so many before it.
+JUDGED_STEPS, JUDGED_MEMORY = 12, 32
 
 
 class Hypotheses(NamedTuple):
@@ -24,6 +27,29 @@ class Hypotheses(NamedTuple):
     weights: Floats
     start: Floats
     end: Floats
+
+    def under(self, transitions: TransitionModel, pairs: Floats) -> "Hypotheses":
+        """Reweighted by what the `transitions` know of order, beyond the `pairs` that gave them.
+
+        Each latest action keeps its probability, on which the rows have had their say.
+        """
+        histories, boundary = self.histories, len(pairs) - 1
+        depth = min(len(histories) - 2, JUDGED_STEPS)
+        lag, column = (
+            (histories[:depth] < boundary) & (histories[1 : depth + 1] <= boundary)
+        ).nonzero()
+        if not len(lag):
+            return self
+        padded = np.pad(histories, ((0, depth), (0, 0)), constant_values=boundary + 1)
+        before = padded[lag + 1 + np.arange(min(len(histories), JUDGED_MEMORY))[:, None], column]
+        action, unknown = histories[lag, column], np.full(len(lag), transitions.goal_kinds)
+        onward = transitions.next_action(before, unknown)[:-1]
+        likelihood = onward[action, np.arange(len(lag))] / onward.sum(axis=0)
+        likelihood = (1 - UNIFORM_SHARE) * likelihood + UNIFORM_SHARE / boundary
+        logs = np.bincount(column, np.log(likelihood / pairs[before[0], action]), len(self.weights))
+        weights = self.weights * np.exp(logs.clip(-30, 30))
+        totals = (np.bincount(histories[0], each)[histories[0]] for each in (self.weights, weights))
+        return self._replace(weights=weights * next(totals) / next(totals).clip(TINY))
 
     def state(
         self, transitions: TransitionModel, timing: TimingModel, evidence: Floats, goal: int | None
