@@ -110,6 +110,17 @@ def live_step(tracker, row, now):
     forecast.next_action(), forecast.every(0.25, steps=8)
 
 
+def timeline(model, episodes):
+    """From 30% of each video and its length, the next half of it."""
+
+    def forecast(episode):
+        length = episode.duration
+        model.forecast(episode.until(0.3 * length), ends_at=length).segments(length / 2)
+
+    times = [timed(forecast, episode) for episode in list(episodes) * 3]
+    return f"{1000 * statistics.median(times):.0f} ms"
+
+
 def speed():
     yield "What", "CPU time"
     _, train, test = nextact.datasets.splits("breakfast")[0]
@@ -130,14 +141,12 @@ def speed():
                 f"{min(command(line)[1] for _ in range(5)):.2f} s",
             )
 
+    _, train, test = nextact.datasets.splits("50salads")[0]
+    yield "A 50 Salads timeline from labels (median)", timeline(model.fit(train), test.values())
     _, train, test = nextact.datasets.splits("50salads-cnn", features=True)[0]
     yield "Fit a `50salads-cnn` fold", f"{timed(model.fit, train):.1f} s"
-    cuts = [(e.replace(segments=None).until(0.3 * e.duration), e.duration) for e in test.values()]
-    median = statistics.median(
-        timed(lambda past, end: model.forecast(past, ends_at=end).segments(end / 2), *cut)
-        for cut in cuts
-    )
-    yield "Filter 30% of a video, then forecast half of it (median)", f"{1000 * median:.0f} ms"
+    unlabelled = (episode.replace(segments=None) for episode in test.values())
+    yield "The same from features, filter included (median)", timeline(model, unlabelled)
     (stream,), tracker = next(iter(test.values())).streams.values(), model.track()
     steps = [
         timed(live_step, tracker, *row) for row in zip(stream.values, stream.times, strict=True)

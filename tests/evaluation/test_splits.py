@@ -115,7 +115,7 @@ def test_episodes_that_follow_each_other_are_held_out_whole():
 
 def test_undated_episodes_have_no_order_in_time():
     data = cases(4, 100)
-    mixed = Dataset([*data.values(), Episode("lost", steps(3))])
+    mixed = Dataset([*data.values(), data["case 1"].replace(id="lost", origin=None)])
     with pytest.raises(InputError, match="1 of 5 episodes have no date, such as 'lost'"):
         nextact.evaluate(mixed, split="time")
     with pytest.raises(InputError, match="Unknown split 'date'"):

@@ -63,7 +63,7 @@ def test_with_no_order_to_learn_it_is_level_with_the_prior():
 def test_what_is_still_to_come_agrees_with_a_far_horizon():
     random = np.random.default_rng(0)
     names = [f"step {n}" for n in range(110)]
-    runs = [[*random.choice(names, 45).tolist(), "seal", "ship"] for _ in range(25)]
+    runs = [[*random.choice(names, 45).tolist(), "seal", "ship"] for _ in range(60)]
     model = nextact.fit(log(runs))
     assert model.occurrence is not None
     for done in 10, 46:
