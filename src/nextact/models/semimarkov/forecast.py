@@ -17,7 +17,7 @@ from nextact.models.semimarkov.covariates import DAY, HOUR
 from nextact.models.semimarkov.draws import PRESENT_BLOCK, thinned
 from nextact.models.semimarkov.durations.log_time import TINY
 from nextact.models.semimarkov.rollout import LONGEST_TO_FINISH, SampledSteps
-from nextact.models.semimarkov.sampler import Sampler
+from nextact.models.semimarkov.sampler import LOOK_AHEAD, Sampler
 from nextact.timeline import Schema
 from nextact.timeline.clock import Duration
 from nextact.utils.arrays import Floats, Ints
@@ -278,6 +278,9 @@ class SemiMarkovForecast(SampledForecast):
         """(steps, samples): the weight of each future, if it ended in place of each step."""
         assert self.ends_at is not None
         left, present = max(self.ends_at - self.now, 1e-9), self._present
+        # Steps are quickest drawn many at a time, so begin with as many as usually fill the time.
+        mean = (self.schema.seconds.sum() + self.schema.idle_seconds) / self.schema.counts.sum()
+        self._later.steps(int(left / max(mean, left / (4 * LOOK_AHEAD))))
         sampled, depth = self._steps_until(left * (1 + 1.5 * ENDING_TOLERANCE), but_for=0.1)
         starts = present.wait + sampled.starts[: depth + 1]
         miss = np.log(np.maximum(starts, TINY) / left) / ENDING_TOLERANCE
