@@ -14,13 +14,15 @@ from nextact.models.semimarkov import rollout
 from nextact.models.semimarkov.covariates import Covariates
 from nextact.models.semimarkov.draws import EPISODE_BLOCK, stratified_uniforms
 from nextact.models.semimarkov.durations.log_time import LOGISTIC_SCALE, TimeDistribution
-from nextact.models.semimarkov.durations.timing import StepTiming
+from nextact.models.semimarkov.durations.timing import TIE, StepTiming
 from nextact.models.semimarkov.rollout import Conditions, Frontier, Process, SampledSteps
 from nextact.models.semimarkov.state import HistoryState
 from nextact.utils.arrays import Floats
 
 # The most steps that are drawn beyond those asked for.
 LOOK_AHEAD = 16
+# The chance that an action which always starts with the latest has yet to be logged.
+UNLOGGED_TIE = 0.2
 
 
 class FirstStep(NamedTuple):
@@ -111,8 +113,9 @@ class Sampler:
         state, exact = self.state, self.first.probabilities
         if len(state.weights) == 1:
             start, end = (np.repeat(t - now, len(exact)) for t in (state.start, state.end))
+            timing = self._timing_by_next_action._replace(unlogged=self._unlogged)
             median = np.full((3, len(exact)), 0.5)
-            exact = exact * self._timing_by_next_action.given_wait(start, end, median)[2]
+            exact = exact * timing.given_wait(start, end, median)[2]
         return np.asarray(exact / exact.sum())
 
     @cached_property
@@ -150,7 +153,19 @@ class Sampler:
         """The timing of the latest action to have begun, in each sample."""
         covariates = Covariates(self._latest, following=self.first.sampled.actions[0])
         noise = self.conditions.pace_noise
-        return self.process.timing.step_timing(covariates, self.state.paces, noise)
+        timing = self.process.timing.step_timing(covariates, self.state.paces, noise)
+        return timing._replace(unlogged=self._unlogged)
+
+    @cached_property
+    def _unlogged(self) -> float:
+        """If another action all but always starts with the latest, it is still what comes next.
+
+        That is so where dates have no time of day, and a history stops amid one day's steps.
+        """
+        if len(self.state.weights) > 1 or not self.process.timing.relations.mean[TIE]:
+            return 0.0
+        tied = self.first.probabilities @ self._timing_by_next_action.relations[TIE]
+        return UNLOGGED_TIE * float(tied) ** 16
 
     @cached_property
     def _timing_by_next_action(self) -> StepTiming:

@@ -27,9 +27,6 @@ from nextact.utils.storable import storable
 TIE, OVERLAP, TOUCH, GAP = range(4)
 # Any wait keeps this much likelihood, so that one never seen in training leaves the order alone.
 LIKELIHOOD_FLOOR = 1e-3
-# The chance that an action which starts with the latest has not been logged yet. Where one always
-# does, as with dates that have no time of day, it is still what comes next.
-UNLOGGED_TIE = 0.03
 # Silence suggests that the episode is over only as far as this log has pauses at all: in full once
 # this share of its actions is followed by one.
 PAUSES_ARE_COMMON = 0.3
@@ -53,6 +50,7 @@ class StepTiming(NamedTuple):
     instant: Floats  # The probability of a point event.
     final: Bools  # Whether the episode ends with it.
     after_end: float  # The likelihood of silence once an episode has ended.
+    unlogged: float = 0.0  # The chance that an action which started with it is not logged yet.
 
     def draw(self, uniforms: Floats) -> tuple[Floats, Floats]:
         """Each duration, and the time from its start to the next. `uniforms` is (4, steps)."""
@@ -95,7 +93,7 @@ class StepTiming(NamedTuple):
         if (overlaps := pick < overlap).any():
             wait = np.where(overlaps, left * more_odds / (1 + odds_so_far + more_odds), wait)
         tied, likelihood = (
-            UNLOGGED_TIE * self.relations[TIE],
+            self.unlogged * self.relations[TIE],
             survival * possible + LIKELIHOOD_FLOOR,
         )
         wait = np.where(uniforms[2] * (likelihood + tied) < tied, 1e-9 * wait, wait)
@@ -108,7 +106,7 @@ class StepTiming(NamedTuple):
         # At the very moment of an end, what follows at once may not have been logged yet.
         ended = self.final * self.after_end * (1 - waiting)
         at_once = np.where(end < 0, ended, self.relations[TOUCH])
-        at_once += UNLOGGED_TIE * self.relations[TIE]
+        at_once += self.unlogged * self.relations[TIE]
         # A silence that nothing explains ends an episode whose last action is over.
         unexplained = self.final * LIKELIHOOD_FLOOR
         is_now = uniforms[1] * (waiting + at_once + unexplained) > waiting + TINY
