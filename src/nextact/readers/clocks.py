@@ -43,7 +43,7 @@ def with_summer_time_note(log: Log) -> Log:
         return log
     episode = factorise(log.recording[bare])
     first = -largest_each(-log.start[bare], episode, episode.max() + 1)
-    last = largest_each(last_times(log)[bare], episode, len(first))
+    last = largest_each(log.last_times()[bare], episode, len(first))
     # No half year is without such a night.
     sundays = (first + (_FIRST_SUNDAY - first) % _WEEK)[:, None] + _WEEK * np.arange(27)
     days = np.unique(sundays[sundays <= last[:, None]].astype("datetime64[s]")).astype(str)
@@ -53,11 +53,6 @@ def with_summer_time_note(log: Log) -> Log:
         "The dates have no time zone. If the clocks changed for summer time during an episode, "
         f"give the zone, as in {option('timezone', 'Europe/Berlin')}, to count that hour rightly."
     )
-
-
-def last_times(log: Log) -> Floats:
-    """Each row's end, or its start while it runs."""
-    return np.where(np.isinf(log.end), log.start, log.end)
 
 
 def named_by_file(log: Log) -> Bools:
@@ -74,7 +69,7 @@ def _file_recording(source: str) -> str:
 
 def check_far_times(log: Log) -> None:
     """Refuse a time that is years beyond all others, as a mistyped year or a placeholder is."""
-    ends, most = last_times(log), limits.HORIZON.most
+    ends, most = log.last_times(), limits.HORIZON.most
     if not (np.fmax(ends, log.length) > most).any():
         return
     episode, rows = log.episodes(), np.flatnonzero(log.action != "")
@@ -121,7 +116,7 @@ def _meetings(log: Log, recording: Ints) -> Ints:
     episode = factorise(recording, log.subject)
     rows = first_rows(episode)
     first = -largest_each(-log.start, episode, len(rows))
-    last = largest_each(last_times(log), episode, len(rows))
+    last = largest_each(log.last_times(), episode, len(rows))
     # People take turns. An id that they share is a reason to allow longer between them.
     unnamed = named_by_file(log.where(rows))
     allowed = np.where(unnamed, np.where(last - first > HOUR, 0, MINUTE), HOUR)

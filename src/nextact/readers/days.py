@@ -9,7 +9,7 @@ import numpy as np
 
 from nextact import limits
 from nextact.errors import InputError, option, option_name
-from nextact.readers.clocks import DAY, HOUR, last_times
+from nextact.readers.clocks import DAY, HOUR
 from nextact.readers.log import Log, factorise, grouped, largest_each
 from nextact.readers.matching import DAY_MARK
 from nextact.utils.arrays import Array, Floats, Ints
@@ -31,7 +31,7 @@ def in_days(log: Log, day_starts: str | float, zone: str | None) -> Log:
     log = log.with_note_on(log.action == "", "with no action, left out").where(log.action != "")
     episode = log.episodes()
     start, end = (np.round(log.origin + times, 6) for times in (log.start, log.end))
-    stops = np.round(log.origin + largest_each(last_times(log), episode, len(log))[episode], 6)
+    stops = np.round(log.origin + largest_each(log.last_times(), episode, len(log))[episode], 6)
     # What still runs has lasted as long as its episode is on record.
     until = np.minimum(end, stops)
     dates, zeros, offsets, first, last = _calendars(log, start, until, hour, zone)
@@ -55,9 +55,9 @@ def in_days(log: Log, day_starts: str | float, zone: str | None) -> Log:
         complete=whole,
         complete_stated=np.ones(len(row), dtype=bool),
     )
-    days = days.where(np.lexsort((day, episode[row])))
+    by_day = np.lexsort((day, episode[row]))
+    days, day = days.where(by_day), day[by_day]
     # Each day declares the offset at its zero, which its first action may not share.
-    day = day[np.lexsort((day, episode[row]))]
     changed = np.flatnonzero(np.abs(days.utc_offset - offsets[day]) > 0)
     declared = replace(
         days.where(changed),

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nextact.readers.clocks import DAY, last_times, named_by_file
+from nextact.readers.clocks import DAY, named_by_file
 from nextact.readers.log import Log, factorise, grouped, largest_each
 from nextact.utils.arrays import Bools, Floats, Ints
 
@@ -29,7 +29,7 @@ class Endings:
         self._sizes = np.bincount(self._episode, minlength=number.max() + 1)
         self._last = np.maximum(self._sizes.cumsum() - 1, 0)
         self._first = np.minimum(self._sizes.cumsum() - self._sizes, len(order) - 1)
-        self._start, self._end = log.start[order], last_times(log)[order]
+        self._start, self._end = log.start[order], log.last_times()[order]
         self._judged = (self._sizes > 0) & (np.bincount(number, log.complete_stated) == 0)
 
     @cached_property

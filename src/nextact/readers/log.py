@@ -152,10 +152,14 @@ class Log:
     def __len__(self) -> int:
         return len(self.row)
 
+    def last_times(self) -> Floats:
+        """Each row's end, or its start while it runs."""
+        return np.where(np.isinf(self.end), self.start, self.end)
+
     def checked(self) -> Log:
         """This log, or an error that names the rows whose times are impossible."""
         blank = self.action == ""
-        latest = np.where(np.isinf(self.end), self.start, self.end)
+        latest = self.last_times()
         for wrong, fault in (
             (~(np.isfinite(self.start) | blank), "has no start that is a finite time"),
             (np.isnan(self.end) & ~blank, "has an end that is not a number"),

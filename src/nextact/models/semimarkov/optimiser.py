@@ -77,6 +77,12 @@ def search_grid(grid: tuple[float, ...], loss: Callable[[float], float], gain: f
     return grid[best]
 
 
+def log_frequencies(labels: Ints, classes: int) -> Floats:
+    """(classes, targets): of each column of `labels`."""
+    counts = np.column_stack([np.bincount(each, minlength=classes) + 0.5 for each in labels.T])
+    return np.asarray(np.log(counts / counts.sum(axis=0)), np.float32)
+
+
 def softmax(logits: Floats) -> Floats:
     """A softmax of each column, in place. No probability is so small that it rounds to zero."""
     logits -= logits.max(axis=0, initial=-np.inf)

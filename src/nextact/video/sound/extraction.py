@@ -34,15 +34,15 @@ class SoundExtractor:
         self.cache = cache_folder() / "features" / digest([], DESCRIPTION)[:16]
         self.folder = writable_or_temporary(self.cache) if folder is None else Path(folder)
 
-    def features(self, recording: PathLike, *, fps: float | None = None) -> VideoFeatures:
-        """The rows of a sound file or video, if any, and its length. `fps` is for frames."""
+    def features(self, recording: PathLike) -> VideoFeatures:
+        """The rows of a sound file or video, if any, and its length."""
         recording = Path(recording)
-        content = content_digest(recording, fps)
+        content = content_digest(recording, None)
         path = self.folder / f"{video_id(recording) if self._by_name else content}{SUFFIX}"
         if found := _stored(path, content):
             return found
         features = _stored(self.cache / f"{content}{SUFFIX}", content)
-        features = features or VideoFeatures(*_extracted(recording, fps), content)
+        features = features or VideoFeatures(*_extracted(recording), content)
         self.folder.mkdir(parents=True, exist_ok=True)
         write_features(path, features)
         return features
@@ -60,7 +60,7 @@ def _stored(path: Path, content: str) -> VideoFeatures | None:
     return None
 
 
-def _extracted(recording: Path, fps: float | None) -> tuple[Stream, float]:
+def _extracted(recording: Path) -> tuple[Stream, float]:
     from nextact.video.sound.decoding import has_picture, read_sound
 
     maker, times, values, end = SoundRowMaker(), [], [], 0.0
@@ -71,7 +71,7 @@ def _extracted(recording: Path, fps: float | None) -> tuple[Stream, float]:
                 times.append(row.time)
                 values.append(row.values)
     stream = Stream(times, np.array(values, np.float16).reshape(-1, WIDTH), DESCRIPTION)
-    length = video_length(recording, fps) if has_picture(recording) else 0.0
+    length = video_length(recording, None) if has_picture(recording) else 0.0
     # Sound that begins only after the picture has ended is on a clock of its own.
     if length and not len(stream.until(length)):
         return stream[:0], length

@@ -11,7 +11,7 @@ from nextact.models.semimarkov.boosting.rules import Rules
 from nextact.models.semimarkov.boosting.sources import ColumnGroup, boost_sources, is_clear, joined
 from nextact.models.semimarkov.boosting.trees import LogLoss
 from nextact.models.semimarkov.covariates import ACTIONS, Covariates
-from nextact.models.semimarkov.optimiser import softmax
+from nextact.models.semimarkov.optimiser import log_frequencies, softmax
 from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
 
@@ -121,9 +121,8 @@ class _Pool:
     """The geometric mean of a model's `probabilities` and those from rules' held-out `scores`."""
 
     def __init__(self, probabilities: Floats, truth: Ints) -> None:
-        counts = np.bincount(truth, minlength=probabilities.shape[1]) + 0.5
         self._own, self._truth = np.log(probabilities.clip(1e-9)), truth
-        self.bias = np.log(counts / counts.sum()).astype(np.float32)
+        self.bias = log_frequencies(truth[:, None], probabilities.shape[1])[:, 0]
         self.from_nothing = LogLoss(np.broadcast_to(np.exp(self.bias), self._own.shape), truth)
 
     def probabilities(self, scores: Floats, powers: Powers, every: int = 1) -> Floats:

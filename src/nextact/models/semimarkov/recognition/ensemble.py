@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextact.models.semimarkov.optimiser import Weights, softmax
+from nextact.models.semimarkov.optimiser import Weights, log_frequencies, softmax
 from nextact.models.semimarkov.recognition.classifier import (
     PENALTY,
     forward,
@@ -14,7 +14,7 @@ from nextact.models.semimarkov.recognition.classifier import (
     train,
 )
 from nextact.models.semimarkov.recognition.forest import Forest
-from nextact.models.semimarkov.recognition.pooling import evidence_of, fit_powers, log_frequencies
+from nextact.models.semimarkov.recognition.pooling import evidence_of, fit_powers
 from nextact.utils.arrays import Floats, Ints
 from nextact.utils.storable import storable
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from nextact.models.semimarkov.optimiser import softmax
+from nextact.models.semimarkov.optimiser import log_frequencies, softmax
 from nextact.models.semimarkov.recognition.chain import Chain, Filtered, Runs, under_way, weighed
 from nextact.models.semimarkov.recognition.classifier import PRIOR_SHARE
 from nextact.models.semimarkov.recognition.held_out import HeldOut
@@ -20,7 +20,6 @@ from nextact.models.semimarkov.recognition.pooling import (
     DirectAnswers,
     evidence_of,
     fit_powers,
-    log_frequencies,
 )
 from nextact.models.semimarkov.recognition.recogniser import (
     Validated,

@@ -14,12 +14,6 @@ from nextact.utils.arrays import Floats, Ints
 FLOOR = 0.01
 
 
-def log_frequencies(labels: Ints, classes: int) -> Floats:
-    """(classes, targets): of each column of `labels`."""
-    counts = np.column_stack([np.bincount(each, minlength=classes) + 0.5 for each in labels.T])
-    return np.asarray(np.log(counts / counts.sum(axis=0)), np.float32)
-
-
 def evidence_of(probabilities: Floats, prior: Floats, floor: float = FLOOR) -> Floats:
     """The evidence in `probabilities`, once the share `floor` is replaced by the `prior`."""
     evidence: Floats = np.log((1 - floor) * probabilities / prior + floor)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nextact.errors import InputError
+from nextact.models.semimarkov.optimiser import log_frequencies
 from nextact.models.semimarkov.recognition.averages import TIME_CONSTANTS, RowEncoder
 from nextact.models.semimarkov.recognition.classifier import Classifier, LabelledRows
 from nextact.models.semimarkov.recognition.ensemble import Ensemble, FoldedRows
 from nextact.models.semimarkov.recognition.familiarity import Familiarity
 from nextact.models.semimarkov.recognition.moments import Moments, latest_rows
-from nextact.models.semimarkov.recognition.pooling import log_frequencies
 from nextact.timeline import Dataset, Stream
 from nextact.utils.arrays import Bools, Floats, Ints
 from nextact.utils.progress import progress
