@@ -18,17 +18,17 @@ def bench():
     return world
 
 
-def part(picture, place, step):
+def part(picture, place, step, colour=STEEL):
     """A nut or a screw, of one colour and about a fortieth of the picture wide."""
     x, y = map(round, place)
     if step:
-        cv2.circle(picture, (x, y), 6, STEEL, 3, cv2.LINE_AA)
+        cv2.circle(picture, (x, y), 6, colour, 3, cv2.LINE_AA)
     else:
-        cv2.line(picture, (x - 8, y), (x + 8, y), STEEL, 4, cv2.LINE_AA)
-        cv2.line(picture, (x - 8, y - 5), (x - 8, y + 5), STEEL, 3, cv2.LINE_AA)
+        cv2.line(picture, (x - 8, y), (x + 8, y), colour, 4, cv2.LINE_AA)
+        cv2.line(picture, (x - 8, y - 5), (x - 8, y + 5), colour, 3, cv2.LINE_AA)
 
 
-def take(told_by, seed, seconds=24, sway=0.0):
+def take(told_by, seed, seconds=24, sway=0.0, colour=STEEL):
     """The pictures of one take, and the step, 0 or 1, in each.
 
     The step is `told_by` the part in a "hand", the part on the "bench" while someone moves beside
@@ -50,13 +50,13 @@ def take(told_by, seed, seconds=24, sway=0.0):
         if told_by == "bench":
             body = (round(hand[0] - 170), round(hand[1]))
             cv2.ellipse(scene, body, (70, 110), 0, 0, 360, SHIRT, -1, cv2.LINE_AA)
-            part(scene, (680, 220), step)
+            part(scene, (680, 220), step, colour)
         else:
             cv2.circle(scene, hand.round().astype(int), 32, SKIN, -1, cv2.LINE_AA)
-            part(scene, hand, step if told_by == "hand" else 0)
+            part(scene, hand, step if told_by == "hand" else 0, colour)
         camera = cv2.getRotationMatrix2D((440, 360), 2 * sway * waves[2], 1)
         camera[:, 2] += 14 * sway * waves[:2] - 120
         picture = cv2.warpAffine(scene, camera, (WIDTH, HEIGHT))
-        grain = rng.integers(0, 5, (HEIGHT, WIDTH, 1), np.uint8).repeat(3, 2)
-        pictures.append(cv2.add(picture, grain))
+        grain = rng.integers(0, 5, (HEIGHT, WIDTH), np.uint8)
+        pictures.append(cv2.add(picture, cv2.merge([grain] * 3)))
     return pictures, steps

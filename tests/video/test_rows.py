@@ -1,6 +1,7 @@
 """What a row says of motion and looks, what it costs, and that it never sees the future."""
 
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 
 import av
@@ -69,11 +70,14 @@ def test_the_encoder_rests_on_a_still_picture_and_is_bounded_on_a_restless_one(s
     assert 100 < cost(studio.noise(160)) < 160
 
 
-def test_a_small_change_beside_someone_who_moves_renews_the_scene_at_once():
-    pictures, steps = staged.take("bench", 0, seconds=6, sway=1)
+@pytest.mark.parametrize("colour", [staged.STEEL, (170, 165, 160)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_change_beside_someone_who_moves_renews_the_scene_at_once(seed, colour):
+    pictures, steps = staged.take("bench", seed, seconds=6, sway=1, colour=colour)
     changed = (np.flatnonzero(np.diff(steps))[0] + 1) / staged.FPS
-    before, after = [s for s in sources_of(pictures) if abs(s.time - changed) < 0.25]
-    assert before.views[1] is not after.views[1]
+    sources = sources_of(pictures)
+    after = next(n for n, source in enumerate(sources) if source.time >= changed)
+    assert sources[after - 1].views[1] is not sources[after].views[1]
 
 
 def test_the_detail_stays_on_a_small_change_while_the_camera_moves():
@@ -93,13 +97,18 @@ def test_the_detail_stays_on_a_small_change_while_the_camera_moves():
         assert outline(scene.weights)[:2] == pytest.approx(place, abs=0.02)
 
 
-@pytest.mark.parametrize(("changed", "expected"), [(None, 5), (2, 2)])
-def test_the_detail_is_of_the_rarest_patch_until_something_changes(changed, expected):
+@pytest.mark.parametrize(
+    ("changed", "spotted", "expected"), [(None, None, [5]), (2, None, [2, 5]), (None, 9, [9])]
+)
+def test_the_detail_is_of_what_stands_out_and_of_what_has_changed(changed, spotted, expected):
     patches = np.random.default_rng(0).normal(1, 0.01, (16, 8))
-    patches[5, :4] = -1
+    patches[5, :4], picture = -1, np.zeros((4, 8, 4, 8, 3), np.uint8)
+    if spotted:
+        patches[spotted, 6:] = -1  # It is less rare than the other, but there is something in it.
+        picture[spotted // 4, 3:5, spotted % 4, 3:5] = 100
     weights = np.float32(np.arange(16) == changed).reshape(4, 4)
-    values = View(np.zeros((1, 32, 32, 3)), weights).values(Tokens(np.zeros(0), patches))
-    assert values[:8] + values[8:] == pytest.approx(patches[expected], abs=1e-3)
+    values = View(picture.reshape(1, 32, 32, 3), weights).values(Tokens(np.zeros(0), patches))
+    assert values[:8] + values[8:] == pytest.approx(patches[expected].mean(axis=0), abs=1e-3)
 
 
 @pytest.mark.parametrize("fps", [3, 8, 25])
@@ -188,14 +197,28 @@ def test_hdr_looks_as_the_same_scene_does_in_ordinary_video(tmp_path, transfer):
     assert np.abs(frames[0].picture(tone_map=False)[4, 4] - colours[0]).max() > 25
 
 
-def with_other_views_held(sources, part):
-    """A view that `part` does not read stays the first one, so it is encoded only once."""
-    read = [part in (name, "whole row") for name in ("moving part", "scene")]
-    first = sources[0].views
-    return [
-        source._replace(views=tuple(source.views[n] if read[n] else first[n] for n in (0, 1)))
-        for source in sources
-    ]
+# The default model is tried on these, so it reads every part of their rows.
+WHOLE_TAKES = [("hand", 0), ("bench", 1)]
+
+
+@pytest.fixture(scope="module")
+def filmed():
+    """The stream and steps of a take. A view that is not `read` is encoded only once."""
+    extractor = Extractor(encoder_spec())
+
+    @cache
+    def film(told_by, sway, seed, read="whole row"):
+        pictures, steps = staged.take(told_by, seed, sway=sway)
+        maker = extractor.row_maker()
+        sources = list(maker.sources(frames_of(pictures)))
+        renewed = [read in (name, "whole row") for name in ("moving part", "scene")]
+        sources = [
+            s._replace(views=tuple((s if renewed[n] else sources[0]).views[n] for n in (0, 1)))
+            for s in sources
+        ]
+        return Stream([s.time for s in sources], maker.rows(sources), extractor.description), steps
+
+    return film
 
 
 @pytest.mark.slow
@@ -211,14 +234,12 @@ def with_other_views_held(sources, part):
         ("direction", 1, "motion"),
     ],
 )
-def test_steps_are_told_by_a_small_part_or_from_a_moving_camera(told_by, sway, part):
-    extractor, takes = Extractor(encoder_spec()), []
-    names, widths = zip(*extractor.description.parts, strict=True)
+def test_steps_are_told_by_a_small_part_or_from_a_moving_camera(filmed, told_by, sway, part):
+    read, takes = () if (told_by, sway) in WHOLE_TAKES else (part,), []
     for seed in range(3):
-        pictures, steps = staged.take(told_by, seed, sway=sway)
-        maker = extractor.row_maker()
-        sources = list(maker.sources(frames_of(pictures)))
-        rows = maker.rows(with_other_views_held(sources, part))[:-1].astype(float)
+        stream, steps = filmed(told_by, sway, seed, *read)
+        names, widths = zip(*stream.description.parts, strict=True)
+        rows = stream.values[:-1].astype(float)
         parts = dict(zip(names, np.split(rows, np.cumsum(widths[:-1]), 1), strict=True))
         takes.append(((parts | {"whole row": rows})[part], steps[::3]))
     right = []
@@ -232,21 +253,18 @@ def test_steps_are_told_by_a_small_part_or_from_a_moving_camera(told_by, sway, p
 
 @pytest.mark.slow
 @pytest.mark.network
-@pytest.mark.parametrize(("told_by", "sway"), [("hand", 0), ("bench", 1)])
-def test_the_default_model_tells_a_small_part_in_a_take_that_it_has_not_seen(told_by, sway):
-    extractor, takes = Extractor(encoder_spec()), []
+@pytest.mark.parametrize(("told_by", "sway"), WHOLE_TAKES)
+def test_the_default_model_tells_a_small_part_in_a_take_that_it_has_not_seen(filmed, told_by, sway):
+    takes = []
     for seed in range(5):
-        pictures, steps = staged.take(told_by, seed, seconds=20, sway=sway)
-        maker = extractor.row_maker()
-        sources = list(maker.sources(frames_of(pictures)))
-        stream = Stream([s.time for s in sources], maker.rows(sources), extractor.description)
+        stream, steps = filmed(told_by, sway, seed)
         edges = [0, *np.flatnonzero(np.diff(steps)) + 1, len(steps)]
         names = np.array(["screw", "nut"])[steps].tolist()
         segments = [(names[a], a / staged.FPS, b / staged.FPS) for a, b in pairwise(edges)]
         takes.append(Episode(str(seed), segments, streams={"video": stream}))
     model = nextact.fit(Dataset(takes[:-1]))
     unlabelled = Episode("new", None, streams=takes[-1].streams)
-    answers = [model.forecast(unlabelled.until(time)).at(0) for time in np.arange(0, 20, 0.5)]
+    answers = [model.forecast(unlabelled.until(time)).at(0) for time in np.arange(0, 24, 0.5)]
     right = [now[name] > 0.5 for now, name in zip(answers, names[:: staged.FPS // 2], strict=True)]
     # Encoding every whole frame, as version 0.1 did, gets about 0.98 of such takes right.
     assert np.mean(right) >= 0.95

@@ -18,7 +18,7 @@ HIGHEST_RATE = 240.0
 # and so is a new one. A saved model's spec names its own, which `RowMaker` must go on making.
 UNMAPPED_FRAMES = 1  # The whole frame, with HDR left as it is.
 WHOLE_FRAMES = 2  # The whole frame, for clip models, which see motion themselves.
-MOTION_AND_VIEWS = 4
+MOTION_AND_VIEWS = 5
 PREPROCESSINGS = UNMAPPED_FRAMES, WHOLE_FRAMES, MOTION_AND_VIEWS
 # For clip models that take any number of frames. Cost grows faster than the number does.
 CLIP_LENGTH = 16

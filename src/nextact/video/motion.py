@@ -40,7 +40,7 @@ FOREGROUND_CHANGE = 0.6
 # A change of this share of the picture is a cut.
 CUT = 0.5
 # A change of this much, from 0 to 1, is the onset of something.
-ONSET_CHANGE = 0.2
+ONSET_CHANGE = 0.1
 
 _NEARBY = np.ones((15, 15), np.uint8)
 _INTERIOR = np.pad(np.ones((HEIGHT - 8, WIDTH - 8), bool), 4)
@@ -87,6 +87,7 @@ class MotionTracker:
         self.onset: Bools = _NOTHING > 0
         self.camera, self.is_cut = STILL, False
         self._stirred: Floats = _NOTHING
+        self._has_followed = False
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._flow.setFinestScale(1)
         self._time = -math.inf
@@ -124,6 +125,7 @@ class MotionTracker:
         self.is_cut = bool(changed.mean() > CUT)
         if self.is_cut:  # Nothing can be followed across it, so all is as at the start.
             self.recent, self._stirred, self._background = _NOTHING, _NOTHING, now
+            self._has_followed = False
             return NO_MOVEMENT
         where = np.flatnonzero(changed)
         pixels, places, back = (a.reshape(-1, 2)[where] for a in (PIXELS, _PLACES, flow))
@@ -132,7 +134,9 @@ class MotionTracker:
         own = np.array([*slide, 1 - camera[0, 0], camera[0, 1]]) / seconds
 
         stirred = aligned(self._stirred, camera, _NOTHING)
-        self.onset = changed > ONSET_CHANGE + 2 * stirred
+        # What moves in the very first step may well have been moving before it.
+        self.onset = (changed > ONSET_CHANGE + 2 * stirred) & self._has_followed
+        self._has_followed = True
         if camera is not STILL:
             self.onset &= _INTERIOR  # The edge has nothing sure to be compared with.
         self._stirred = np.maximum(stirred * math.exp(-seconds), cv2.dilate(changed, _NEARBY))

@@ -10,8 +10,8 @@ from nextact.utils.arrays import Array, Floats
 
 # A map with less weight than this, counted in whole patches, is empty.
 LEAST_WEIGHT = 0.005
-# A patch's rarity is its distance from so many others. The power leaves only the rarest few.
-NEIGHBOURS, RARITY_POWER = 4, 12
+# A patch's rarity is its distance from so many others.
+NEIGHBOURS = 4
 
 
 class Tokens(NamedTuple):
@@ -35,8 +35,8 @@ class View:
         weights: A map of any size that says which patches count most.
         is_crop: Whether its values are only the mean of the patches by `weights`. Otherwise they
             are its detail, if it has weights, then the network's summary and the plain mean. The
-            detail is how the weighted mean differs from the plain one; where the map is empty,
-            the weight is on the patches that are least like any others.
+            detail is how the salient patches differ from the plain mean: half of it those within
+            the map, unless that is empty, and half the most salient anywhere.
     """
 
     pictures: Array
@@ -55,18 +55,37 @@ class View:
         rows = round(math.sqrt(len(patches) * height / width))
         grid = len(patches) // rows, rows
         weights = cv2.resize(self.weights, grid, interpolation=cv2.INTER_AREA).ravel()
-        if not self.is_crop and weights.sum() < LEAST_WEIGHT:
-            weights = _rarity(patches)
+        if not self.is_crop:
+            salience = _contrast(self.pictures[-1], grid) * _rarity(patches)
+            # The most salient always count, so a row before any change is like the later ones.
+            changed = _shares(salience * weights) if weights.sum() >= LEAST_WEIGHT else 0
+            weights = _shares(salience**2) + changed
         pooled: Floats = (weights + 1e-6) @ patches / (weights + 1e-6).sum()
         return pooled if self.is_crop else np.concatenate([pooled - mean, summary, mean])
 
 
+def _shares(weights: Floats) -> Floats:
+    return np.asarray(weights / (weights.sum(dtype=float) + 1e-300))
+
+
+def _contrast(picture: Array, grid: tuple[int, int]) -> Floats:
+    """For each patch of a `grid`, how far things smaller than a patch stand out from around them.
+
+    Rarity alone often settles on a plain patch, in which a network keeps something of the whole.
+    """
+    import cv2
+
+    picture = picture.astype(np.uint8)
+    around = cv2.medianBlur(picture, min(len(picture) // grid[1], 254) | 1)
+    squares = np.square(cv2.absdiff(picture, around).max(axis=2), dtype=np.float32)
+    return cv2.resize(squares, grid, interpolation=cv2.INTER_AREA).ravel() + 1e-3
+
+
 def _rarity(patches: Floats) -> Floats:
-    """How unlike its nearest neighbours each patch is, up to 1 for the rarest."""
+    """How unlike its nearest neighbours each patch is."""
     units = patches / (np.linalg.norm(patches, axis=1, keepdims=True) + 1e-12)
-    distances = np.sort(np.abs(1 - units @ units.T))[:, 1 : NEIGHBOURS + 1].sum(1)
-    rarity: Floats = (distances / (distances.max() + 1e-12)) ** RARITY_POWER
-    return rarity
+    rarity: Floats = np.sort(np.abs(1 - units @ units.T))[:, 1 : NEIGHBOURS + 1].sum(1) ** 2
+    return rarity + 1e-12
 
 
 class RowSource(NamedTuple):

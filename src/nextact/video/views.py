@@ -30,8 +30,10 @@ FLOW_RATE = 12.0
 PART_SIDES, PART_ATTENTION, PART_MARGIN = (0.2, 0.25, 0.32, 0.4, 0.5, 0.64), 0.8, 1.25
 SMALLEST_PART = PART_SIDES[0] * PART_MARGIN
 # The encoder's work, counted in parts: what the scene costs, what a row earns, and the most that
-# may be saved or owed. Below this rate, a second earns what it does at this rate.
-SCENE_COST, EARNED, MOST_CREDIT, USUAL_RATE = 3.5, 0.85, 7.0, 4.0
+# may be saved. Below this rate, a second earns what it does at this rate.
+SCENE_COST, EARNED, MOST_CREDIT, USUAL_RATE = 3.5, 0.8, 7.0, 4.0
+# The most that may be owed: enough to show a change just after a routine renewal of both views.
+MOST_DEBT = 2 * (SCENE_COST + 1)
 # The part is renewed this often, in rows, even while work is owed.
 PART_ROWS = 2
 # A pixel has changed notably from this much, on a scale from 0 to 1.
@@ -127,7 +129,7 @@ class ViewChooser:
         is_new = self._is_cut or has_turned
         self._unseen[inside] = False
         is_urgent = is_new or bool(self._unseen.any()) or scene.is_old(time)
-        renew_scene = (is_urgent and credit - SCENE_COST >= -MOST_CREDIT) or (
+        renew_scene = (is_urgent and credit - SCENE_COST >= -MOST_DEBT) or (
             credit == MOST_CREDIT and bool(scene.changed(now).any())
         )
         # A view taken in the middle of a turn would be out of date at once.
