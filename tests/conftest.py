@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,10 @@ gc.set_threshold(50_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+# Those of models, evaluation and released files are left out, as they compare one fit with another.
+SHARING_FITS = {"cli", "explain", "labelling", "live", "manual", "report", "service", "video"}
+TRAINED = {}
 
 
 @pytest.fixture(scope="session")
@@ -36,6 +41,16 @@ def browser():
         pytest.skip("there is no chromium on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_fits(request):
+    """Tests of what is done with a model train each network on the same data only once."""
+    from nextact.utils.reuse import reusing
+
+    is_shared = request.path.relative_to(Path(__file__).parent).parts[0] in SHARING_FITS
+    with reusing(TRAINED) if is_shared else nullcontext():
+        yield
 
 
 def pytest_itemcollected(item):

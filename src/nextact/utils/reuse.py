@@ -3,20 +3,33 @@
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from hashlib import sha256
 from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 Value = TypeVar("Value")
 _KEPT: ContextVar[dict[Hashable, Any] | None] = ContextVar("kept", default=None)
 
 
 @contextmanager
-def reusing() -> Iterator[None]:
-    """Within this, `reused` keeps its values. They are let go at its end."""
-    token = _KEPT.set({})
+def reusing(kept: dict[Hashable, Any] | None = None) -> Iterator[None]:
+    """Within this, `reused` keeps its values: in `kept`, or until the outermost of these ends."""
+    token = _KEPT.set(next(each for each in (kept, _KEPT.get(), {}) if each is not None))
     try:
         yield
     finally:
         _KEPT.reset(token)
+
+
+def digest_of(*arrays: ArrayLike) -> bytes:
+    """A key that differs if any of the `arrays` does."""
+    digest = sha256()
+    for array in map(np.ascontiguousarray, arrays):
+        digest.update(f"{array.dtype}{array.shape}".encode())
+        digest.update(array.ravel())
+    return digest.digest()
 
 
 def reused(key: Hashable, compute: Callable[[], Value]) -> Value:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from hashlib import sha256
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +28,7 @@ from nextact.models.semimarkov.transitions.ngrams import (
 )
 from nextact.utils.arrays import Floats, Ints
 from nextact.utils.progress import progress
-from nextact.utils.reuse import reused
+from nextact.utils.reuse import digest_of, reused
 
 # Precisions of the Gaussian prior on the weights. The search starts in the middle.
 PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
@@ -168,9 +167,8 @@ def _ngrams(trials: list[Trial], events: EventTable, of_goal: bool) -> list[list
 def _digest(network: TransitionNetwork, events: EventTable) -> bytes:
     """Of all that the network's fits read."""
     labels = events.action, events.following, events.position, events.goal, events.fold
-    sizes = [len(events.action), network.goals, network.encoder.inputs]
-    read = [np.array(sizes), *labels, network.encoder.rank, *network.encoder.of_action]
-    return sha256(np.concatenate(read).tobytes()).digest()
+    encoder = network.encoder
+    return digest_of(*labels, network.goals, encoder.inputs, encoder.rank, encoder.of_action)
 
 
 def _train(examples: TransitionExamples, penalty: float, start: Weights | None = None) -> Weights:
