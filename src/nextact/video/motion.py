@@ -40,7 +40,9 @@ FOREGROUND_CHANGE = 0.6
 # A change of this share of the picture is a cut.
 CUT = 0.5
 # A change of this much, from 0 to 1, is the onset of something.
-ONSET_CHANGE = 0.1
+ONSET_CHANGE = 0.2
+# Less will do behind a moving camera, where the allowance for misalignment has taken some of it.
+UNSTEADY_ONSET_CHANGE = 0.1
 
 _NEARBY = np.ones((15, 15), np.uint8)
 _INTERIOR = np.pad(np.ones((HEIGHT - 8, WIDTH - 8), bool), 4)
@@ -134,8 +136,9 @@ class MotionTracker:
         own = np.array([*slide, 1 - camera[0, 0], camera[0, 1]]) / seconds
 
         stirred = aligned(self._stirred, camera, _NOTHING)
+        least = ONSET_CHANGE if camera is STILL else UNSTEADY_ONSET_CHANGE
         # What moves in the very first step may well have been moving before it.
-        self.onset = (changed > ONSET_CHANGE + 2 * stirred) & self._has_followed
+        self.onset = (changed > least + 2 * stirred) & self._has_followed
         self._has_followed = True
         if camera is not STILL:
             self.onset &= _INTERIOR  # The edge has nothing sure to be compared with.

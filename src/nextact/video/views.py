@@ -31,7 +31,7 @@ PART_SIDES, PART_ATTENTION, PART_MARGIN = (0.2, 0.25, 0.32, 0.4, 0.5, 0.64), 0.8
 SMALLEST_PART = PART_SIDES[0] * PART_MARGIN
 # The encoder's work, counted in parts: what the scene costs, what a row earns, and the most that
 # may be saved. Below this rate, a second earns what it does at this rate.
-SCENE_COST, EARNED, MOST_CREDIT, USUAL_RATE = 3.5, 0.8, 7.0, 4.0
+SCENE_COST, EARNED, MOST_CREDIT, USUAL_RATE = 3.5, 0.85, 7.0, 4.0
 # The most that may be owed: enough to show a change just after a routine renewal of both views.
 MOST_DEBT = 2 * (SCENE_COST + 1)
 # The part is renewed this often, in rows, even while work is owed.
