@@ -2,12 +2,13 @@
 
     python benchmarks/service.py speed  FOLDER [--seconds 8]
     python benchmarks/service.py kill   FOLDER [--seconds 40]
-    python benchmarks/service.py memory FOLDER [--events 1000000] [--model labels] [--endless]
+    python benchmarks/service.py memory FOLDER [--events 1000000] [--model features] [--endless]
 
 The default model is fitted once, in FOLDER, on the first fold of $NEXTACT_DATA's `50salads`
 (labels) and `50salads-cnn` (128 features). Sessions replay that fold's test episodes. The server is
 the command itself, with --record, pinned to the last core. The clients and Mosquitto have the other
 cores, and all is on loopback. `speed` measures wall time, so it needs a quiet Linux machine.
+`memory` takes up to an hour.
 """
 
 import argparse
@@ -36,7 +37,6 @@ import uvloop
 import websockets
 
 import nextact
-from nextact.forecasts import ScoredForecast
 from nextact.service import Service, ServiceLimits
 
 HOST, SESSIONS, CROWD = "127.0.0.1", 200, 900
@@ -358,20 +358,9 @@ async def kill(options):
     print(f"The log has exactly the acknowledged actions, in order, for {same} of {SESSIONS}.")
 
 
-class Commonest(nextact.Forecaster):
-    """It costs next to nothing, so that a million events take minutes and not an hour."""
-
-    memory, window = 1, 0.0
-
-    def forecast(self, past, *, goal=None, ends_at=None):
-        return ScoredForecast(self.schema, past.now, next_action=self.schema.counts)
-
-
 async def memory(options):
     """In this process, with no network: a session ends, and another opens, each 1,000 events."""
-    model, episodes = prepared(options.folder, options.model or "labels")
-    if not options.model:
-        model = nextact.fit(nextact.datasets.load(DATASETS["labels"]), Commonest)
+    model, episodes = prepared(options.folder, options.model)
     scratch = tempfile.TemporaryDirectory()
     service = Service(model, record=scratch.name, limits=ServiceLimits(rate=1e9))
     sessions = [
@@ -406,7 +395,7 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float)
     parser.add_argument("--models", nargs="+", choices=DATASETS, default=[*DATASETS])
     parser.add_argument("--transports", nargs="+", choices=TRANSPORTS, default=[*TRANSPORTS])
-    parser.add_argument("--model", choices=DATASETS, help="the default is a trivial one")
+    parser.add_argument("--model", choices=DATASETS, default="labels")
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--endless", action="store_true", help="4 sessions, whose cycles never end")
     options = parser.parse_args()
