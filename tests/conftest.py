@@ -19,8 +19,8 @@ gc.set_threshold(50_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
-# Those of models, evaluation and released files are left out, as they compare one fit with another.
-SHARING_FITS = {"cli", "explain", "labelling", "live", "manual", "report", "service", "video"}
+# These folders and files compare one fit with another, so they train every network afresh.
+FITTING_AFRESH = {"models", "testing", "utils", "test_jobs.py", "test_shared_work.py"}
 TRAINED = {}
 
 
@@ -48,7 +48,7 @@ def shared_fits(request):
     """Tests of what is done with a model train each network on the same data only once."""
     from nextact.utils.reuse import reusing
 
-    is_shared = request.path.relative_to(Path(__file__).parent).parts[0] in SHARING_FITS
+    is_shared = FITTING_AFRESH.isdisjoint(request.path.relative_to(Path(__file__).parent).parts)
     with reusing(TRAINED) if is_shared else nullcontext():
         yield
 
