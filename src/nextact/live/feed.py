@@ -19,7 +19,7 @@ from nextact.readers.cycles import LEAP, Change, Cycle
 from nextact.readers.events import UNIX_TIME, LiveEvent, about
 from nextact.readers.given import given_context, given_subject, unfamiliar, warn_of
 from nextact.readers.recorded_format import packed
-from nextact.timeline import Past, Segment
+from nextact.timeline import Past, Segment, Segments
 from nextact.timeline.context import ContextValue
 from nextact.timeline.zones import named_zone
 
@@ -116,7 +116,7 @@ class Feed:
         self.check_reads_actions()
         action = self.schema.actions.spelling(action)
         # Refuses impossible times before anything changes.
-        Segment(action, self.cycle.running.get(action, time), time).check()
+        Segments([Segment(action, self.cycle.running.get(action, time), time)])
         for change in self.cycle.start_changes(action, time, overlap=overlap):
             self._apply(change)
 
@@ -130,7 +130,7 @@ class Feed:
         action = self.schema.actions.spelling(action)
         if action not in self.cycle.running:
             raise InputError(f"{action!r} is not running, so it cannot end. Give its start too.")
-        Segment(action, self.cycle.running[action], time).check()
+        Segments([Segment(action, self.cycle.running[action], time)])
         self._apply(Change("end", time, action))
 
     def new_cycle(self, time: float) -> None:

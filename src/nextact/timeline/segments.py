@@ -30,11 +30,6 @@ class Segment(NamedTuple):
         """Its seconds, or None while it runs."""
         return None if self.end is None else self.end - self.start
 
-    def check(self) -> None:
-        """Raise an `InputError` if its times are impossible."""
-        if not 0 <= self.start <= (self.start if self.end is None else self.end) < math.inf:
-            Segments([self])  # It names the cause.
-
 
 class Segments(Sequence[Segment]):
     """A read-only sequence of segments in order of start, with its columns as arrays.
