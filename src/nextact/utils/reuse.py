@@ -28,7 +28,7 @@ def digest_of(*arrays: ArrayLike) -> bytes:
     digest = sha256()
     for array in map(np.ascontiguousarray, arrays):
         digest.update(f"{array.dtype}{array.shape}".encode())
-        digest.update(array.ravel())
+        digest.update(array.ravel().data)
     return digest.digest()
 
 

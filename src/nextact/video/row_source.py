@@ -78,7 +78,7 @@ def _contrast(picture: Array, grid: tuple[int, int]) -> Floats:
     picture = picture.astype(np.uint8)
     around = cv2.medianBlur(picture, min(len(picture) // grid[1], 254) | 1)
     squares = np.square(cv2.absdiff(picture, around).max(axis=2), dtype=np.float32)
-    return cv2.resize(squares, grid, interpolation=cv2.INTER_AREA).ravel() + 1e-3
+    return np.asarray(cv2.resize(squares, grid, interpolation=cv2.INTER_AREA).ravel() + 1e-3)
 
 
 def _rarity(patches: Floats) -> Floats:
