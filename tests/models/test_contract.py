@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import io
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -150,6 +151,19 @@ def test_threads_share_a_model(fitted):
 
 
 @pytest.mark.slow
+def walked_by_a_copy(value):
+    """Each collection that a copy of `value` goes through, with its length."""
+    found = []
+
+    class Walk(pickle.Pickler):
+        def persistent_id(self, thing):
+            if isinstance(thing, dict | list | set):
+                found.append((thing, len(thing)))
+
+    Walk(io.BytesIO()).dump(value)
+    return found
+
+
 def test_forecasts_can_be_pickled_and_shared_between_threads(fitted):
     model, pasts = fitted
     if not isinstance(model, Forecaster):
@@ -159,7 +173,10 @@ def test_forecasts_can_be_pickled_and_shared_between_threads(fitted):
     twice = [pasts[0], pasts[0], pasts[-1]]
     forecasts = model.forecast_many(twice)
     unasked = pickle.loads(pickle.dumps(forecasts))
+    walked = walked_by_a_copy(forecasts)
     together = at_once([partial(everything, forecast) for forecast in forecasts])
+    # One that grew would break a copy that another thread was making.
+    assert [list(thing) for thing, length in walked if len(thing) != length] == []
     expected = [everything(forecast) for forecast in model.forecast_many(twice)]
     assert together == [answer for answer in expected for _ in range(THREADS)]
     assert list(map(everything, unasked)) == expected

@@ -161,6 +161,9 @@ class Time:
         count = times.searchsorted(as_seconds(seconds), side="right")
         return min(float(below[count - 1]), 1.0) if count else 0.0
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self).copy()  # Another thread may cache a value while a copy is being made.
+
     @cached_property
     def _finite(self) -> tuple[Floats, Floats, Floats]:
         """The times that can happen, in order, with their weights and the running sum of those."""

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,9 @@ class Futures:
     weights: Floats
     over: Floats
     reach: float = math.inf
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self).copy()  # Another thread may cache a value while a copy is being made.
 
     @cached_property
     def ahead(self) -> Bools:

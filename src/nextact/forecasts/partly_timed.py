@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -125,6 +126,9 @@ class PartlyTimedForecast(Forecast):
         times = {"starts_in": starts_in, "duration": duration, "remaining": remaining}
         summary["in_words"] |= {n: f"unknown: {t}" for n, t in times.items() if isinstance(t, str)}
         return summary
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self).copy()  # Another thread may cache a value while a copy is being made.
 
     @cached_property
     def _next(self) -> tuple[Probabilities, Time | str, Time | str]:
