@@ -72,6 +72,24 @@ def test_answers_hardly_move_with_rounding_or_the_samplers_seed(model, episodes)
     assert np.abs(near_answers(other, seen(episodes[0])) - exact).max() < 0.03
 
 
+def test_a_long_silence_says_that_nothing_follows_if_only_endings_have_one():
+    def with_silent_end(episode):
+        stream = episode.streams["rows"]
+        times = episode.duration + np.arange(1, 30 * RATE) / RATE
+        noise = np.random.default_rng(0).normal(0, 1, (len(times), 5))
+        rows = Stream(np.append(stream.times, times), np.vstack([stream.values, noise]))
+        segments = [(action, start, end - 0.5) for action, start, end in episode.segments]
+        return Episode(episode.id, segments, streams={"rows": rows}, duration=times[-1])
+
+    *known, new = map(with_silent_end, room(9, 0).values())
+    model, other = nextact.fit(Dataset(known)), new.replace(label_accuracy=0.9)
+    for episode in (seen(new), other):
+        forecast = model.forecast(episode.until(new.duration - 15))
+        assert forecast.next_action().action.over > 0.9
+        assert forecast.at(5).array.sum() < 0.1
+        require_consistent(forecast, [1.0, 20.0])
+
+
 def test_what_the_rows_say_does_not_depend_on_the_seed_of_the_fit(model, episodes):
     past = seen(episodes[0]).until(40)
     other = nextact.fit(room(12, 0), seed=3)

@@ -256,6 +256,9 @@ class SemiMarkov(SemiMarkovBase):
         if "week" in known:
             latest.set_clock(known["week"] - past.now + state.start)
         state = self.context.informed(replace(state, latest=latest))
+        # A model file of version 0.1 has no `near`, and answers from rows as it did.
+        if ends_at is None and (near is not None or past.recognised):
+            state = state.waited_until(past.now, self.timing)
         sampler = self._sampler(state, ends_at)
         if near is None:
             forecast = SemiMarkovForecast(self.schema, past.now, ends_at, sampler, Adjustment())

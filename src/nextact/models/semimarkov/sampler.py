@@ -18,7 +18,7 @@ from nextact.models.semimarkov.durations.log_time import TimeDistribution
 from nextact.models.semimarkov.durations.timing import TIE, StepTiming
 from nextact.models.semimarkov.rollout import Conditions, Frontier, Order, Process, SampledSteps
 from nextact.models.semimarkov.state import HistoryState
-from nextact.utils.arrays import Floats, distinct
+from nextact.utils.arrays import Floats, Ints, distinct
 
 # The most steps that are drawn beyond those asked for.
 LOOK_AHEAD = 16
@@ -180,6 +180,7 @@ class Sampler:
         probabilities = process.tilted(
             process.transitions.next_after(histories, steps["goal"]), steps
         )
+        probabilities = self._given_wait(probabilities, self.particle[first])
         shares = np.bincount(pair) / samples
         if len(state.weights) == 1:
             shares = state.goals[self.goal[first], 0]
@@ -188,15 +189,28 @@ class Sampler:
             # The samples cannot hold every goal, so the answer that ignores it has an equal say.
             unknown = np.full(len(state.weights), len(state.goals))
             ignoring = process.transitions.next_action(state.histories, unknown)
-            exact = (exact + process.tilted(ignoring, state.latest) @ state.weights) / 2
+            ignoring = self._given_wait(process.tilted(ignoring, state.latest), slice(None))
+            exact = (exact + ignoring @ state.weights) / 2
         before = Frontier(np.arange(samples), histories, self._latest, np.ones(samples), pair)
         if self._favoured is None:
             sampled = rollout.first_step(process, self.conditions, before, probabilities[:, pair])
-            return FirstStep(exact, sampled, np.ones(samples))
+            if state.end_evidence is None:
+                return FirstStep(exact, sampled, np.ones(samples))
+            # The forecast weighs each sample by its own wait, which must not count twice.
+            ends = sampled.actions[0] == self.boundary
+            return FirstStep(exact, sampled, 1 / state.end_evidence[self.particle] ** ends)
         proposal = probabilities * np.exp(self._favoured)[:, None]
         totals = proposal.sum(axis=0)
         sampled = rollout.first_step(process, self.conditions, before, (proposal / totals)[:, pair])
         return FirstStep(exact, sampled, totals[pair] * np.exp(-self._favoured[sampled.actions[0]]))
+
+    def _given_wait(self, probabilities: Floats, particles: Ints | slice) -> Floats:
+        """The `probabilities` of what follows these `particles`, given any `end_evidence`."""
+        if self.state.end_evidence is None:
+            return probabilities
+        weighed = probabilities.astype(float)
+        weighed[-1] *= self.state.end_evidence[particles]
+        return np.asarray(weighed / weighed.sum(axis=0))
 
     @cached_property
     def latest_timing(self) -> StepTiming:

@@ -1,6 +1,7 @@
 """Where an episode stands: all that sampling needs to know of the past."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -28,6 +29,8 @@ class HistoryState:
         concurrent: The covariates of earlier actions that are still running.
         concurrent_starts: When those began.
         goal_is_informed: Whether `goals` knows more than the actions say.
+        end_evidence: For each particle, how many times likelier the wait so far is if the episode
+            ends than if an action follows. None leaves the wait to the forecast.
     """
 
     histories: Ints
@@ -40,11 +43,22 @@ class HistoryState:
     concurrent: Covariates
     concurrent_starts: Floats
     goal_is_informed: bool = False
+    end_evidence: Floats | None = None
 
     @property
     def goal_is_given(self) -> bool:
         """Whether the goal is certain. An inferred probability is never exactly zero."""
         return not self.goals.all()
+
+    def waited_until(self, now: float, timing: TimingModel) -> Self:
+        """With the `end_evidence` of no action having started by `now`."""
+        count = len(self.weights)
+        twice = np.tile(np.arange(count), 2)
+        steps = self.latest.select(twice)
+        steps["following"] = timing.boundary + np.arange(2).repeat(count)
+        wait = self.start[twice] - now, self.end[twice] - now, np.full((3, 2 * count), 0.5)
+        likelihood = timing.step_timing(steps, self.paces).given_wait(*wait)[2]
+        return replace(self, end_evidence=likelihood[:count] / likelihood[count:])
 
 
 def state_of_labels(
