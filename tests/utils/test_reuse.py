@@ -13,10 +13,10 @@ from nextact.utils.reuse import digest_of, reused, reusing
 def test_values_are_kept_until_the_outermost_block_ends():
     with reusing():
         with reusing():
-            first = reused("key", object)
-        assert reused("key", object) is first
+            first = reused(["key"], object)
+        assert reused(["key"], object) is first
     with reusing():
-        assert reused("key", object) is not first
+        assert reused(["key"], object) is not first
 
 
 def test_a_key_tells_apart_the_same_bytes_in_another_shape_or_type():

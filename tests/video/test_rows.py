@@ -207,7 +207,7 @@ def filmed():
     extractor = Extractor(encoder_spec())
 
     @cache
-    def film(told_by, sway, seed, read="whole row"):
+    def film(told_by, sway, seed, read):
         pictures, steps = staged.take(told_by, seed, sway=sway)
         maker = extractor.row_maker()
         sources = list(maker.sources(frames_of(pictures)))
@@ -235,11 +235,12 @@ def filmed():
     ],
 )
 def test_steps_are_told_by_a_small_part_or_from_a_moving_camera(filmed, told_by, sway, part):
-    read, takes = () if (told_by, sway) in WHOLE_TAKES else (part,), []
+    read, takes = "whole row" if (told_by, sway) in WHOLE_TAKES else part, []
     for seed in range(3):
-        stream, steps = filmed(told_by, sway, seed, *read)
+        stream, steps = filmed(told_by, sway, seed, read)
         names, widths = zip(*stream.description.parts, strict=True)
         rows = stream.values[:-1].astype(float)
+        assert rows.shape[1] == sum(widths)
         parts = dict(zip(names, np.split(rows, np.cumsum(widths[:-1]), 1), strict=True))
         takes.append(((parts | {"whole row": rows})[part], steps[::3]))
     right = []
@@ -257,7 +258,7 @@ def test_steps_are_told_by_a_small_part_or_from_a_moving_camera(filmed, told_by,
 def test_the_default_model_tells_a_small_part_in_a_take_that_it_has_not_seen(filmed, told_by, sway):
     takes = []
     for seed in range(5):
-        stream, steps = filmed(told_by, sway, seed)
+        stream, steps = filmed(told_by, sway, seed, "whole row")
         edges = [0, *np.flatnonzero(np.diff(steps)) + 1, len(steps)]
         names = np.array(["screw", "nut"])[steps].tolist()
         segments = [(names[a], a / staged.FPS, b / staged.FPS) for a, b in pairwise(edges)]

@@ -1,6 +1,6 @@
 """Letting the fits of one evaluation share the work that they have in common."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from hashlib import sha256
@@ -32,11 +32,11 @@ def digest_of(*arrays: ArrayLike) -> bytes:
     return digest.digest()
 
 
-def reused(key: Hashable, compute: Callable[[], Value]) -> Value:
-    """What `compute` gives, which must depend on the `key` alone and never be changed."""
+def reused(inputs: Sequence[ArrayLike], compute: Callable[[], Value]) -> Value:
+    """What `compute` gives, which must depend on the `inputs` alone and never be changed."""
     if (kept := _KEPT.get()) is None:
         return compute()
-    if key not in kept:
+    if (key := digest_of(*inputs)) not in kept:
         kept[key] = compute()
     value: Value = kept[key]
     return value

@@ -19,7 +19,7 @@ from nextact.timeline import Dataset, Stream
 from nextact.timeline.entities import ENTITIES, EntityLayout
 from nextact.utils.arrays import Bools, Floats, Ints
 from nextact.utils.progress import progress
-from nextact.utils.reuse import digest_of, reused
+from nextact.utils.reuse import reused
 from nextact.utils.storable import storable
 
 ROWS_AT_ONCE = 2048
@@ -131,8 +131,8 @@ def fit_recogniser(moments: Moments, name: str, *, actions_only: bool = False) -
         # How long a stream has run hints at the action, but a stream earns nothing by that.
         base = _by_age(held.labels, ages[:count], log_frequencies(examples.labels, classes))
         # `persistence`, and an evaluation's ablations of context, learn from the very same rows.
-        key = digest_of(*examples[:-1], *parts, held.inputs, base, cases)
-        ensemble, found = reused(key, lambda: Ensemble.fit(examples, held, base, cases))
+        read = training, examples.labels, examples.folds, emphasis, *parts, count, base, cases
+        ensemble, found = reused(read, lambda: Ensemble.fit(examples, held, base, cases))
         evidence = np.zeros((*found.shape[:2], judged))
         evidence[..., present[:judged]] = found
         return ensemble, evidence
