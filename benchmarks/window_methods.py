@@ -111,7 +111,8 @@ def label_changes(settings, seeds):
     actions = truth != background
     task = Task("fixed-interval", offsets=OFFSETS, anchored=True)
     print(f"top-1 and top-5 of {len(truth)}, and of {actions.sum()} not background; the two top-1")
-    print("when balanced; the share answered background, plain and balanced; fit s; forecast ms")
+    print("when balanced; the share answered background, plain and balanced; top-1 when asked")
+    print("for a real action; log-loss; fit s; forecast ms")
     rows = []
     for seed in range(seeds):
         began = time.process_time()
@@ -126,9 +127,11 @@ def label_changes(settings, seeds):
         balanced = 100 * (said[1] == truth)
         columns = [*hits, *(h[actions] for h in hits), balanced, balanced[actions]]
         columns += [100 * (each == background) for each in said]
+        real = np.where(np.arange(scores.shape[1]) == background, 0, scores).argmax(axis=1)
+        columns += [100 * (real == truth)[actions], -np.log(scores[np.arange(len(truth)), truth])]
         rows.append([*map(np.mean, columns), *times])
-        print(f"seed {seed}", np.round(rows[-1], 1), flush=True)
-    print("mean", np.mean(rows, axis=0).round(1))
+        print(f"seed {seed}", np.round(rows[-1], 2), flush=True)
+    print("mean", np.mean(rows, axis=0).round(2))
 
 
 def streaming_step():

@@ -102,12 +102,12 @@ class FUTR(FeatureForecaster):
             "lengths": share_error(lengths, batch["shares"]),
             "timeline": self.timeline_weight * timeline_error(timeline, future),
         }
-        return losses | ({"skip": network.skip.loss(seen, batch)} if network.skip else {})
+        return losses | ({"skip": network.skip.loss(batch)} if network.skip else {})
 
     def predict(self, network: FutureTransformer, batch: Batch) -> Tensor:
-        seen, labels, lengths = network(batch)
+        _, labels, lengths = network(batch)
         timeline = self.probabilities(labels, lengths, TIMELINE_CELLS)
-        return network.skip.pool(timeline, seen, batch) if network.skip else timeline
+        return network.skip.pool(timeline, batch) if network.skip else timeline
 
     def probabilities(self, labels: Tensor, lengths: Tensor, cells: int) -> Tensor:
         """(B, cells, classes): the queries before the first stop, laid end to end."""

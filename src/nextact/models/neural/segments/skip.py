@@ -18,6 +18,8 @@ MOMENTS = 10
 LATEST = (2, 6)
 # Its share of the timeline.
 SHARE = 2 / 3
+# Of its squared weights. It wears the first ones away, so that seeds end closer together.
+PENALTY = 1.5e-3
 
 
 class TimelineSkipPath(nn.Module):
@@ -31,24 +33,22 @@ class TimelineSkipPath(nn.Module):
         self.dropout = nn.Dropout(0.2)
         self.mlp = mlp((len(LATEST) + 2) * classes + 2, 128, classes * MOMENTS, dropout=0.2)
 
-    def forward(self, recognised: Tensor, batch: Batch, cells: int) -> tuple[Tensor, Tensor]:
-        """Its probe's (B, rows, classes) logits of the past, and those of the future's `cells`.
-
-        The labels of the past are the mean of that probe's and those `recognised` by another.
-        """
+    def forward(self, batch: Batch, cells: int) -> tuple[Tensor, Tensor]:
+        """Its probe's (B, rows, classes) logits of the past, and those of the future's `cells`."""
         seen = self.probe(batch["rows"])
-        labels = torch.stack([seen, recognised]).detach().float().softmax(dim=-1).mean(dim=0)
+        labels = seen.detach().float().softmax(dim=-1)
         latest = [labels[:, -count:].mean(dim=1) for count in LATEST]
         summary = torch.cat([*latest, labels.mean(dim=1).sqrt(), labels.amax(dim=1)], dim=1)
         moments = self.mlp(4 * torch.cat([self.dropout(summary), batch["clock"]], dim=1))
         moments = moments.unflatten(-1, (-1, MOMENTS))
         return seen, F.interpolate(moments, cells, mode="linear", align_corners=True).mT
 
-    def loss(self, recognised: Tensor, batch: Batch) -> Tensor:
+    def loss(self, batch: Batch) -> Tensor:
         """Of the probe and of the timeline, together."""
-        seen, future = self(recognised, batch, batch["future"].shape[1])
-        return cross_entropy(seen, batch["seen"]) + cross_entropy(future, batch["future"])
+        seen, future = self(batch, batch["future"].shape[1])
+        penalty = PENALTY * sum(w.square().sum() for w in self.parameters() if w.ndim > 1)
+        return cross_entropy(seen, batch["seen"]) + cross_entropy(future, batch["future"]) + penalty
 
-    def pool(self, timeline: Tensor, recognised: Tensor, batch: Batch) -> Tensor:
+    def pool(self, timeline: Tensor, batch: Batch) -> Tensor:
         """Another network's (B, cells, classes) probabilities, averaged with its own."""
-        return timeline.lerp(self(recognised, batch, timeline.shape[1])[1].softmax(dim=-1), SHARE)
+        return timeline.lerp(self(batch, timeline.shape[1])[1].softmax(dim=-1), SHARE)
