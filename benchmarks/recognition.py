@@ -17,7 +17,7 @@ import nextact
 from nextact.video import attach_videos
 
 # In seconds from the labelled start.
-WINDOWS = (-3, 0), (-3, 2), (-3, 3), (-np.inf, np.inf)
+WINDOWS = (-3, 2), (-3, 3), (-np.inf, np.inf)
 QUESTIONS = {
     "Now": lambda forecast: forecast.at(0),
     "In 1 s": lambda forecast: forecast.at(1),
@@ -43,6 +43,7 @@ def falls():
     result = nextact.evaluate(videos("fir-room"), alert="falling")
     delays = np.concatenate([fold.delays for fold in result.rows[0].folds])
     print(result, "\n\n| First alert, s from the start | Falls |\n|---|--:|")
+    print(f"| Before it | {np.sum(np.isfinite(delays) & (delays < 0))} of {len(delays)} |")
     for first, last in WINDOWS:
         within = np.isfinite(delays) & (first <= delays) & (delays <= last)
         print(f"| {first:g} to {last:g} | {within.sum()} of {len(delays)} |")
