@@ -4,7 +4,8 @@
 
 `subjects` holds out each of gmdcsa24's four people in turn. `falls` replays the default alert on
 fir-room's held-out videos, and counts the falls whose first alert came within a window.
-`steadiness` shows how far answers move on fir-room's first fold, with the seed and with rounding.
+`steadiness` shows how far answers move with the seed and with rounding, on the first fold of
+fir-room and of 50salads-cnn.
 """
 
 import os
@@ -49,32 +50,39 @@ def falls():
         print(f"| {first:g} to {last:g} | {within.sum()} of {len(delays)} |")
 
 
+def rounded(stream):
+    fractions, powers = np.frexp(stream.values.astype(float))
+    fractions = np.round(fractions * 2**BFLOAT16_BITS) / 2**BFLOAT16_BITS
+    return stream.replace(values=np.ldexp(fractions, powers).astype(stream.values.dtype))
+
+
+def answers(model, test, step, change=lambda stream: stream):
+    pasts = []
+    for episode in test.values():
+        streams = {name: change(stream) for name, stream in episode.streams.items()}
+        seen = episode.replace(segments=None, streams=streams)
+        pasts += map(seen.until, np.arange(1, episode.duration, step))
+    forecasts = model.forecast_many(pasts)
+    return np.array([[ask(f).array for ask in QUESTIONS.values()] for f in forecasts])
+
+
 def steadiness():
-    data = videos("fir-room")
-    held = data.folds(5)[0]
-    train = data.subset(name for name in data if name not in held)
-    model, other = (nextact.fit(train, seed=seed) for seed in range(2))
-
-    def answers(model, bits=None):
-        pasts = []
-        for name in held:
-            stream = data[name].streams["video"]
-            fractions, powers = np.frexp(stream.values.astype(float))
-            if bits:
-                fractions = np.round(fractions * 2**bits) / 2**bits
-            rows = stream.replace(values=np.ldexp(fractions, powers).astype(np.float16))
-            episode = data[name].replace(segments=None, streams={"video": rows})
-            pasts += map(episode.until, np.arange(1, episode.duration, 2.1))
-        forecasts = model.forecast_many(pasts)
-        return np.array([[ask(f).array for ask in QUESTIONS.values()] for f in forecasts])
-
-    exact = answers(model)
-    print(f"Largest change in a probability (95th percentile), at {len(exact)} cuts.\n")
-    print(f"| | {' | '.join(QUESTIONS)} |\n|---{'|--:' * len(QUESTIONS)}|")
-    for cause, moved in {"Seed": answers(other), "Rounding": answers(model, BFLOAT16_BITS)}.items():
-        changes = np.abs(moved - exact).max(axis=2).T
-        cells = (f"{each.max():.3f} ({np.quantile(each, 0.95):.3f})" for each in changes)
-        print(f"| {cause} | {' | '.join(cells)} |")
+    room, salads = videos("fir-room"), nextact.datasets.splits("50salads-cnn", features=True)[0]
+    held = room.folds(5)[0]
+    folds = {
+        "fir-room": (room.subset(n for n in room if n not in held), room.subset(held), 2.1),
+        "50salads-cnn": (salads.train, salads.test, 11.1),
+    }
+    print("Largest change in a probability (95th percentile).\n")
+    print(f"| | | {' | '.join(QUESTIONS)} |\n|---|---{'|--:' * len(QUESTIONS)}|")
+    for name, (train, *asked) in folds.items():
+        model, other = (nextact.fit(train, seed=seed) for seed in range(2))
+        exact = answers(model, *asked)
+        moved = {"Seed": answers(other, *asked), "Rounding": answers(model, *asked, rounded)}
+        for cause, found in moved.items():
+            changes = np.abs(found - exact).max(axis=2).T
+            cells = (f"{each.max():.3f} ({np.quantile(each, 0.95):.3f})" for each in changes)
+            print(f"| `{name}`, {len(exact)} cuts | {cause} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import pytest
 import nextact
 from nextact import InputError, Past, Segment, Stream
 from nextact.datasets import simulate
+from nextact.models.semimarkov.recognition.hypotheses import Hypotheses
 
 
 def with_second_stream(data):
@@ -53,6 +54,19 @@ def test_the_goal_and_the_next_step_come_from_features_alone(model, episodes):
         forecast = model.forecast(past)
         assert forecast.goal()[episode.goal] > 0.9
         assert forecast.next_action().action.top(1)[0][0] == episode.segments[wiring + 1].action
+
+
+def test_the_order_favours_a_plausible_history_but_never_lets_it_take_over(model, episodes):
+    steps = model.schema.actions.encode(episodes[0].segments.actions[:8])[::-1]
+    shuffled = [np.random.default_rng(seed).permutation(steps[1:]) for seed in range(19)]
+    beginning = len(model.schema.actions)
+    histories = [[steps[0], *rest, beginning, beginning + 1] for rest in (steps[1:], *shuffled)]
+    traced = Hypotheses(np.transpose(histories), np.full(20, 1 / 20), np.zeros(20), np.zeros(20))
+    # Pairs that know nothing leave all the telling to the transitions.
+    pairs = np.full((beginning + 1, beginning + 1), 1 / beginning)
+    weights = traced.under(model._transitions, pairs).weights
+    assert weights.sum() == pytest.approx(1)
+    assert 0.09 < weights[0] == weights.max() < 0.3
 
 
 def test_uncertainty_grows_once_rows_stop(model, episodes):

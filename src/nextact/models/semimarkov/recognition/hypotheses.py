@@ -15,6 +15,9 @@ from nextact.utils.arrays import Floats, Ints
 UNIFORM_SHARE = 0.03
 # The transitions judge so many of a history's latest steps, each by so many before it.
 JUDGED_STEPS, JUDGED_MEMORY = 12, 32
+# The most that they add to a history's log weight, or take from it. Unbounded, one history takes
+# over, and the answers jump whenever a tiny change in the rows traces another.
+MOST_EVIDENCE = 1.0
 
 
 class Hypotheses(NamedTuple):
@@ -47,9 +50,15 @@ class Hypotheses(NamedTuple):
         likelihood = onward[action, np.arange(len(lag))] / onward.sum(axis=0)
         likelihood = (1 - UNIFORM_SHARE) * likelihood + UNIFORM_SHARE / boundary
         logs = np.bincount(column, np.log(likelihood / pairs[before[0], action]), len(self.weights))
-        weights = self.weights * np.exp(logs.clip(-30, 30))
-        totals = (np.bincount(histories[0], each)[histories[0]] for each in (self.weights, weights))
-        return self._replace(weights=weights * next(totals) / next(totals).clip(TINY))
+
+        def total(values: Floats) -> Floats:
+            """For each history, the sum over those with the same latest action."""
+            return np.asarray(np.bincount(histories[0], values)[histories[0]])
+
+        shares = total(self.weights)
+        logs = logs - total(self.weights * logs) / shares.clip(TINY)
+        weights = self.weights * np.exp(MOST_EVIDENCE * np.tanh(logs / MOST_EVIDENCE))
+        return self._replace(weights=weights * shares / total(weights).clip(TINY))
 
     def state(
         self, transitions: TransitionModel, timing: TimingModel, evidence: Floats, goal: int | None
