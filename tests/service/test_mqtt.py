@@ -207,7 +207,9 @@ def test_a_backlog_is_taken_a_little_at_a_time(
     for number in range(10, 25):
         plc.send("a", f'{{"id": {number}, "time": {number}}}'.ljust(40))
     with connected():
-        assert [plc.answer("a")["time"] >= n for n in range(10, 25)] == [True] * 15
+        answers = [plc.answer("a") for _ in range(15)]
+        assert [tick["id"] for tick in answers] == list(range(10, 25))
+        assert all(tick["time"] >= tick["id"] for tick in answers)
     assert (len(in_hand), max(in_hand) < 3) == (15, True)
 
 

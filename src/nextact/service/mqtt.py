@@ -133,6 +133,7 @@ class _Connection:
         self._latest: dict[str, asyncio.Task[None]] = {}  # Of each session.
         self._receipts: deque[_Receipt] = deque()
         self._unconfirmed: dict[int, _Receipt | None] = {}  # By the number of what was published.
+        self._last_published: int | None = None  # After an overflow.
         wishes = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         wishes.SessionExpiryInterval, wishes.ReceiveMaximum = KEPT_SECONDS, MOST_IN_HAND
         self._client = aiomqtt.Client(
@@ -197,6 +198,9 @@ class _Connection:
         with suppress(TimeoutError):
             async with asyncio.timeout(CLOSING_SECONDS):
                 await self.finish()
+                # The receipts go first, so that the broker's confirmation covers them too.
+                while self._receipts:
+                    await asyncio.sleep(0.01)
                 self._publish(self._status_topic, _OFFLINE, retain=True)
                 while self._unconfirmed:
                     await asyncio.sleep(0.01)
@@ -295,9 +299,9 @@ class _Connection:
     def _ticks_topic(self, name: str) -> str:
         return f"{self._sessions_topic}{name}/ticks"
 
-    def _publish_status(self) -> None:
+    def _publish_status(self) -> int:
         status = _Status(self._service.health()["status"], time.time())
-        self._publish(self._status_topic, as_json(status), retain=True)
+        return self._publish(self._status_topic, as_json(status), retain=True)
 
     def _hear(self, payload: bytes) -> None:
         with suppress(msgspec.DecodeError, UnicodeError):
@@ -315,14 +319,18 @@ class _Connection:
         qos: int = 1,
         retain: bool = False,
         receipt: _Receipt | None = None,
-    ) -> None:
-        self._unconfirmed[self._paho.publish(topic, body, qos, retain).mid] = receipt
+    ) -> int:
+        number: int = self._paho.publish(topic, body, qos, retain).mid
+        self._unconfirmed[number] = receipt
+        return number
 
     def _on_publish(self, _: object, __: object, number: int, reason: ReasonCode, ___: Any) -> None:
         if reason.is_failure:
             self._denied = time.time()
             self._service.report(PART, f"Publishing is refused by {self._broker}: {reason}.")
         self._settle(self._unconfirmed.pop(number, None))
+        if number == self._last_published:
+            self._paho.disconnect()
 
     def _settle(self, receipt: _Receipt | None) -> None:
         """MQTT has messages acknowledged in the order they came."""
@@ -330,5 +338,7 @@ class _Connection:
             receipt.is_due = True
         while self._receipts and self._receipts[0].is_due:
             self._paho.ack(self._receipts.popleft().number, 1)
-        if self.has_overflowed and not self._receipts:
-            self._paho.disconnect()
+        if self.has_overflowed and not self._receipts and self._last_published is None:
+            # A socket closed at once loses the receipts on their way, and their events come again.
+            # The broker reads in order, so once it confirms this, it has them all.
+            self._last_published = self._publish_status()
