@@ -150,7 +150,6 @@ def test_threads_share_a_model(fitted):
     assert together == [answer for answer in alone for _ in range(THREADS)]
 
 
-@pytest.mark.slow
 def walked_by_a_copy(value):
     """Each collection that a copy of `value` goes through, with its length."""
     found = []
@@ -164,6 +163,7 @@ def walked_by_a_copy(value):
     return found
 
 
+@pytest.mark.slow
 def test_forecasts_can_be_pickled_and_shared_between_threads(fitted):
     model, pasts = fitted
     if not isinstance(model, Forecaster):

@@ -133,7 +133,7 @@ class _Connection:
         self._latest: dict[str, asyncio.Task[None]] = {}  # Of each session.
         self._receipts: deque[_Receipt] = deque()
         self._unconfirmed: dict[int, _Receipt | None] = {}  # By the number of what was published.
-        self._last_published: int | None = None  # After an overflow.
+        self._closing_status: int | None = None  # Its number, once an overflow has published it.
         wishes = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         wishes.SessionExpiryInterval, wishes.ReceiveMaximum = KEPT_SECONDS, MOST_IN_HAND
         self._client = aiomqtt.Client(
@@ -329,7 +329,7 @@ class _Connection:
             self._denied = time.time()
             self._service.report(PART, f"Publishing is refused by {self._broker}: {reason}.")
         self._settle(self._unconfirmed.pop(number, None))
-        if number == self._last_published:
+        if number == self._closing_status:
             self._paho.disconnect()
 
     def _settle(self, receipt: _Receipt | None) -> None:
@@ -338,7 +338,7 @@ class _Connection:
             receipt.is_due = True
         while self._receipts and self._receipts[0].is_due:
             self._paho.ack(self._receipts.popleft().number, 1)
-        if self.has_overflowed and not self._receipts and self._last_published is None:
+        if self.has_overflowed and not self._receipts and self._closing_status is None:
             # A socket closed at once loses the receipts on their way, and their events come again.
             # The broker reads in order, so once it confirms this, it has them all.
-            self._last_published = self._publish_status()
+            self._closing_status = self._publish_status()
