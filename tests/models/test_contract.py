@@ -184,3 +184,11 @@ def test_forecasts_can_be_pickled_and_shared_between_threads(fitted):
     for question in ("next_action", "occurs", "remaining", "fixed_offsets"):
         answer = if_answerable(getattr(forecasts[0], question))
         assert repr(pickle.loads(pickle.dumps(answer))) == repr(answer)
+
+
+def test_asking_a_partly_timed_forecast_grows_nothing_that_a_copy_walks(tmp_path):
+    (procedure := tmp_path / "steps.md").write_text("1. a (10 s)\n2. b\n3. c (5 s)")
+    forecast = nextact.fit(procedure=procedure).forecast(nextact.Past(2.0, [("a", 0, None)]))
+    walked = walked_by_a_copy(forecast)
+    assert forecast.next_action().duration is None
+    assert [list(thing) for thing, length in walked if len(thing) != length] == []
