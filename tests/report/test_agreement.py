@@ -50,7 +50,8 @@ def test_every_common_follower_is_listed_and_what_is_not_drawn_is_named(tmp_path
     rng, path = np.random.default_rng(0), tmp_path / "report.html"
     chain = [f"step {n}" for n in range(30)]
     orders = [["choose", f"option {rng.integers(6)}", *chain] for _ in range(30)]
-    data = Dataset(episode_of(name, order) for name, order in enumerate(orders))
+    # Unfinished episodes have no time left to score, which would take most of this test.
+    data = Dataset(episode_of(n, order).replace(complete=False) for n, order in enumerate(orders))
     write_report(data, path, "markov", folds=2, sample=0, episodes=0, baselines=())
     (graph,) = data_in(path)["procedures"]
     came = Counter(pair for order in orders for pair in pairwise(order))
