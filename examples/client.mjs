@@ -33,7 +33,8 @@ export class Session {
   // The tick for an event. Every try has the same id and time, so only one is applied.
   // Await it before you send the next.
   async send(event, patience = 60) {
-    const sent = { id: Math.random().toString(36).slice(2), time: Date.now() / 1000, ...event };
+    const now = "start" in event || "end" in event ? {} : { time: Date.now() / 1000 };
+    const sent = { id: Math.random().toString(36).slice(2), ...now, ...event };
     for (const until = Date.now() + 1000 * patience; Date.now() < until; ) {
       const answer = this.#socket.readyState === WebSocket.OPEN && (await this.#ask(sent));
       if (answer && !answer.error) return answer;

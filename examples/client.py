@@ -16,7 +16,8 @@ from urllib.request import Request, urlopen
 
 def send(server, session, event, tries=30):
     """The tick for an event. Every try has the same id and time, so only one is applied."""
-    body = json.dumps({"id": str(uuid.uuid4()), "time": time.time()} | event).encode()
+    now = {} if {"start", "end"} & event.keys() else {"time": time.time()}
+    body = json.dumps({"id": str(uuid.uuid4())} | now | event).encode()
     request = Request(f"{server}/v1/sessions/{quote(session, safe='')}/events", body)
     if token := os.environ.get("NEXTACT_TOKEN"):
         request.add_header("Authorization", f"Bearer {token}")

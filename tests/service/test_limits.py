@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+import time
 from collections import Counter
 
 import pytest
@@ -126,6 +127,26 @@ def test_a_late_event_does_not_set_the_clock_back(drinks_model):
 
     late, present = running(service, wait_and_send)
     assert (late["time"], late["stale"], present["time"] >= 600) == (4, True, True)
+
+
+def test_a_date_shows_that_an_event_was_held_up(drinks_model):
+    service, now = Service(drinks_model), time.time()
+
+    async def send(name, *events):
+        await service.send(name, {"action": "take", "time": now - 20})
+        service.sessions[name].follower.arrival -= 20
+        return [(await service.send(name, event)).json() for event in events]
+
+    async def both():
+        backlog = [{"action": "boil", "time": now - 16}, {"action": "steep", "time": now - 12}, {}]
+        put_back = [{"time": now - 10}, {"time": now - 10}, {}]
+        return await send("retried", *backlog), await send("put back", *put_back)
+
+    retried, put_back = running(service, both)
+    assert [tick["stale"] for tick in retried] == [True, True, False]
+    assert retried[-1]["time"] >= now
+    assert [tick["stale"] for tick in put_back] == [True, False, False]
+    assert put_back[-1]["time"] < time.time() - 9
 
 
 def test_products_take_one_thread_while_it_runs(drinks_model):

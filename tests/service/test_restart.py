@@ -6,6 +6,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 
 import nextact
 from nextact import InputError
-from nextact.live import Alert, Session, Subjects, observed
+from nextact.live import Alert, Recorder, Session, Subjects, observed
 from nextact.service import Service, ServiceLimits, journal
 
 pytestmark = pytest.mark.filterwarnings("ignore::nextact.errors.NextactWarning")
@@ -69,6 +70,74 @@ def test_fit_reads_the_log_as_it_is(drinks_model, tmp_path, cli):
     assert list(running.segments) == [("take", 1, None)]
     assert cli("fit", tmp_path / "log", "-o", tmp_path / "next.nextact").status == 0
     assert nextact.load(tmp_path / "next.nextact").schema.context.keys() == {"Cup", "Grams"}
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_order_that_is_scanned_during_the_last_action_is_the_next_units(
+    drinks_model, tmp_path, restarts
+):
+    events = []
+    for zero, goal, cup in [(0, "tea", "small"), (20, "juice", "large"), (40, "juice", "small")]:
+        first, *rest, _ = unit(zero, goal)
+        scan = {"goal": goal, "Cup": cup, "time": zero}
+        events += [scan, {"action": "take", "start": first["start"]}, *rest]
+    runs = [[event] for event in events] if restarts else [events]
+    ticks = [tick for run in runs for tick in answers(drinks_model, run, tmp_path, **SETTINGS)]
+    units = nextact.read(tmp_path).values()
+    assert [(e.goal, e.until(2).context["Cup"]) for e in units] == [
+        ("tea", "small"),
+        ("juice", "large"),
+        ("juice", "small"),
+    ]
+    assert [tick["next"][0]["action"] for tick in ticks[1::5]] == ["boil", "cut", "cut"]
+    assert [tick["goal"][0]["probability"] for tick in ticks[::5]] == [1, 1, 1]
+
+
+def test_the_forecast_that_carries_over_knows_the_next_goal():
+    steps = {goal: [(f"take {goal}", 0, 4), ("pack", 4, 8)] for goal in ("fan", "lamp")}
+    units = [nextact.Episode(f"{g}{n}", steps[g], goal=g) for g in steps for n in range(8)]
+    live = Subjects(Session(nextact.fit(nextact.Dataset(units), samples=64), last_action="pack"))
+    live.answer({"action": "take fan", "start": 0})
+    live.answer({"action": "pack", "start": 4})
+    for goal in steps:
+        likeliest = live.answer({"goal": goal, "time": 5})["next"][0]
+        assert (likeliest["action"], likeliest["probability"] > 0.8) == (f"take {goal}", True)
+
+
+@pytest.mark.parametrize("opening", [{}, {"reset": True}])
+@pytest.mark.parametrize(("waited", "end"), [(4, 17), (0, 13)])
+def test_where_times_start_afresh_the_last_step_ends_by_the_running_clock(
+    drinks_model, tmp_path, opening, waited, end
+):
+    Recorder(tmp_path).follow(session := Session(drinks_model, last_action="pack"))
+    live, (*events, _) = Subjects(session), unit(0)
+    for event in events:
+        live.answer(event, arrival=100.0)
+    live.answer(events[0] | opening, arrival=100.01 + waited)
+    assert steps_in(tmp_path)[0][-1] == ("pack", 13, pytest.approx(end, abs=0.02))
+
+
+def test_another_model_may_spell_the_actions_in_its_own_way(drinks_model, make_drinks, tmp_path):
+    data = make_drinks()
+    shouted = (e.replace(segments=[(a.upper(), *t) for a, *t in e.segments]) for e in data.values())
+    other = nextact.fit(nextact.Dataset(shouted), "markov")
+    events = [*unit(0)[:2], {"action": "boil", "end": 8}, {"time": 9}]
+    answers(drinks_model, events[:2], tmp_path)
+    assert answers(other, events[2:], tmp_path) == answers(other, events)[2:]
+    assert steps_in(tmp_path) == [[("take", 1, 5), ("boil", 5, 8)]]
+
+
+def test_the_first_tick_after_a_restart_counts_the_time_away(drinks_model, tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(time, "time", lambda now=time.time: now() - 9)
+        answers(drinks_model, unit(0)[:1], tmp_path)
+
+    async def poll():
+        async with (service := Service(drinks_model, record=tmp_path, stale_after=3)).running():
+            return (await service.tick("bench")).json()
+
+    tick = asyncio.run(poll())
+    assert (tick["age"] >= 9, tick["stale"], tick["confident"]) == (True, True, False)
 
 
 def test_dates_and_odd_names_read_back_and_stay_text(drinks_model, tmp_path):
@@ -132,10 +201,10 @@ EVENTS = st.one_of(
 @settings(max_examples=25, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 @given(st.lists(st.tuples(EVENTS, st.sampled_from([2, 3, 5, 500])), min_size=3, max_size=12))
 def test_a_restart_at_every_event_changes_no_answer(drinks_model, tmp_path_factory, moves):
-    events, time = [], 0
+    events, now = [], 0
     for number, (event, wait) in enumerate(moves):
-        events.append(event | {"id": number, "time": time + wait})
-        time += wait % 500  # A leap is a wrong time, which the next event takes back.
+        events.append(event | {"id": number, "time": now + wait})
+        now += wait % 500  # A leap is a wrong time, which the next event takes back.
     whole, broken = tmp_path_factory.mktemp("whole"), tmp_path_factory.mktemp("broken")
     expected = answers(drinks_model, events, whole, **SETTINGS)
     for event, answer in zip(events, expected, strict=True):

@@ -130,9 +130,9 @@ def test_a_bad_event_names_its_field_and_changes_nothing(client):
 def test_a_name_is_only_a_name(client):
     for name in ("%3Cb%3E", "..a", "=1", "Süd 1"):
         assert client.tick(name, action="take")["subject"] in ("<b>", "..a", "=1", "Süd 1")
-    for name in ("a%00", "%20a", "a%23", "a%5Cb", "%2E%2E", "S%FCd", "a" * 101):
+    for name in ("a%00", "%20a", "a%23", "a%5Cb", "%2E%2E", "S%FCd", "a" * 101, "..%2Fa"):
         assert client.send_event(name, action="take").json()["field"] == "name"
-    assert client.send_event("..%2Fa", action="take").status_code == 404
+    assert "NFC" in client.send_event("Su\u0308d", action="take").json()["error"]
     assert "<b>" not in client.get("/").text
 
 
@@ -170,6 +170,11 @@ def test_an_alert_fires_with_no_event_and_each_client_hears_of_it_once(
         socket.send("take")
         assert next(t for t in map(json.loads, socket) if t["alerts"][0]["fired"])["heartbeat"]
     assert not client.tick("pushed")["alerts"][0]["fired"]
+
+    with connect(client.socket_url("watched")) as dashboard:
+        client.tick("watched", action="take")
+        next(t for t in map(json.loads, dashboard) if t["alerts"][0]["fired"])
+        assert [client.tick("watched")["alerts"][0]["fired"] for _ in range(2)] == [True, False]
 
     client.tick("away", action="take")
     eventually(lambda: client.service.timeline("away")["fired"])

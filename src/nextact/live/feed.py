@@ -15,7 +15,7 @@ from nextact.live.problems import Patience
 from nextact.live.tick import Tick
 from nextact.models import Model
 from nextact.models.tracker import Tracker
-from nextact.readers.cycles import LEAP, Change, Cycle
+from nextact.readers.cycles import LEAP, SLACK, Change, Cycle
 from nextact.readers.events import UNIX_TIME, LiveEvent, about
 from nextact.readers.given import given_context, given_subject, unfamiliar, warn_of
 from nextact.readers.recorded_format import packed
@@ -247,6 +247,8 @@ class Feed:
         for change in changes:
             if change.kind in ("begin", "end", "row", "clock"):
                 yield change.time
+            elif change.kind == "cycle":
+                self.now = since
             # Any time may pass before a cycle's first action.
             since = max(since, first) if self.cycle.is_empty else since
             leaps = change.kind in ("begin", "end") and change.time - since > self._patience.longest
@@ -305,10 +307,7 @@ class Feed:
             self._note(kind, self._in_cycle(time), action, float(start))
             self._advance(time)
         elif kind == "cycle":
-            # Where times start afresh, the old cycle's own clock says when it ended.
-            runs_on = (time >= UNIX_TIME) == (self.cycle.zero >= UNIX_TIME)
-            end = self._in_cycle(max(time * runs_on, self.cycle.clock))
-            self._note("finish" if self._ends_well() else "abandon", end)
+            self._note("finish" if self._ends_well() else "abandon", self._cycle_end(time))
             self._forget()
         elif kind in ("doubt", "trust", "undo"):
             self._note(kind, self._in_cycle(time))
@@ -322,6 +321,14 @@ class Feed:
         if kind == "zero":
             self._last_input = time
         self.cycle.apply(change)
+
+    def _cycle_end(self, time: float) -> float:
+        """The seconds that the cycle has lasted, if the next begins at `time`."""
+        clock = self.cycle.clock
+        if time < clock or (time >= UNIX_TIME) != (self.cycle.zero >= UNIX_TIME):
+            # Times start afresh, so only the running clock can say. In a replay it has not run.
+            time = self.now if self.now > clock + SLACK else clock
+        return self._in_cycle(time)
 
     def _ends_well(self) -> bool:
         """Whether a cycle that ended now would be whole."""

@@ -61,7 +61,7 @@ class Message:
 
     Attributes:
         event: What has happened.
-        goal: That of its cycle.
+        goal: That of its cycle, or of the next if it comes alone during the last action.
         alerts: Those that the session is to have from now on.
         units: Its values of keys such as "case", which must not change within a cycle.
         unknown_keys: Those that are ignored.
@@ -154,8 +154,10 @@ class Follower:
     ) -> Iterator[float]:
         """As `Session.take` with any `rows`, for a `message` that came at `arrival`."""
         self._check_same_unit(message)
-        now = self.now(arrival)
-        return self._taking(message, now, arrival, self.session.take(message.event, now, rows))
+        now, event = self.now(arrival), message.event
+        times = self.session.take(event, now, rows)
+        shows_work = (event.action, event.row, rows) != (None, None, None)
+        return self._taking(message, now, arrival, times, shows_work)
 
     def tick(self, time: float, answering: LiveEvent | None = None) -> Tick:
         """The tick at a `time`, which is a heartbeat unless it is `answering` an event."""
@@ -166,11 +168,14 @@ class Follower:
         return tick
 
     def _taking(
-        self, message: Message, now: float, arrival: float, times: Iterator[float]
+        self, message: Message, now: float, arrival: float, times: Iterator[float], shows_work: bool
     ) -> Iterator[float]:
         session = self.session
         yield from times
-        if message.goal is not None:
+        # Such as an order that is scanned while the unit before it is packed.
+        if session.is_closing and not shows_work:
+            session.expect(message.goal, message.event.context)
+        elif message.goal is not None:
             session.set_goal(message.goal)
         if message.alerts is not None:
             session.set_alerts(message.alerts)

@@ -19,11 +19,11 @@ from nextact.live.session import Session
 from nextact.live.steps import StepDetector
 from nextact.readers.cycles import Cycle
 from nextact.readers.recorded_format import unpacked
-from nextact.timeline import Schema, Segment
+from nextact.timeline import Schema, Segment, Vocabulary
 
 # The attributes that are saved as they are.
 _OF_SESSION = ("now", "_last_input", "_has_input", "_jumped", "_unfamiliar_since", "_cycle_wanted")
-_UNDOABLE = ("cycle_goal", "_last_action_begun", "_has_carried")
+_UNDOABLE = ("cycle_goal", "_last_action_begun", "_has_carried", "_next_goal", "_next_context")
 _OF_LOCAL_TIME = ("_utc_offset", "_naive", "_timed", "_origin")
 
 
@@ -109,10 +109,14 @@ def check_can_restore(
         settings.check_reads_actions()
     begun = {item.name for item in history.items if item.kind == "begin"}
     known = sorted(name for name in begun if name in fitted.actions) or fitted.actions.names
-    if not any(action in schema.actions for action in known):
+    if (schema.actions.encode(known) < 0).all():
         raise InputError(f"It knows none of the actions, such as {known[0]!r}.")
-    if schema.goals and (goal := state.present.values["cycle_goal"]):
-        schema.goals.known(goal, "goal")
+    present = state.present.values
+    for goal in filter(None, (present["cycle_goal"], present["_next_goal"])):
+        if schema.goals:
+            schema.goals.known(goal, "goal")
+    for column, value in present["_next_context"].items():
+        schema.check_context(column, value)
     for alert in state.alerts or ():
         Alert(**alert).spelt_as(schema.actions)
 
@@ -124,7 +128,8 @@ def restored(settings: Session, state: SavedState, history: CycleHistory) -> Fol
         session.set_alerts([Alert(**alert) for alert in state.alerts])
     vars(session).update({name: state.session[name] for name in _OF_SESSION})
     vars(session.local_time).update({name: state.local_time[name] for name in _OF_LOCAL_TIME})
-    session.cycle = _cycle_of(state.cycle)
+    actions = session.schema.actions
+    session.cycle = _cycle_of(state.cycle, actions)
     for item in history.items:
         if item.kind == "doubt":
             before = _attributes(state.before_doubt or state.present, session._watch)
@@ -137,9 +142,10 @@ def restored(settings: Session, state: SavedState, history: CycleHistory) -> Fol
         elif item.kind == "context":
             session.tracker.observe_context({item.name: item.value}, item.time)
         elif item.kind == "begin":
-            session.tracker.observe(Segment(item.name, item.time))
+            session.tracker.observe(Segment(actions.spelling(item.name), item.time))
         else:
-            session.tracker.observe(Segment(item.name, float(item.value or 0), item.time))
+            start = float(item.value or 0)
+            session.tracker.observe(Segment(actions.spelling(item.name), start, item.time))
     vars(session).update(_attributes(state.present, session._watch))
     arrival = time.monotonic() - max(time.time() - state.arrival, 0.0)
     return Follower(session, state.time, arrival, has_input=True, units=dict(state.units))
@@ -192,8 +198,11 @@ def _cycle_values(cycle: Cycle) -> dict[str, Any]:
     }
 
 
-def _cycle_of(values: Mapping[str, Any]) -> Cycle:
+def _cycle_of(values: Mapping[str, Any], actions: Vocabulary) -> Cycle:
+    """With its names as `actions` spells them, which may be another model's."""
     cycle = Cycle(**values)._copy()
-    cycle.latest_finished = values["latest_finished"] and Segment(*values["latest_finished"])
-    cycle._before = values["_before"] and _cycle_of(values["_before"])
+    cycle.running = {actions.spelling(name): start for name, start in cycle.running.items()}
+    if finished := values["latest_finished"]:
+        cycle.latest_finished = Segment(actions.spelling(finished[0]), *finished[1:])
+    cycle._before = values["_before"] and _cycle_of(values["_before"], actions)
     return cycle

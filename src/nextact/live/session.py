@@ -25,6 +25,7 @@ from nextact.models import Forecaster, Model
 from nextact.models.dates import with_clock
 from nextact.readers.cycles import Change
 from nextact.readers.events import EventId
+from nextact.readers.given import given_context
 from nextact.timeline import Past
 from nextact.timeline.clock import as_seconds, clock_after
 from nextact.timeline.context import ContextValue
@@ -36,10 +37,11 @@ UNDER_WAY = 0.5
 class Session(Feed):
     """Follows one person or station: it takes actions or rows as they come, and gives ticks.
 
-    Drive it with `begin`, `end`, `see`, `set_context`, `set_goal`, `new_cycle` and `tick`, or hand
-    it to `Subjects`, `follow_events` or `follow_video`. It holds no source, thread or timer, so it
-    can be pickled whenever its model can. Sessions may share a model and alerts. Times are seconds
-    on the source's clock, or Unix times; the model's own clock starts again with each cycle.
+    Drive it with `begin`, `end`, `see`, `set_context`, `set_goal`, `expect`, `new_cycle` and
+    `tick`, or hand it to `Subjects`, `follow_events` or `follow_video`. It holds no source, thread
+    or timer, so it can be pickled whenever its model can. Sessions may share a model and alerts.
+    Times are seconds on the source's clock, or Unix times; the model's own clock starts again with
+    each cycle.
 
     A model that learned from the hour reads it from the times. A date with a local offset, or with
     none, is taken as written, unless the model or `timezone` names a zone to put it in. Unix times,
@@ -130,6 +132,13 @@ class Session(Feed):
         # What the source finds wrong with its input, such as a black picture. It keeps this true.
         self.source_problems: Sequence[str] = ()
         self._last_action_begun = self._cycle_wanted = self._has_carried = False
+        self._next_goal: str | None = None
+        self._next_context: dict[str, ContextValue] = {}
+
+    @property
+    def is_closing(self) -> bool:
+        """Whether the cycle's last action has begun, so that what comes next is another cycle."""
+        return self._last_action_begun
 
     @property
     def recognises(self) -> bool:
@@ -142,6 +151,15 @@ class Session(Feed):
         if watch.alerts != self.alerts:
             self._watch, self.alerts = watch, watch.alerts
             self._before_doubt.pop("_watch", None)
+
+    def expect(
+        self, goal: str | None = None, context: Mapping[str, ContextValue | None] | None = None
+    ) -> None:
+        """Take the `goal` of the next cycle, and the values in `context` with which it starts."""
+        values = given_context(self.schema, context or {})
+        if goal is not None:
+            self._next_goal = self.schema.goals.known(goal, "goal") if self.schema.goals else goal
+        self._next_context = self._next_context | values
 
     def hand_on_new_cycle(self, sessions: Iterable["Session"]) -> None:
         """If a new cycle was asked of this session, ask it of these `sessions` instead."""
@@ -239,6 +257,12 @@ class Session(Feed):
             # Steps that are reported need no recognising.
             self._detector, self._surprise = None, surprise
             self._last_action_begun |= action == self.last_action
+        elif kind == "cycle":
+            if self._next_goal is not None:
+                self.set_goal(self._next_goal)
+            if self._next_context:
+                self.set_context(self._next_context, time)
+            self._next_goal, self._next_context = None, {}
 
     def _state(self, *, with_rows: bool) -> dict[str, Any]:
         return super()._state(with_rows=with_rows) | {
@@ -246,6 +270,8 @@ class Session(Feed):
             "_detector": copy(self._detector),
             "_last_action_begun": self._last_action_begun,
             "_has_carried": self._has_carried,
+            "_next_goal": self._next_goal,
+            "_next_context": self._next_context,
         }
 
     def _ends_well(self) -> bool:
@@ -268,8 +294,10 @@ class Session(Feed):
         if self._last_action_begun:
             with suppress(InputError):  # A model of features alone cannot say how a cycle opens.
                 self.check_reads_actions()
-                empty = Past(now=0.0, context=self.context, clock=past.clock, subject=self.subject)
-                opening = self.model.forecast(empty, goal=self.goal)
+                context = self.context | self._next_context
+                empty = Past(now=0.0, context=context, clock=past.clock, subject=self.subject)
+                goal = (self._next_goal or self.goal) if self.schema.goals else None
+                opening = self.model.forecast(empty, goal=goal)
                 if carried := carried_over(forecast, opening, self.model.untimed):
                     self._has_carried = True
                     return carried

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nextact.readers.tables.cells import escape_cell
+from nextact.timeline import Vocabulary
 from nextact.utils.arrays import Array, Bools
 
 ROWS_SUFFIX = ".rows"
@@ -130,6 +131,10 @@ def steps_of(lines: Iterable[LogLine]) -> list[Step]:
     running: dict[tuple[str, str], int] = {}
     for line in lines:
         key = line.action, line.labelled_by
+        if line.change == "stop" and key not in running:
+            # A model that was swapped in may spell the action in its own way.
+            begun = Vocabulary(tuple(name for name, by in running if by == line.labelled_by))
+            key = begun.spelling(line.action), line.labelled_by
         for ended in list(running) if line.change in ("finish", "abandon") else [key]:
             if (at := running.pop(ended, None)) is not None:
                 steps[at] = steps[at]._replace(end=max(line.time, steps[at].start))

@@ -2,6 +2,8 @@
 
 import base64
 import hashlib
+import time
+import unicodedata
 from collections.abc import Mapping
 from itertools import product
 from typing import Any, NamedTuple
@@ -10,7 +12,8 @@ import msgspec
 from rapidfuzz.distance import OSA
 
 from nextact.live.follower import Follower, Message, MessageParser
-from nextact.readers.events import FieldError
+from nextact.readers.cycles import LEAP
+from nextact.readers.events import UNIX_TIME, FieldError
 from nextact.readers.tables.cells import clean_name
 from nextact.service.answers import RefusedError
 from nextact.service.frames import MAGIC
@@ -23,6 +26,8 @@ RESERVED = "/\\+#"
 UNREADABLE = "\ufffd"
 # The fields that a transport carries beside a bare picture.
 BESIDE_FRAME = ("id", "time", "stream")
+# An event that has been on its way for longer gets a stale tick.
+LATE_SECONDS = 5.0
 _SPELT = ("action", "alerts", "frame", "goal", "overlap", "reset", "start", "subject", "time")
 
 Sent = bytes | str | Mapping[str, Any]
@@ -43,6 +48,8 @@ def check_name(name: str) -> None:
         raise FieldError("The session's name is not UTF-8. Percent-encode it as that.", "name")
     if name in (".", ".."):
         raise FieldError(f"Browsers and proxies rewrite the name {name}. Choose another.", "name")
+    if not unicodedata.is_normalized("NFC", name):
+        raise FieldError("The name's accents are separate characters. Compose them (NFC).", "name")
     is_plain = name.isprintable() and name == clean_name(name) and not {*name} & {*RESERVED}
     if not (is_plain and 0 < len(name) <= NAME_LENGTH):
         raise FieldError(
@@ -109,6 +116,24 @@ def due_time(message: Message, picture: bytes | None, follower: Follower, now: f
     if event.reset or not (event.times() and follower.has_input):
         return now
     return min(follower.arrival + max(max(event.times()) - follower.time, 0.0), now)
+
+
+def delay_of(message: Message, follower: Follower, now: float) -> float:
+    """The seconds by which a `message` that comes `now` is behind its `follower`'s clock.
+
+    That is known only where the sender keeps real time. Elsewhere, as in a replay, it is 0.
+    """
+    clock, times = follower.now(now), message.event.times()
+    keeps_real_time = abs(clock - time.time()) < LEAP and times and max(times) >= UNIX_TIME
+    return clock - max(times) if keeps_real_time else 0.0
+
+
+def has_waited(delay: float, earlier: float) -> bool:
+    """Whether an event with this `delay` was held up, given that of the one `earlier`.
+
+    The delays of a backlog shrink. One that does not shows that the sender's clock was put back.
+    """
+    return delay > LATE_SECONDS and not LATE_SECONDS < earlier <= delay
 
 
 def identity_of(fields: Mapping[str, Any], picture: bytes | None) -> tuple[bytes, bytes] | None:

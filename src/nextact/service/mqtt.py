@@ -24,7 +24,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from nextact.service.answers import Answer, RefusedError, as_json
 from nextact.service.broker import BrokerAddress
-from nextact.service.incoming import BESIDE_FRAME
+from nextact.service.incoming import BESIDE_FRAME, LATE_SECONDS
 from nextact.service.sessions import Service
 from nextact.service.subscriptions import Subscription
 from nextact.utils.seconds import DAY
@@ -36,8 +36,6 @@ MOST_IN_HAND, MOST_BYTES = 2000, 256 * 2**20
 MOST_UNCONFIRMED = 10_000
 # The status is published this often. Its way back shows how long events wait at the broker.
 STATUS_SECONDS = 1.0
-# An event that may have waited for longer is late.
-LATE_SECONDS = 5.0
 # The pause before connecting again doubles from the first to the last.
 FIRST_PAUSE, LAST_PAUSE = 0.1, 2.0
 KEEP_ALIVE_SECONDS = 15

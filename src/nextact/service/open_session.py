@@ -75,6 +75,7 @@ class OpenSession:
         latest: Its latest tick, as JSON.
         ticked: When that was made, by `time.monotonic()`.
         sender: The subscription of whoever sent its latest event, if they have one.
+        delay: How long that event was on its way, by `delay_of`.
     """
 
     def __init__(self, name: str, limits: ServiceLimits) -> None:
@@ -86,6 +87,7 @@ class OpenSession:
         self.cameras = SessionCameras()
         self.latest, self.ticked = b"", monotonic()
         self.sender: Subscription | None = None
+        self.delay = 0.0
         self._log = EpisodeLog.of(name)
         self._lines: deque[LogLine] = deque(maxlen=TIMELINE_LINES)
         self._answers: dict[bytes, tuple[bytes, bytes]] = {}
@@ -162,11 +164,11 @@ class OpenSession:
     def absorb(self, entry: JournalEntry) -> None:
         """Take an `entry` as acknowledged."""
         self.state, self._log, self._untold = entry.state, entry.log, entry.untold
-        self.latest, self.ticked = entry.tick, monotonic()
+        # With no follower, the entry comes from the journal, and may be as old as its event.
+        self.latest, self.ticked = entry.tick, monotonic() - (0 if self.follower else self.silence)
         self.history.extend(entry.observed)
         self._lines.extend(entry.lines)
         self._fired.extend(entry.fired)
-        # With no follower, the entry comes from the journal.
         self._fired_at.extend([self.ticked if self.follower else None] * len(entry.fired))
         for key, digest, answer in entry.answers:
             self._answers[key] = digest, answer or entry.tick

@@ -49,7 +49,8 @@ def service_app(service: Service, access: Access | None = None) -> Starlette:
     routes = _Routes(service, access := access or Access())
     return web_app(
         [
-            Route("/v1/sessions/{name}/events", routes.event, methods=["POST"]),
+            # As a path, a name with a slash is refused for that, and not merely unknown.
+            Route("/v1/sessions/{name:path}/events", routes.event, methods=["POST"]),
             Route("/v1/sessions/{name}", routes.session, methods=["GET", "DELETE"]),
             WebSocketRoute("/v1/sessions/{name}/ticks", routes.ticks),
             Route("/v1/forecast", routes.forecast, methods=["POST"]),

@@ -20,8 +20,10 @@ from nextact.service.incoming import (
     Sent,
     check_name,
     check_spelling,
+    delay_of,
     due_time,
     fields_of,
+    has_waited,
     identity_of,
     take_picture,
 )
@@ -171,7 +173,7 @@ class Service:
             fields: More of them, such as the "id" and "time" of a picture.
             via: The sender's own subscription, which then does not get this tick as well.
             is_late: It may have waited long on its way. So it needs a time of its own, and its
-                tick is stale.
+                tick is stale. Where a session keeps real time, an event's date shows this too.
             is_backlog: It was kept while the service was away, so the rate does not limit it.
         """
         arrival, given = Arrival(monotonic(), via, is_late, is_backlog), dict(fields or {})
@@ -297,8 +299,9 @@ class Service:
         follower, served = await self._follower_of(session), self.served
         message = served.parser.message(fields)
         check_spelling(message, fields)
-        came = arrival.time
-        if arrival.is_late:  # Or else the session's clock would lag by as long as it has waited.
+        came, delay = arrival.time, delay_of(message, follower, arrival.time)
+        is_late = arrival.is_late or has_waited(delay, session.delay)
+        if is_late:  # Or else the session's clock would lag by as long as it has waited.
             came = due_time(message, picture, follower, came)
         if picture is None:
             times = follower.take(message, came)
@@ -311,7 +314,7 @@ class Service:
                 if message.event.subject:
                     follower.session.set_subject(message.event.subject)
                 tick = follower.tick(follower.time, message.event)
-                if arrival.is_late and not tick["stale"]:
+                if is_late and not tick["stale"]:
                     tick["stale"], tick["confident"] = True, False
                     tick["problems"].append(STALE)
                 entry, rows = session.entry(tick, is_told=True)
@@ -320,7 +323,7 @@ class Service:
                 if identity:
                     entry.answers = [(*identity, None if body is entry.tick else body)]
                 self._store.write(session, entry, rows, served.model.schema)
-        session.sender = arrival.via
+        session.sender, session.delay = arrival.via, delay
         self._publish(session, entry, arrival.via)
         served.parser.warn_of_unknown_keys(message)
         return body
@@ -330,7 +333,9 @@ class Service:
         async with self._turns.processor():
             with session.undoing_on_error():
                 tick = follower.tick(follower.now(monotonic()))
-                entry, rows = session.entry(tick, is_told=self._has_listener(session))
+                # Others may listen to a session whose own client hears only in its answers.
+                is_told = session.sender is not None and self._has_listener(session)
+                entry, rows = session.entry(tick, is_told=is_told)
                 if entry.observed or entry.lines or entry.fired:
                     self._store.write(session, entry, rows, follower.session.schema)
         self._publish(session, entry)
