@@ -343,6 +343,8 @@ def test_damage_is_named_with_its_place(ek100, ego4d, gtea):
     [
         ("mapping.txt", "0 take\npour\n", "row 2 is not valid"),
         ("mapping.txt", "\0" * 9, "is not a text file"),
+        ("mapping.txt", "", "is not valid"),
+        ("splits/test.split1.bundle", "\n", "is not valid"),
         ("groundTruth/S1_Cheese_C1.txt", "\0" * 9, "is not a text file"),
         ("splits/test.split1.bundle", "\0" * 9, "is not a text file"),
     ],
@@ -350,6 +352,19 @@ def test_damage_is_named_with_its_place(ek100, ego4d, gtea):
 def test_a_damaged_file_is_to_be_downloaded_again(gtea, file, content, fault):
     with pytest.raises(InputError, match=rf"{file},? {fault}.*\. Download it again\.$"):
         datasets.splits("gtea", write(gtea, {file: content}))
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("acticipate", "frame_info.npy"),
+        ("mpii-cooking", "detectionGroundtruth-1-0.csv"),
+        ("cad120", "Subject1_annotations/making_cereal/labeling.txt"),
+    ],
+)
+def test_an_empty_file_is_to_be_downloaded_again(tmp_path, name, file):
+    with pytest.raises(InputError, match=rf"{file} is not valid.* Download it again"):
+        datasets.load(name, write(tmp_path, {file: ""}))
 
 
 def test_damaged_xml_is_to_be_downloaded_again(tmp_path):

@@ -92,6 +92,7 @@ class Source(ABC):
         stores: Its published feature streams by name. The first is the default.
         annotation_streams: Or else the streams that its label files give, all used by default.
         further_streams: Any more of those, which are made only on request.
+        label_streams: Those of its streams that are made from the true labels.
         published_results: From the literature, besides those in its module's CSV file.
         release: What `download` gets, if that is not in its module's TOML file.
         gated: How to get the files, if `download` cannot.
@@ -108,6 +109,7 @@ class Source(ABC):
     stores: ClassVar[Mapping[str, PublishedStore]] = {}
     annotation_streams: ClassVar[Sequence[str]] = ()
     further_streams: ClassVar[Sequence[str]] = ()
+    label_streams: ClassVar[Sequence[str]] = ()
     published_results: ClassVar[Sequence[PublishedRow]] = ()
     release: ClassVar[Release | None] = None
     gated: ClassVar[str | None] = None

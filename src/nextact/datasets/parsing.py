@@ -41,9 +41,15 @@ def parse_mat(path: Path, parse: Callable[[dict[str, Any]], Item]) -> Item:
         return parse(variables)
 
 
-def parse_lines(path: Path, parse: Callable[[str], Item]) -> list[Item]:
-    """`parse` each line that is not blank."""
-    return _each(path, map(str.strip, read_text(path).splitlines()), parse, first_row=1)
+def parse_lines(
+    path: Path, parse: Callable[[str], Item], *, may_be_empty: bool = False
+) -> list[Item]:
+    """`parse` each line that is not blank. There must be one, unless the file `may_be_empty`."""
+    items = _each(path, map(str.strip, read_text(path).splitlines()), parse, first_row=1)
+    if not (items or may_be_empty):
+        with published_layout(path):
+            raise ValueError("it is empty")
+    return items
 
 
 def parse_table(path: Path, parse: Callable[[dict[str, str]], Item]) -> list[Item]:

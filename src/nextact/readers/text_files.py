@@ -25,7 +25,7 @@ HUGE = 1e30
 
 _EXPORT_AGAIN = "Export it again."
 _OF_UNEXPECTED_SHAPE = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
-_UNPARSABLE = (csv.Error, SyntaxError)  # XML's ParseError is a SyntaxError.
+_UNPARSABLE = (csv.Error, EOFError, SyntaxError)  # XML's ParseError is a SyntaxError.
 _SEVERAL_OBJECTS = re.compile(r"\s*+\{[^\r\n]*\}[ \t]*+[\r\n]\s*+\S")
 
 HeaderScore = Callable[[Sequence[str]], int]

@@ -123,7 +123,9 @@ class Assembly101(ClipSource):
         return {
             file.removesuffix(".txt"): parse_lines(listed(f"coarse_labels/{file}"), row)
             for half in ("assembly", "disassembly")
-            for file in parse_lines(listed(f"coarse_splits/{side}_coarse_{half}.txt"), first_word)
+            for file in parse_lines(
+                listed(f"coarse_splits/{side}_coarse_{half}.txt"), first_word, may_be_empty=True
+            )
         }
 
     def _mistakes(self, side: str) -> dict[str, list[Clip]]:

@@ -85,6 +85,7 @@ class CAD120(ClipSource):
     )
     annotation_streams = (ENTITIES,)
     further_streams = ("skeleton", "affordances")
+    label_streams = ("affordances",)
     gated = (
         "Get the four Subject*_annotations.tar.gz from pr.cs.cornell.edu/humanactivities, and for "
         "boxes annotations.zip from github.com/visiontao/evar, and unpack them there"

@@ -53,7 +53,7 @@ class JAAD(CrossingSource):
     layout = EntityLayout(8, ("subject", "pedestrian", "group"))
 
     def videos_of(self, side: str) -> list[str]:
-        return parse_lines(self.path(f"split_ids/default/{side}.txt"), str)
+        return parse_lines(self.path(f"split_ids/default/{side}.txt"), str, may_be_empty=True)
 
     def read_tracks(self, video: str) -> list[PedestrianTrack]:
         path = self.folder / "annotations_attributes" / f"{video}_attributes.xml"

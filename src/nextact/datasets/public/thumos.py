@@ -160,7 +160,7 @@ def _class_file(path: Path, action: str) -> list[tuple[str, Clip]]:
         video, start, end = line.split()
         return video, clip_of(action, start, end)
 
-    return parse_lines(path, row)
+    return parse_lines(path, row, may_be_empty=True)
 
 
 def _thumos_videos(rows: list[tuple[str, Clip]], lengths: Mapping[str, float]) -> dict[str, Video]:

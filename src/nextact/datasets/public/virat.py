@@ -51,4 +51,8 @@ class VIRAT(ClipSource):
             return Clip(EVENTS[int(kind)], start, end, f"{name}#{event}")
 
         # An event has a row for each of its frames. VIRAT_S_050201 is of the scene 0502.
-        return Video(list(dict.fromkeys(parse_lines(file, row))), edges[-1], group=name[8:12])
+        return Video(
+            list(dict.fromkeys(parse_lines(file, row, may_be_empty=True))),
+            edges[-1],
+            group=name[8:12],
+        )
