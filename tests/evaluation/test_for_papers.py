@@ -140,6 +140,96 @@ def test_files_are_compared_in_pairs_and_a_models_seeds_make_one_row(tmp_path, s
     assert (found.lead, *found.interval) == pytest.approx((expected.lead, *expected.interval))
 
 
+def saved(folder, protocol, model="retrieval", settings=None, seeds=1):
+    entrant = Entrant(model, settings=settings or {})
+    result = run(protocol, FOLDS, [entrant], sample=20, seeds=seeds, keep=True)
+    return result.headline, result.write_predictions(folder)
+
+
+class Shifted(Guess):
+    def __init__(self, seed=0, shift=0):
+        self.seed, self.shift = seed, shift
+
+    def fit(self, data):
+        self.answer = sorted(data.vocabulary)[self.seed + self.shift]
+
+
+def test_another_setup_is_neither_replaced_nor_taken_for_a_seed(tmp_path):
+    full, first = saved(tmp_path, NextAction(), Shifted, seeds=3)
+    shifted, second = saved(tmp_path, NextAction(), Shifted, {"shift": 4}, seeds=2)
+    assert saved(tmp_path, NextAction(), Shifted, seeds=3)[1] == first
+    assert [path.stem for path in second] == ["Shifted-2-seed-0", "Shifted-2-seed-1"]
+    result = score_predictions(
+        [second[0], *first[1:], second[1], first[0]], NextAction(), FOLDS, sample=20
+    )
+    assert [row.headline for row in result.rows] == pytest.approx([shifted, full])
+    assert shifted != full
+
+    (notes := tmp_path / "markov.jsonl").write_text("mine")
+    names = [saved(tmp_path, each, "markov")[1][0].stem for each in (Goal(), Occurs(), Goal())]
+    assert (names, notes.read_text()) == (["markov-2", "markov-3", "markov-2"], "mine")
+
+
+@pytest.mark.parametrize(
+    ("told", "untold"),
+    [(FutureSegments(), FutureSegments(length=False)), (Planning(give_goal=True), Planning())],
+)
+def test_what_a_model_was_told_is_not_lost_in_its_file(tmp_path, told, untold):
+    _, paths = saved(tmp_path, told, "markov")
+    with pytest.raises(InputError, match="answers another question"):
+        score_predictions(paths, untold, FOLDS, sample=20)
+
+
+def test_a_header_outweighs_what_is_said_of_all_files(tmp_path):
+    _, (stated,) = saved(tmp_path, NextAction(), "markov")
+    (bare := tmp_path / "bare.jsonl").write_text(stated.read_text().partition("\n")[2])
+    result = score_predictions([bare, stated], NextAction(), FOLDS, inputs="features", sample=20)
+    assert [row.inputs for row in result.rows] == ["features", "labels"]
+
+
+def test_a_file_with_context_is_not_ranked_among_results_without(tmp_path):
+    _, (plain,) = saved(tmp_path, NextAction(), "prior")
+    _, (informed,) = saved(tmp_path, NextAction(), "markov")
+    informed.write_text(informed.read_text().replace('"context":[]', '"context":["subject"]'))
+    theirs = Reference("Theirs", {"accuracy": 0.0}, "labels")
+    first, second = (
+        score_predictions(paths, NextAction(), FOLDS, sample=20)
+        for paths in ([informed, plain], [plain, informed])
+    )
+    assert first.why_incomparable(theirs) == "from labels, not from labels+context"
+    second.references = [theirs]
+    assert [2 in bold_columns(second.render("latex"), m) for m in ("prior", "markov")] == [
+        True,
+        False,
+    ]
+
+
+def test_a_timeline_that_names_nothing_earns_no_more_than_chance():
+    result = run(NextAction(), FOLDS[:1], [Entrant(lambda past: []), Entrant("prior")])
+    chance = 100 / len(FOLDS[0].train.vocabulary)
+    assert result.headline == pytest.approx(chance)
+    assert result.rows[1].headline > chance + 1
+
+
+def test_a_score_names_its_streams_and_any_that_holds_labels(cli, real_data, tmp_path):
+    data = "cad120", "--data", real_data / "cad120", "--fold", 1, "--sample", 20
+    model = "--model", "prior", "--stream", "affordances"
+    benched = cli("bench", *data, *model, "--write-predictions", tmp_path)
+    scored = cli("score", data[0], tmp_path / "prior.jsonl", *data[1:])
+    for ran in (benched, scored):
+        assert "Features are the streams: affordances." in ran.out, ran.err
+        assert "The stream affordances is made from true labels." in ran.out
+
+
+@pytest.mark.slow
+def test_score_asks_what_the_files_inputs_were_asked(cli, real_data, tmp_path):
+    data = "crosstask", "--data", real_data / "crosstask", "--sample", 50, "--json"
+    model = "--model", "prior", "--inputs", "inferred"
+    benched = cli("bench", *data, *model, "--write-predictions", tmp_path)
+    scored = cli("score", data[0], tmp_path / "prior.jsonl", *data[1:])
+    assert json.loads(scored.out)["scores"] == pytest.approx(json.loads(benched.out)["scores"])
+
+
 def test_predictions_that_were_not_kept_cannot_be_written(tmp_path):
     with pytest.raises(InputError, match="keep=True"):
         run(NextAction(), FOLDS, [Entrant(hold)]).write_predictions(tmp_path / "runs")

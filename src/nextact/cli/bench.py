@@ -90,7 +90,8 @@ def run(
     )
     try:
         if write_predictions:
-            note(f"Wrote {', '.join(map(str, result.write_predictions(write_predictions)))}.")
+            files = ", ".join(map(str, result.write_predictions(write_predictions)))
+            note(f"Wrote {files}{', for the first table' * (len(result.by_protocol()) > 1)}.")
     finally:
         output.write(result)
 

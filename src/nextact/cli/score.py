@@ -23,7 +23,7 @@ def run(
     """Score anyone's predictions on a benchmark.
 
     Give the same options as to the `nextact bench --write-queries` that wrote the queries.
-    Without `--inputs`, the predictions' header says what they were made from.
+    `--inputs` also says what the predictions were made from, where their header does not.
 
     Args:
         dataset: A name from `nextact list benchmarks`.
@@ -50,10 +50,14 @@ def run(
         return
 
     from nextact.evaluation.benchmarks import prepare
+    from nextact.evaluation.prediction_files import read_header
     from nextact.evaluation.query_files import score_predictions
 
     output.check()
-    setup = prepare(dataset, read_features=False, **vars(options))
+    # The inputs bear on the queries, and a file that bench wrote says which those were.
+    asked, headers = dict(vars(options)), map(read_header, predictions)
+    asked["inputs"] = asked["inputs"] or next((h.inputs for h in headers if h.question), None)
+    setup = prepare(dataset, read_features=False, **asked)
     result = score_predictions(
         predictions, setup.protocols[0], setup.folds, title=setup.title, inputs=options.inputs,
         sample=setup.sample_size(sample), seed=seed, favour_rare=favour_rare,

@@ -84,6 +84,7 @@ class ModelRun:
         self.scores = {id(p): list[FoldScores]() for p in protocols if p.task().name in tasks}
         self.refusals: list[str] = []
         self.context: dict[str, None] = {}
+        self.streams: dict[str, None] = {}
 
     def fit_on(
         self, fold: Fold, classes: Classes, questions: Sequence[Question], shown: Fold | None = None
@@ -93,6 +94,8 @@ class ModelRun:
         # What a user's model reads is not known, so it counts as having had all that was there.
         if self.unfitted.reads_context or not is_listed(self.unfitted):
             self.context |= dict.fromkeys(context_sources(shown.train))
+        if "features" in INPUTS[self.entrant.inputs]:
+            self.streams |= dict.fromkeys(shown.train.schema.streams)
         return FoldFit(
             replace(self.entrant, settings=self.settings, name=self.name),
             self.unfitted.fits_all_tasks,
@@ -126,6 +129,7 @@ class ModelRun:
         about = self.name, self.entrant.inputs, protocol
         baseline, context = self.entrant.baseline, tuple(self.context)
         row = Row(*about, folds, self.seed, baseline, settings, sample_note, context=context)
+        row.streams = tuple(self.streams)
         if parts := parts_of(row):
             row.recommended = recommend(parts, row.inputs)
         return row

@@ -7,6 +7,8 @@ import re
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
 
@@ -24,6 +26,9 @@ FORMAT_VERSION = 1
 QUERIES, PREDICTIONS = "nextact-queries", "nextact-predictions"
 
 
+_encode = msgspec.json.Encoder(enc_hook=lambda array: np.asarray(array).tolist()).encode
+
+
 class _Heading(msgspec.Struct):
     """The fields that say what a line is. A header has `format`, and a prediction has `id`."""
 
@@ -36,6 +41,12 @@ class _Heading(msgspec.Struct):
     context: tuple[str, ...] = ()
     seed: int | None = None
     favour_rare: bool = False
+    streams: tuple[str, ...] = ()
+    settings: dict[str, Any] = {}
+    question: str | None = None
+    fingerprint: str | None = None
+    queries: int | None = None
+    seeds: int = 1
 
     def is_reseeded(self, other: Self) -> bool:
         """Whether both are headers of one named model, with different seeds."""
@@ -48,33 +59,68 @@ class _Place(NamedTuple):
     offset: int
 
 
-def write_predictions(folder: PathLike, rows: Sequence[Row]) -> list[Path]:
-    """Write a file in `folder` for each seed of each of the `rows`, and return their paths."""
+def write_predictions(folder: PathLike, rows: Sequence[Row], fingerprint: str) -> list[Path]:
+    """Write a file in `folder` for each seed of each of the `rows`, and return their paths.
+
+    Their headers say all that tells one run from another, such as the `fingerprint` of its folds.
+    Only a file with the very same header is replaced.
+    """
     if any(part.predictions is None for row in rows for part in row.folds):
         raise InputError("This result does not hold its predictions. Score again with keep=True.")
     folder, paths = output_folder(folder), list[Path]()
-    encoder = msgspec.json.Encoder(enc_hook=lambda array: np.asarray(array).tolist())
     for whole in rows:
         several_inputs = any(r.model == whole.model and r.inputs != whole.inputs for r in rows)
-        for row in whole.by_seed or [whole]:
-            seed = row.settings.get("seed")
-            words = [row.model, *[row.inputs] * several_inputs]
-            words += [f"seed {seed}"] * bool(whole.by_seed)
-            stem = "-".join(re.findall(r"\w+", " ".join(words)))
-            paths.append(folder / f"{stem}.jsonl")
-            header = {
-                "format": PREDICTIONS,
-                "version": FORMAT_VERSION,
-                "model": row.model,
-                "inputs": row.inputs,
-                "context": row.context,
-                "seed": seed,
-                "favour_rare": row.folds[0].classes.counts is not None,
-            }
-            with replacing(paths[-1]) as scratch, scratch.open("wb") as file:
-                file.write(encoder.encode(header) + b"\n")
-                file.writelines(encoder.encode(line) + b"\n" for line in _records(row))
+        seeds = whole.by_seed or [whole]
+        headers = [_header_of(row, fingerprint, len(seeds)) for row in seeds]
+        name = " ".join([whole.model, *[whole.inputs] * several_inputs])
+        for row, header, path in zip(seeds, headers, _paths(folder, name, headers), strict=True):
+            fields = msgspec.structs.asdict(header)
+            del fields["id"], fields["fold"]  # They mark a prediction.
+            with replacing(path) as scratch, scratch.open("wb") as file:
+                file.writelines(_encode(line) + b"\n" for line in chain([fields], _records(row)))
+            paths.append(path)
     return paths
+
+
+def _header_of(row: Row, fingerprint: str, seeds: int) -> _Heading:
+    return _Heading(
+        format=PREDICTIONS,
+        version=FORMAT_VERSION,
+        model=row.model,
+        inputs=row.inputs,
+        context=row.context,
+        seed=row.settings.get("seed"),
+        favour_rare=row.folds[0].classes.counts is not None,
+        streams=row.streams,
+        settings={name: value for name, value in row.plain_settings.items() if name != "seed"},
+        question=row.protocol.describe(),
+        fingerprint=fingerprint,
+        queries=row.queries,
+        seeds=seeds,
+    )
+
+
+def _paths(folder: Path, name: str, headers: Sequence[_Heading]) -> list[Path]:
+    """A file for each of one model's `headers`, numbered past any that other runs have taken."""
+
+    def numbered(number: int) -> list[Path]:
+        run = f"{name} {number}" if number > 1 else name
+        names = (f"{run} seed {header.seed}" if len(headers) > 1 else run for header in headers)
+        return [folder / ("-".join(re.findall(r"\w+", each)) + ".jsonl") for each in names]
+
+    def is_free(path: Path, header: _Heading) -> bool:
+        return not path.exists() or read_header(path) == header
+
+    return next(paths for paths in map(numbered, count(1)) if all(map(is_free, paths, headers)))
+
+
+def read_header(path: Path) -> _Heading:
+    """What the first line of the file at `path` says. If that is no header, it says nothing."""
+    with path.open("rb") as file, suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        for _, line in islice(_lines(file), 1):
+            if (heading := msgspec.json.decode(line, type=_Heading)).format == PREDICTIONS:
+                return heading
+    return _Heading()
 
 
 def output_folder(folder: PathLike) -> Path:
@@ -101,8 +147,16 @@ class PredictionsFile:
         with path.open("rb") as file:
             self.header, self._found = _index(file, path)
 
-    def answering(self, folds: Sequence[Fold], queries: Sequence[Sequence[Query]]) -> Self:
-        """The file itself, if it answers each of the `queries` of the `folds` exactly once."""
+    def answering(
+        self, protocol: Protocol, folds: Sequence[Fold], queries: Sequence[Sequence[Query]]
+    ) -> Self:
+        """The file itself, if it answers each of a `protocol`'s `queries` of the `folds` once."""
+        if self.header.question not in (None, asked := protocol.describe()):
+            raise InputError(
+                f"{self.path} answers another question.\n"
+                f"  It answers: {self.header.question}\n  This asks: {asked}\n"
+                "Give the same options as to the run that wrote it."
+            )
         self._places = _match(self.path, self._found, folds, queries)
         return self
 

@@ -79,10 +79,10 @@ def score_predictions(
         )
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     # Every file is matched with the queries before the first is scored.
-    files = [PredictionsFile(Path(path)).answering(folds, queries) for path in listed]
+    files = [PredictionsFile(Path(path)).answering(protocol, folds, queries) for path in listed]
     groups = _by_model(files)
     about = [
-        (first.header.model or first.path.stem, inputs or first.header.inputs or "not stated")
+        (first.header.model or first.path.stem, first.header.inputs or inputs or "not stated")
         for first, *_ in groups
     ]
 
@@ -96,6 +96,7 @@ def score_predictions(
         return Row(
             name, declared, protocol, scored, seed,
             from_file=True, sample_note=sampled, context=file.header.context,
+            streams=file.header.streams, settings=file.header.settings,
         )  # fmt: skip
 
     rows = [

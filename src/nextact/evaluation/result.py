@@ -1,7 +1,6 @@
 """What `evaluate`, `bench` and `score` return."""
 
 import json
-import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -136,9 +135,10 @@ class Result:
         Args:
             reference: One of `references`.
         """
-        if reference.apart or reference.inputs == self.rows[0].inputs:
+        inputs = self.rows[0].inputs_text
+        if reference.apart or reference.inputs == inputs:
             return reference.apart
-        return f"from {reference.inputs}, not from {self.rows[0].inputs}"
+        return f"from {reference.inputs}, not from {inputs}"
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as JSON values. The first row's fields also stand at the top."""
@@ -202,12 +202,14 @@ class Result:
         """Write the answers behind the first table, for `nextact score`. It needs `keep=True`.
 
         Args:
-            folder: Gets a JSON Lines file for each model and seed. It is made if need be.
+            folder: Gets a JSON Lines file for each model and seed. It is made if need be. A file
+                of another setup is never replaced: the new one gets a number.
 
         Returns:
             The files.
         """
-        return write_predictions(folder, [r for r in self.by_protocol()[0] if not r.baseline])
+        rows = [row for row in self.by_protocol()[0] if not row.baseline]
+        return write_predictions(folder, rows, self.fingerprint)
 
     def plot(self) -> Any:
         """A Plotly figure of each task's headline, model by model."""
@@ -252,8 +254,10 @@ class Result:
 
     def _footnotes(self) -> list[str]:
         context = dict.fromkeys(source for row in self.rows for source in row.context)
+        streams = dict.fromkeys(", ".join(row.streams) for row in self.rows if row.streams)
         return [
             *self.notes,
+            *[f"Features are the streams: {'; or '.join(streams)}."] * bool(streams),
             *[f"Context is {context_text(list(context))}."] * bool(context),
             f"Scores are means over folds, in % unless a unit is given. {self._uncertainty()}",
             f"nextact {self.version}, seed {self.seed}, data {self.fingerprint}",
@@ -307,22 +311,16 @@ def format_of(path: PathLike) -> str:
     return FORMATS[suffix]
 
 
-def _plain(setting: object) -> object:
-    """A setting as a JSON value, or else in words."""
-    if isinstance(setting, float) and math.isfinite(setting):
-        return setting
-    return setting if isinstance(setting, str | int | None) else repr(setting)
-
-
 def _row_record(row: Row) -> dict[str, Any]:
     return {
         "task": row.task,
         "form": row.protocol.form,
         "question": row.protocol.describe(),
         "model": row.model,
-        "settings": {name: _plain(value) for name, value in row.settings.items()},
+        "settings": row.plain_settings,
         "inputs": row.inputs,
         "context": list(row.context),
+        "streams": list(row.streams),
         "baseline": row.baseline,
         "measure": row.measure,
         "headline": row.headline,

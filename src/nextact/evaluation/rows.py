@@ -128,6 +128,7 @@ class Row:
         recommended: For an alert, the thresholds that suit all of the held-out episodes.
         by_seed: If it was fitted with several seeds, a row for each. Its scores are then their
             means, and its `folds` those of the first.
+        streams: The names of the streams that it was given, if those are known.
 
     Examples:
         >>> import nextact
@@ -153,6 +154,7 @@ class Row:
     context: tuple[str, ...] = ()
     recommended: Thresholds | None = None
     by_seed: Sequence[Row] = ()
+    streams: tuple[str, ...] = ()
     _draws: dict[str, Floats] = field(default_factory=dict, init=False)
 
     @staticmethod
@@ -169,6 +171,11 @@ class Row:
     def inputs_text(self) -> str:
         """`inputs`, and whether it had context too."""
         return self.inputs + "+context" * bool(self.context)
+
+    @property
+    def plain_settings(self) -> dict[str, Any]:
+        """`settings` as JSON values, or else in words."""
+        return {name: _plain(value) for name, value in self.settings.items()}
 
     @cached_property
     def scores(self) -> dict[str, float]:
@@ -286,6 +293,12 @@ def numbered(rows: Sequence[tuple[str, str]]) -> list[str]:
     """The names of `rows`, given with their inputs. A number tells apart those that are alike."""
     counts = (rows[: place + 1].count(row) for place, row in enumerate(rows))
     return [name + f" ({n})" * (n > 1) for (name, _), n in zip(rows, counts, strict=True)]
+
+
+def _plain(setting: object) -> object:
+    if isinstance(setting, float) and math.isfinite(setting):
+        return setting
+    return setting if isinstance(setting, str | int | None) else repr(setting)
 
 
 def _interval(deviations: Floats, score: float, name: str) -> Interval | None:

@@ -140,14 +140,16 @@ def _line(
 
 def _best(rows: Sequence[Row | Reference], names: list[str]) -> frozenset[tuple[int, int]]:
     """The cells that show the best of a score, among several rows from one kind of input."""
+    # The baselines of a run are the rivals of its models, even of those that read context.
+    shown = [r.inputs_text if isinstance(r, Row) and r.from_file else r.inputs for r in rows]
     cells = set()
     for place, name in enumerate(names):
         kind, column = measure(name), NAME_COLUMNS + place + (place > 0)  # After the interval.
-        for inputs in {row.inputs for row in rows} if kind.has_a_best else ():
+        for inputs in set(shown) if kind.has_a_best else ():
             rivals = {
                 line: row.scores[name]
                 for line, row in enumerate(rows)
-                if row.inputs == inputs and name in row.scores
+                if shown[line] == inputs and name in row.scores
             }
             if len(rivals) > 1:
                 best = kind.format((min if kind.lower_is_better else max)(rivals.values()))

@@ -10,6 +10,7 @@ from nextact.forecasts.futures import Futures
 from nextact.forecasts.sampled import SampledForecast
 from nextact.timeline import Schema, Segment
 from nextact.timeline.clock import Duration
+from nextact.utils.arrays import Ints
 
 # The wait for an action that starts at once. A future counts a wait of zero as begun.
 AT_ONCE = 1e-9
@@ -49,6 +50,10 @@ class CertainForecast(SampledForecast):
 
     def segments(self, horizon: Duration, *, balanced: bool = False) -> list[Segment]:
         return self.sampled_segments(horizon, 1)[0]
+
+    def _fallback(self) -> Ints:
+        # Its model must not be credited with counts that it did not use.
+        return np.ones(len(self.schema.actions), int)
 
     def _futures_to_the_end(self, question: str) -> Futures:
         if self.ends_at is None:

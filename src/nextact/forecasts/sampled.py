@@ -203,12 +203,16 @@ class SampledForecast(Forecast):
         return futures.probability_of_any(cells, numbers[futures.actions], len(values))
 
     def _distribution(self, actions: Ints, weights: Floats, over: float = 0.0) -> Probabilities:
-        """Sums to 1; falls back on how common each action is where no future has one."""
+        """Sums to 1, even where no future has an action."""
         known = actions >= 0
         mass = np.bincount(actions[known], weights[known], len(self.schema.actions))
         if not mass.sum() > 0:
-            mass = self.schema.counts.astype(mass.dtype) + (not self.schema.counts.any())
+            mass = self._fallback().astype(mass.dtype)
         return Probabilities(self.schema.actions, mass / mass.sum(), over=over)
+
+    def _fallback(self) -> Ints:
+        """The weight of each action where no future has one: how common it is."""
+        return self.schema.counts + (not self.schema.counts.any())
 
     def _answers(self) -> str:
         return "every question about actions and times"

@@ -46,6 +46,7 @@ class Setup:
         inputs: What a model sees: "labels", "inferred", "features" or "labels+features".
         references: The published results for the first protocol, best first.
         notes: What a reader of the scores should know about the data.
+        label_streams: The dataset's streams that are made from the true labels.
     """
 
     benchmark: Benchmark
@@ -55,6 +56,7 @@ class Setup:
     inputs: str
     references: Sequence[Reference]
     notes: Sequence[str]
+    label_streams: Sequence[str] = ()
 
     def run(
         self,
@@ -127,9 +129,12 @@ class Setup:
     def among_published(self, result: Result) -> Result:
         """Add the notes to `result`, and the published results if its first table is theirs."""
         result.notes[:0] = self.notes
+        told = [name for name in self.label_streams if any(name in r.streams for r in result.rows)]
+        result.notes += [f"The stream {name} is made from true labels." for name in told]
         if result.rows[0].protocol is self.protocols[0]:
             sampled = result.rows[0].sample_note
             apart = "Scored on every query, not on a sample" if sampled else None
+            apart = "Not given true labels" if told else apart
             result.references = [replace(r, apart=r.apart or apart) for r in self.references]
         from_video = any(reference.inputs == "features" for reference in self.references)
         if from_video and result.rows[0].inputs == "labels":
@@ -207,9 +212,11 @@ def prepare(
 
     if asked.validate:
         title += f", on {asked.validate} validation folds of the training data"
-        return Setup(benchmark, title, protocols, folds, inputs, [], notes)
+        return Setup(benchmark, title, protocols, folds, inputs, [], notes, source.label_streams)
     if not benchmark.published:
         notes.append(f"No setting of this task is published for {dataset}; this is nextact's.")
+    elif not source.published_rows():
+        notes.append(f"The setting is published, but nextact lists no results for {dataset}.")
     departure = None
     if len(splits) < len(published):
         departure = f"The mean of all {len(published)} folds"
@@ -224,7 +231,7 @@ def prepare(
             replace(row, apart=". ".join(filter(None, [row.apart, "Not given context"])))
             for row in rows
         ]
-    return Setup(benchmark, title, protocols, folds, inputs, rows, notes)
+    return Setup(benchmark, title, protocols, folds, inputs, rows, notes, source.label_streams)
 
 
 def bench(
