@@ -27,13 +27,30 @@ CLIENTS = {
 }
 
 
-@pytest.mark.parametrize("language", CLIENTS)
-def test_a_client_tries_again_and_each_event_is_applied_once(
-    language, serve, drinks_model, monkeypatch, tmp_path
-):
-    program, *_ = command = CLIENTS[language]
+@pytest.fixture(params=CLIENTS)
+def command(request):
+    program, *_ = command = CLIENTS[request.param]
     if not shutil.which(program) or subprocess.call([*command[:-1], "--version"]):
         pytest.skip("there is no node with WebSocket on PATH")
+    return command
+
+
+def test_a_client_adds_no_time_to_an_event_that_has_its_own(command, serve, drinks_model):
+    server, event = str(serve(drinks_model).base_url), '{"action": "boil", "start": 3, "end": 8}'
+    *interpreter, file = command
+    if file.suffix == ".py":
+        code = f"import client; print(client.send('{server}', 'a', {event})['time'])"
+        arguments = ["-B", "-c", code]
+    else:
+        code = f"""import {{ Session }} from "./client.mjs";
+        console.log((await new Session("{server}", "a").send({event})).time); process.exit();"""
+        arguments = ["--input-type=module", "-e", code]
+    assert float(subprocess.check_output([*interpreter, *arguments], cwd=EXAMPLES)) == 8
+
+
+def test_a_client_tries_again_and_each_event_is_applied_once(
+    command, serve, drinks_model, monkeypatch, tmp_path
+):
     send, tries = Service.send, Counter()
 
     async def unreliably(service, name, event, **options):
