@@ -221,6 +221,19 @@ def test_a_score_names_its_streams_and_any_that_holds_labels(cli, real_data, tmp
         assert "The stream affordances is made from true labels." in ran.out
 
 
+@pytest.mark.parametrize("inputs", ["features", "inferred", "RGB"])
+def test_a_typed_header_does_not_change_what_is_asked(cli, real_data, tmp_path, inputs):
+    data = "gtea", "--data", real_data / "gtea", "--task", "next-action", "--fold", 1, "--json"
+    benched = cli("bench", *data, "--model", "prior", "--write-predictions", tmp_path)
+    header, _, lines = (path := tmp_path / "prior.jsonl").read_text().partition("\n")
+    copied = {key: json.loads(header)[key] for key in ("format", "question", "fingerprint")}
+    typed = {"inputs": inputs, "settings": "lr 0.1", "queries": "q.jsonl", "seeds": [0]}
+    path.write_text(f"{json.dumps(copied | typed)}\n{lines}")
+    scored = cli("score", data[0], path, *data[1:])
+    assert scored.out, scored.err
+    assert json.loads(scored.out)["scores"] == pytest.approx(json.loads(benched.out)["scores"])
+
+
 @pytest.mark.slow
 def test_score_asks_what_the_files_inputs_were_asked(cli, real_data, tmp_path):
     data = "crosstask", "--data", real_data / "crosstask", "--sample", 50, "--json"

@@ -55,8 +55,8 @@ def run(
 
     output.check()
     # The inputs bear on the queries, and a file that bench wrote says which those were.
-    asked, headers = dict(vars(options)), map(read_header, predictions)
-    asked["inputs"] = asked["inputs"] or next((h.inputs for h in headers if h.question), None)
+    asked, stated = dict(vars(options)), (read_header(path).query_inputs for path in predictions)
+    asked["inputs"] = asked["inputs"] or next(filter(None, stated), None)
     setup = prepare(dataset, read_features=False, **asked)
     result = score_predictions(
         predictions, setup.protocols[0], setup.folds, title=setup.title, inputs=options.inputs,

@@ -42,11 +42,19 @@ class _Heading(msgspec.Struct):
     seed: int | None = None
     favour_rare: bool = False
     streams: tuple[str, ...] = ()
-    settings: dict[str, Any] = {}
+    settings: Any = {}
     question: str | None = None
-    fingerprint: str | None = None
-    queries: int | None = None
-    seeds: int = 1
+    # The inputs that the queries were made for, which need not be what the model had.
+    query_inputs: str | None = None
+    # These only tell one run from another.
+    fingerprint: Any = None
+    queries: Any = None
+    seeds: Any = 1
+
+    @property
+    def named_settings(self) -> dict[str, Any]:
+        """Its `settings` by name. Those that are given in another way are kept as one."""
+        return self.settings if isinstance(self.settings, dict) else {"settings": self.settings}
 
     def is_reseeded(self, other: Self) -> bool:
         """Whether both are headers of one named model, with different seeds."""
@@ -94,6 +102,7 @@ def _header_of(row: Row, fingerprint: str, seeds: int) -> _Heading:
         streams=row.streams,
         settings={name: value for name, value in row.plain_settings.items() if name != "seed"},
         question=row.protocol.describe(),
+        query_inputs=row.inputs,
         fingerprint=fingerprint,
         queries=row.queries,
         seeds=seeds,

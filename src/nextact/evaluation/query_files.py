@@ -96,7 +96,7 @@ def score_predictions(
         return Row(
             name, declared, protocol, scored, seed,
             from_file=True, sample_note=sampled, context=file.header.context,
-            streams=file.header.streams, settings=file.header.settings,
+            streams=file.header.streams, settings=file.header.named_settings,
         )  # fmt: skip
 
     rows = [
