@@ -129,24 +129,44 @@ def test_a_late_event_does_not_set_the_clock_back(drinks_model):
     assert (late["time"], late["stale"], present["time"] >= 600) == (4, True, True)
 
 
-def test_a_date_shows_that_an_event_was_held_up(drinks_model):
+@pytest.mark.parametrize(
+    "backlog",
+    [
+        [(16, {"action": "boil"}), (12, {"action": "steep"})],
+        [(16, {"reset": True}), (12, {"action": "take"}), (8, {"action": "boil"})],
+        [(16, {"action": "boil"}), (16, {"Grams": 12}), (16, {"action": "steep"})],
+    ],
+)
+def test_a_date_shows_that_an_event_was_held_up(drinks_model, backlog):
     service, now = Service(drinks_model), time.time()
 
-    async def send(name, *events):
-        await service.send(name, {"action": "take", "time": now - 20})
-        service.sessions[name].follower.arrival -= 20
-        return [(await service.send(name, event)).json() for event in events]
+    async def send():
+        await service.send("a", {"action": "take", "time": now - 20})
+        service.sessions["a"].follower.arrival -= 20
+        events = [event | {"time": now - delay} for delay, event in backlog]
+        return [(await service.send("a", event)).json() for event in [*events, {}]]
 
-    async def both():
-        backlog = [{"action": "boil", "time": now - 16}, {"action": "steep", "time": now - 12}, {}]
-        put_back = [{"time": now - 10}, {"time": now - 10}, {}]
-        return await send("retried", *backlog), await send("put back", *put_back)
+    *late, present = running(service, send)
+    assert [tick["stale"] for tick in late] == [True] * len(backlog)
+    assert (present["stale"], present["time"] >= now) == (False, True)
 
-    retried, put_back = running(service, both)
-    assert [tick["stale"] for tick in retried] == [True, True, False]
-    assert retried[-1]["time"] >= now
-    assert [tick["stale"] for tick in put_back] == [True, False, False]
-    assert put_back[-1]["time"] < time.time() - 9
+
+@pytest.mark.parametrize("grows", [False, True])
+def test_only_a_delay_that_stays_the_same_is_a_clock_that_was_put_back(drinks_model, grows):
+    service, now = Service(drinks_model), time.time()
+
+    async def send():
+        await service.send("a", {"action": "take", "time": now - 26})
+        (session := service.sessions["a"]).follower.arrival -= 20
+        first = await service.send("a", {"time": now - 16})
+        session.follower.arrival -= 6
+        session.delay = session.delay._replace(since=session.delay.since - 6)
+        later = [await service.send("a", event) for event in ({"time": now - 10 - 3 * grows}, {})]
+        return [answer.json() for answer in (first, *later)]
+
+    ticks = running(service, send)
+    assert [tick["stale"] for tick in ticks] == [True, grows, False]
+    assert ticks[-1]["time"] == pytest.approx(now if grows else now - 10, abs=2)
 
 
 def test_products_take_one_thread_while_it_runs(drinks_model):

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import nextact
 from nextact import InputError
-from nextact.live import Alert, Recorder, Session, Subjects, observed
+from nextact.live import Alert, Recorder, Session, Subjects, observed, saved_state
 from nextact.service import Service, ServiceLimits, journal
 
 pytestmark = pytest.mark.filterwarnings("ignore::nextact.errors.NextactWarning")
@@ -91,6 +91,38 @@ def test_an_order_that_is_scanned_during_the_last_action_is_the_next_units(
     ]
     assert [tick["next"][0]["action"] for tick in ticks[1::5]] == ["boil", "cut", "cut"]
     assert [tick["goal"][0]["probability"] for tick in ticks[::5]] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("correction", [{}, {"goal": "tea", "Cup": "small"}])
+def test_a_scanned_order_outlasts_a_reset_before_its_unit_and_none_after(
+    drinks_model, tmp_path, restarts, correction
+):
+    *steps, end = unit(0)
+    order = {"goal": "juice", "Cup": "large"}
+    events = [*steps, order | {"time": 15}, end, correction | {"time": 18}]
+    events += [{"reset": True, "action": "take", "start": start} for start in (20, 30)]
+    for run in [[event] for event in events] if restarts else [events]:
+        answers(drinks_model, run, tmp_path, **SETTINGS)
+    _, ordered, unordered = nextact.read(tmp_path).values()
+    assert {"goal": ordered.goal, **ordered.until(1).context} == order | correction
+    assert (unordered.goal, unordered.until(1).context) == (None, {})
+
+
+def test_what_comes_with_the_last_action_again_is_its_own_units(drinks_model, tmp_path):
+    inspected = {"action": "pack", "goal": "juice", "Grams": 14, "time": 15}
+    events = [*unit(0)[:4], inspected, {"action": "take", "start": 20}]
+    answers(drinks_model, events, tmp_path, **SETTINGS)
+    own, later = nextact.read(tmp_path).values()
+    assert (len(own.segments), own.goal, later.goal, later.context) == (4, "juice", None, {})
+
+
+def test_a_journal_that_lacks_an_attribute_is_taken_up(drinks_model, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(saved_state, "_UNDOABLE", ("cycle_goal", "_last_action_begun"))
+        answers(drinks_model, unit(0)[:2], tmp_path, **SETTINGS)
+    expected = answers(drinks_model, unit(0), **SETTINGS)[2:]
+    assert answers(drinks_model, unit(0)[2:], tmp_path, **SETTINGS) == expected
 
 
 def test_the_forecast_that_carries_over_knows_the_next_goal():

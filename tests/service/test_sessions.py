@@ -1,5 +1,6 @@
 """Events and ticks over HTTP and WebSocket."""
 
+import asyncio
 import json
 
 import jsonschema_rs
@@ -9,6 +10,7 @@ from websockets.sync.client import connect
 
 import nextact
 from nextact.live import Alert, Session, Subjects
+from nextact.service import Service
 
 pytestmark = pytest.mark.filterwarnings("ignore::nextact.errors.NextactWarning")
 
@@ -162,6 +164,24 @@ def test_a_websocket_takes_events_and_shows_those_of_others(client):
         connect(client.socket_url("a%23"))
 
 
+def test_a_listener_does_not_use_up_the_alert_of_a_sender_that_is_away(drinks_model, quick):
+    service = Service(drinks_model, alerts=[Alert("take", lasting=0.2)])
+
+    async def visit(event):
+        with service.subscribe("a") as own:
+            return (await service.send("a", event, via=own)).json()["alerts"][0]["fired"]
+
+    async def leave_and_return():
+        async with service.running():
+            with service.subscribe("a") as dashboard:
+                await visit({"action": "take"})
+                while not json.loads((await anext(dashboard)).body)["alerts"][0]["fired"]:
+                    pass
+                return [await visit({}), await visit({})]
+
+    assert asyncio.run(asyncio.wait_for(leave_and_return(), 30)) == [True, False]
+
+
 def test_an_alert_fires_with_no_event_and_each_client_hears_of_it_once(
     serve, drinks_model, quick, eventually
 ):
@@ -175,6 +195,12 @@ def test_an_alert_fires_with_no_event_and_each_client_hears_of_it_once(
         client.tick("watched", action="take")
         next(t for t in map(json.loads, dashboard) if t["alerts"][0]["fired"])
         assert [client.tick("watched")["alerts"][0]["fired"] for _ in range(2)] == [True, False]
+
+    with connect(client.socket_url("heard")) as socket:
+        client.tick("heard", action="take")
+        next(t for t in map(json.loads, socket) if t["alerts"][0]["fired"])
+        socket.send("{}")
+        assert not answer_on(socket)["alerts"][0]["fired"]
 
     client.tick("away", action="take")
     eventually(lambda: client.service.timeline("away")["fired"])

@@ -112,10 +112,10 @@ def check_can_restore(
     if (schema.actions.encode(known) < 0).all():
         raise InputError(f"It knows none of the actions, such as {known[0]!r}.")
     present = state.present.values
-    for goal in filter(None, (present["cycle_goal"], present["_next_goal"])):
+    for goal in filter(None, (present["cycle_goal"], present.get("_next_goal"))):
         if schema.goals:
             schema.goals.known(goal, "goal")
-    for column, value in present["_next_context"].items():
+    for column, value in present.get("_next_context", {}).items():
         schema.check_context(column, value)
     for alert in state.alerts or ():
         Alert(**alert).spelt_as(schema.actions)
@@ -158,7 +158,7 @@ def _undoable(attributes: Mapping[str, Any]) -> Undoable:
 
 
 def _attributes(saved: Undoable, watch: Watch) -> dict[str, Any]:
-    values = {name: saved.values[name] for name in _UNDOABLE}
+    values = {name: own for name, own in saved.values.items() if name in _UNDOABLE}
     values["_detector"] = StepDetector() if saved.recognises else None
     return values | ({"_watch": _recalled(watch, saved.memory)} if saved.memory else {})
 

@@ -252,6 +252,9 @@ class Session(Feed):
         surprise = (
             if_answerable(lambda: self._surprise_of(action, time)) if kind == "begin" else None
         )
+        if kind == "cycle" and self.cycle.is_empty and (self._next_goal or self._next_context):
+            # A reset after the last action's end. What was expected may have been corrected since.
+            self.expect(self.cycle_goal, self.tracker.past().context)
         super()._apply(change)
         if kind == "begin":
             # Steps that are reported need no recognising.
@@ -262,6 +265,10 @@ class Session(Feed):
                 self.set_goal(self._next_goal)
             if self._next_context:
                 self.set_context(self._next_context, time)
+
+    def _advance(self, time: float, seen: float | None = None) -> None:
+        super()._advance(time, seen)
+        if not self._last_action_begun:  # The cycle that was expected is under way.
             self._next_goal, self._next_context = None, {}
 
     def _state(self, *, with_rows: bool) -> dict[str, Any]:

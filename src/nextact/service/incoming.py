@@ -28,6 +28,8 @@ UNREADABLE = "\ufffd"
 BESIDE_FRAME = ("id", "time", "stream")
 # An event that has been on its way for longer gets a stale tick.
 LATE_SECONDS = 5.0
+# Delays that differ by less count as the same.
+STEADY_SECONDS = 1.0
 _SPELT = ("action", "alerts", "frame", "goal", "overlap", "reset", "start", "subject", "time")
 
 Sent = bytes | str | Mapping[str, Any]
@@ -113,27 +115,32 @@ def due_time(message: Message, picture: bytes | None, follower: Follower, now: f
         raise RefusedError(
             'It has waited at the broker, so it did not happen now. Give its "time".', 408, "time"
         )
-    if event.reset or not (event.times() and follower.has_input):
+    if not (event.times() and follower.has_input):
         return now
-    return min(follower.arrival + max(max(event.times()) - follower.time, 0.0), now)
+    since = max(event.times()) - follower.time
+    starts_afresh = event.reset and since < 0
+    return now if starts_afresh else min(follower.arrival + max(since, 0.0), now)
 
 
-def delay_of(message: Message, follower: Follower, now: float) -> float:
-    """The seconds by which a `message` that comes `now` is behind its `follower`'s clock.
+class Delay(NamedTuple):
+    """A session's events have come about so many `seconds` behind its clock `since` a time.
 
     That is known only where the sender keeps real time. Elsewhere, as in a replay, it is 0.
     """
-    clock, times = follower.now(now), message.event.times()
-    keeps_real_time = abs(clock - time.time()) < LEAP and times and max(times) >= UNIX_TIME
-    return clock - max(times) if keeps_real_time else 0.0
 
+    seconds: float = 0.0
+    since: float = 0.0
 
-def has_waited(delay: float, earlier: float) -> bool:
-    """Whether an event with this `delay` was held up, given that of the one `earlier`.
+    def after(self, message: Message, follower: Follower, now: float) -> "Delay":
+        """The delay, once a `message` for this `follower` has come `now`."""
+        clock, times = follower.now(now), message.event.times()
+        keeps_real_time = abs(clock - time.time()) < LEAP and times and max(times) >= UNIX_TIME
+        seconds = clock - max(times) if keeps_real_time else 0.0
+        return self if abs(seconds - self.seconds) < STEADY_SECONDS else Delay(seconds, now)
 
-    The delays of a backlog shrink. One that does not shows that the sender's clock was put back.
-    """
-    return delay > LATE_SECONDS and not LATE_SECONDS < earlier <= delay
+    def is_late(self, now: float) -> bool:
+        """Whether events are held up. A delay that stays the same is a clock that was put back."""
+        return self.seconds > LATE_SECONDS and now - self.since < LATE_SECONDS
 
 
 def identity_of(fields: Mapping[str, Any], picture: bytes | None) -> tuple[bytes, bytes] | None:

@@ -32,7 +32,7 @@ class JournalEntry(msgspec.Struct, array_like=True):
         observed: It is added to the cycle's history, as `lines` are to the timeline.
         answers: For each id, a digest of its event and the answer as JSON, or None for the `tick`.
         fired: The time of each tick on which an alert fired, with its record as JSON.
-        untold: How many of the last of those no client has been told of.
+        untold: How many of the last of those its own client has not been told of.
     """
 
     name: str

@@ -20,6 +20,7 @@ from nextact.live.tick import Tick
 from nextact.readers.recorded_format import LogLine, LogRow, standing, steps_of
 from nextact.service.answers import RefusedError, as_json
 from nextact.service.cameras import SessionCameras
+from nextact.service.incoming import Delay
 from nextact.service.journal import JournalEntry
 from nextact.service.service_limits import ServiceLimits
 from nextact.service.subscriptions import Subscription
@@ -75,7 +76,7 @@ class OpenSession:
         latest: Its latest tick, as JSON.
         ticked: When that was made, by `time.monotonic()`.
         sender: The subscription of whoever sent its latest event, if they have one.
-        delay: How long that event was on its way, by `delay_of`.
+        delay: How long its latest events were on their way.
     """
 
     def __init__(self, name: str, limits: ServiceLimits) -> None:
@@ -87,7 +88,7 @@ class OpenSession:
         self.cameras = SessionCameras()
         self.latest, self.ticked = b"", monotonic()
         self.sender: Subscription | None = None
-        self.delay = 0.0
+        self.delay = Delay()
         self._log = EpisodeLog.of(name)
         self._lines: deque[LogLine] = deque(maxlen=TIMELINE_LINES)
         self._answers: dict[bytes, tuple[bytes, bytes]] = {}
@@ -102,6 +103,11 @@ class OpenSession:
         if self.follower:
             return monotonic() - self.follower.arrival
         return time() - self.state.arrival if self.state else 0.0
+
+    @property
+    def sender_listens(self) -> bool:
+        """Whether its own client gets ticks between events, whoever else does."""
+        return self.sender is not None and self.sender.is_open
 
     def may_alert(self, settings: Session) -> bool:
         """Whether time alone could fire an alert of its own, of the `settings`, or for silence."""
@@ -150,7 +156,7 @@ class OpenSession:
         return answer
 
     def entry(self, tick: Tick, *, is_told: bool) -> tuple[JournalEntry, list[LogRow]]:
-        """What the follower's latest `tick` adds, with its rows. It `is_told` to some client."""
+        """What the follower's latest `tick` adds, with its rows. It `is_told` to its client."""
         assert self.follower
         log, observed = copy(self._log), list(self._observed)
         lines, rows = log.take(self.follower.session, observed, tick)
@@ -183,12 +189,22 @@ class OpenSession:
         lists = self.history.items, list(self._lines), answers, list(self._fired)
         return JournalEntry(self.name, self.state, self._log, self.latest, *lists, self._untold)
 
-    def with_missed_alerts(self, tick: bytes, since: float | None = None) -> bytes:
-        """A `tick` that also shows what fired after the time `since`, or else has not been told."""
+    def with_missed_alerts(
+        self, tick: bytes, since: float | None = None, via: Subscription | None = None
+    ) -> bytes:
+        """A `tick` that also shows what fired after the time `since`, or else has not been told.
+
+        If it goes `via` a subscription, that has had all that fired since it was opened.
+        """
         if since is not None:
             missed = [record for time, record in self._fired if time > since]
         else:
-            missed = [record for _, record in self._fired][-self._untold :] if self._untold else []
+            fired = [*zip(self._fired, self._fired_at, strict=True)] if self._untold else []
+            missed = [
+                record
+                for (_, record), at in fired[-self._untold :]
+                if via is None or at is None or at < via.opened
+            ]
         if not missed and since is None:
             return tick
         fields = msgspec.json.decode(tick)

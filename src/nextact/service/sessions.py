@@ -20,10 +20,8 @@ from nextact.service.incoming import (
     Sent,
     check_name,
     check_spelling,
-    delay_of,
     due_time,
     fields_of,
-    has_waited,
     identity_of,
     take_picture,
 )
@@ -299,8 +297,8 @@ class Service:
         follower, served = await self._follower_of(session), self.served
         message = served.parser.message(fields)
         check_spelling(message, fields)
-        came, delay = arrival.time, delay_of(message, follower, arrival.time)
-        is_late = arrival.is_late or has_waited(delay, session.delay)
+        came, delay = arrival.time, session.delay.after(message, follower, arrival.time)
+        is_late = arrival.is_late or delay.is_late(arrival.time)
         if is_late:  # Or else the session's clock would lag by as long as it has waited.
             came = due_time(message, picture, follower, came)
         if picture is None:
@@ -318,7 +316,7 @@ class Service:
                     tick["stale"], tick["confident"] = True, False
                     tick["problems"].append(STALE)
                 entry, rows = session.entry(tick, is_told=True)
-                body = session.with_missed_alerts(entry.tick)
+                body = session.with_missed_alerts(entry.tick, via=arrival.via)
                 entry.untold = 0
                 if identity:
                     entry.answers = [(*identity, None if body is entry.tick else body)]
@@ -333,9 +331,7 @@ class Service:
         async with self._turns.processor():
             with session.undoing_on_error():
                 tick = follower.tick(follower.now(monotonic()))
-                # Others may listen to a session whose own client hears only in its answers.
-                is_told = session.sender is not None and self._has_listener(session)
-                entry, rows = session.entry(tick, is_told=is_told)
+                entry, rows = session.entry(tick, is_told=session.sender_listens)
                 if entry.observed or entry.lines or entry.fired:
                     self._store.write(session, entry, rows, follower.session.schema)
         self._publish(session, entry)
@@ -343,8 +339,7 @@ class Service:
 
     def _has_listener(self, session: OpenSession) -> bool:
         """Whether anyone listens to this `session` in particular, or has sent its latest event."""
-        sender = session.sender
-        return session.name in self._subscriptions or (sender is not None and sender.is_open)
+        return session.name in self._subscriptions or session.sender_listens
 
     def _publish(
         self, session: OpenSession, entry: JournalEntry, via: Subscription | None = None

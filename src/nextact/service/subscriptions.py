@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import monotonic
 from typing import NamedTuple, Self
 
 from nextact.service.answers import RefusedError
@@ -25,10 +26,12 @@ class Subscription:
     Attributes:
         overflowed: Whether that has happened. Ticks are never left out in silence.
         is_open: Whether it still gets ticks.
+        opened: When it began to, by `time.monotonic()`.
     """
 
     def __init__(self, most: int) -> None:
         self._most, self.overflowed, self.is_open = most, False, True
+        self.opened = monotonic()
         self._ticks: deque[SessionTick] = deque()
         self._filled, self._emptied = asyncio.Event(), asyncio.Event()
 
