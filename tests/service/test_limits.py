@@ -151,6 +151,20 @@ def test_a_date_shows_that_an_event_was_held_up(drinks_model, backlog):
     assert (present["stale"], present["time"] >= now) == (False, True)
 
 
+@pytest.mark.parametrize("untimed", [{"goal": "tea"}, {"Cup": "small"}, {"reset": True}, {}])
+def test_an_untimed_event_in_a_backlog_does_not_set_the_clock_back(drinks_model, untimed):
+    service = Service(drinks_model)
+
+    async def wait_and_send():
+        await service.send("a", {"action": "take", "start": 0})
+        service.sessions["a"].follower.arrival -= 600
+        for event in (untimed, {"action": "boil", "start": 4}):
+            assert (await service.send("a", event, is_late=True)).status == 200
+        return (await service.send("a", {})).json()["time"]
+
+    assert 600 <= running(service, wait_and_send) < 630
+
+
 @pytest.mark.parametrize("grows", [False, True])
 def test_only_a_delay_that_stays_the_same_is_a_clock_that_was_put_back(drinks_model, grows):
     service, now = Service(drinks_model), time.time()

@@ -109,6 +109,32 @@ def test_a_scanned_order_outlasts_a_reset_before_its_unit_and_none_after(
     assert (unordered.goal, unordered.until(1).context) == (None, {})
 
 
+def test_a_scanned_order_outlasts_rows_before_a_reported_first_step(
+    rows_model, make_drinks, tmp_path
+):
+    events = [{k: v for k, v in e.items() if k != "Cup"} for e in unit(0)]
+    (stream,) = next(iter(make_drinks(rows=True).values())).streams.values()
+    events.insert(-1, {"goal": "juice", "time": 15})
+    events += [{"row": stream.values[0].tolist(), "time": 18}]
+    events += [{"reset": True, "action": "take", "start": 20}]
+    answers(rows_model, events, tmp_path, last_action="pack")
+    assert [e.goal for e in nextact.read(tmp_path).values()] == ["tea", "juice"]
+
+
+def test_the_next_units_value_is_no_line_of_this_one(drinks_model, tmp_path):
+    answers(drinks_model, [*unit(0)[:4], {"Cup": "large", "time": 15}], tmp_path, **SETTINGS)
+    (log,) = (path.read_text() for path in tmp_path.glob("*.csv"))
+    assert ("small" in log, "large" in log) == (True, False)
+
+
+@pytest.mark.parametrize("key", ["start", "time"])
+def test_a_state_that_is_sent_again_with_its_start_does_not_stop_the_clock(drinks_model, key):
+    live = Subjects(Session(drinks_model, alerts=[Alert("boil", lasting=2.5)]))
+    ticks = [live.answer({"action": "boil", key: 4}, arrival=100 + s) for s in (0, 1, 2, 3, 50)]
+    assert [tick["time"] for tick in ticks] == [4, 5, 6, 7, 54]
+    assert [tick["alerts"][0]["fired"] for tick in ticks] == [False, False, False, True, False]
+
+
 def test_what_comes_with_the_last_action_again_is_its_own_units(drinks_model, tmp_path):
     inspected = {"action": "pack", "goal": "juice", "Grams": 14, "time": 15}
     events = [*unit(0)[:4], inspected, {"action": "take", "start": 20}]

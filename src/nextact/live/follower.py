@@ -4,7 +4,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import msgspec
@@ -154,10 +154,18 @@ class Follower:
     ) -> Iterator[float]:
         """As `Session.take` with any `rows`, for a `message` that came at `arrival`."""
         self._check_same_unit(message)
-        now, event = self.now(arrival), message.event
+        now, event = self.now(arrival), self.news_in(message.event)
         times = self.session.take(event, now, rows)
-        shows_work = (event.action, event.row, rows) != (None, None, None)
-        return self._taking(message, now, arrival, times, shows_work)
+        is_order = self.session.is_of_next_cycle(event, rows)
+        return self._taking(replace(message, event=event), now, arrival, times, is_order)
+
+    def news_in(self, event: LiveEvent) -> LiveEvent:
+        """An `event`, less a time that only repeats its running action's start, as a PLC's does."""
+        if event.action is None or event.reset or event.row is not None:
+            return event
+        start = self.session.cycle.running.get(self.session.schema.actions.spelling(event.action))
+        is_repeat = event.end is None and {*event.times()} == {start}
+        return msgspec.structs.replace(event, time=None, start=None) if is_repeat else event
 
     def tick(self, time: float, answering: LiveEvent | None = None) -> Tick:
         """The tick at a `time`, which is a heartbeat unless it is `answering` an event."""
@@ -168,13 +176,12 @@ class Follower:
         return tick
 
     def _taking(
-        self, message: Message, now: float, arrival: float, times: Iterator[float], shows_work: bool
+        self, message: Message, now: float, arrival: float, times: Iterator[float], is_order: bool
     ) -> Iterator[float]:
         session = self.session
         yield from times
-        # Such as an order that is scanned while the unit before it is packed.
-        if session.is_closing and not shows_work:
-            session.expect(message.goal, message.event.context)
+        if is_order:
+            session.expect(message.goal)
         elif message.goal is not None:
             session.set_goal(message.goal)
         if message.alerts is not None:

@@ -1,7 +1,7 @@
 """A model that is fed as things happen, and what it says at each tick."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from datetime import datetime, timedelta
@@ -19,12 +19,13 @@ from nextact.live.alerts.trigger import REARM_SHARE
 from nextact.live.alerts.watch import Watch
 from nextact.live.carry_over import carried_over
 from nextact.live.feed import Feed
+from nextact.live.observed import TimedRow
 from nextact.live.steps import StepDetector
 from nextact.live.tick import SurpriseRecord, Tick
 from nextact.models import Forecaster, Model
 from nextact.models.dates import with_clock
 from nextact.readers.cycles import Change
-from nextact.readers.events import EventId
+from nextact.readers.events import EventId, LiveEvent
 from nextact.readers.given import given_context
 from nextact.timeline import Past
 from nextact.timeline.clock import as_seconds, clock_after
@@ -145,6 +146,11 @@ class Session(Feed):
         """Whether its steps are recognised from rows, since none has been reported."""
         return self._detector is not None
 
+    def is_of_next_cycle(self, event: LiveEvent, rows: Sequence[TimedRow] | None = None) -> bool:
+        """Whether an `event` with any `rows` is one such as an order scanned during packing."""
+        shows_work = (event.action, event.row, rows) != (None, None, None)
+        return self.is_closing and not (shows_work or event.reset)
+
     def set_alerts(self, alerts: Sequence[Alert]) -> None:
         """Watch for these `alerts` in place of those so far. The same again change nothing."""
         watch, self.has_own_alerts = Watch(self.model, alerts), True
@@ -252,13 +258,14 @@ class Session(Feed):
         surprise = (
             if_answerable(lambda: self._surprise_of(action, time)) if kind == "begin" else None
         )
-        if kind == "cycle" and self.cycle.is_empty and (self._next_goal or self._next_context):
-            # A reset after the last action's end. What was expected may have been corrected since.
+        if kind == "cycle" and not self.is_closing and (self._next_goal or self._next_context):
+            # A reset before the first step. What was expected may have been corrected since.
             self.expect(self.cycle_goal, self.tracker.past().context)
         super()._apply(change)
         if kind == "begin":
             # Steps that are reported need no recognising.
             self._detector, self._surprise = None, surprise
+            self._stop_expecting()
             self._last_action_begun |= action == self.last_action
         elif kind == "cycle":
             if self._next_goal is not None:
@@ -268,8 +275,22 @@ class Session(Feed):
 
     def _advance(self, time: float, seen: float | None = None) -> None:
         super()._advance(time, seen)
-        if not self._last_action_begun:  # The cycle that was expected is under way.
+        if self.recognises:  # Any row may show the first step.
+            self._stop_expecting()
+
+    def _stop_expecting(self) -> None:
+        if not self.is_closing:
             self._next_goal, self._next_context = None, {}
+
+    def _taking(
+        self, event: LiveEvent, now: float, changes: list[Change], rows: Sequence[TimedRow] | None
+    ) -> Iterator[float]:
+        later: dict[str, Any] = {}
+        if self.is_of_next_cycle(event, rows):
+            later, event.context = event.context, {}
+        yield from super()._taking(event, now, changes, rows)
+        if later:
+            self.expect(context=later)
 
     def _state(self, *, with_rows: bool) -> dict[str, Any]:
         return super()._state(with_rows=with_rows) | {

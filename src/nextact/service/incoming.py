@@ -115,10 +115,11 @@ def due_time(message: Message, picture: bytes | None, follower: Follower, now: f
         raise RefusedError(
             'It has waited at the broker, so it did not happen now. Give its "time".', 408, "time"
         )
-    if not (event.times() and follower.has_input):
+    if not follower.has_input:
         return now
-    since = max(event.times()) - follower.time
-    starts_afresh = event.reset and since < 0
+    # One with no time came no earlier than the one before, and those after it may be as old.
+    since = max(event.times(), default=follower.time) - follower.time
+    starts_afresh = since < 0 and (event.reset or follower.session.cycle.is_empty)
     return now if starts_afresh else min(follower.arrival + max(since, 0.0), now)
 
 
@@ -133,7 +134,7 @@ class Delay(NamedTuple):
 
     def after(self, message: Message, follower: Follower, now: float) -> "Delay":
         """The delay, once a `message` for this `follower` has come `now`."""
-        clock, times = follower.now(now), message.event.times()
+        clock, times = follower.now(now), follower.news_in(message.event).times()
         keeps_real_time = abs(clock - time.time()) < LEAP and times and max(times) >= UNIX_TIME
         seconds = clock - max(times) if keeps_real_time else 0.0
         return self if abs(seconds - self.seconds) < STEADY_SECONDS else Delay(seconds, now)

@@ -56,8 +56,8 @@ def mqtt_transport(url: str) -> Callable[[Service], Awaitable[object]]:
     An event is acknowledged by its answer on `ticks`. The broker's PUBACK promises less. While the
     service is killed, away for up to a day, overloaded or out of disk, an event with QoS 1 stays
     with the broker; Mosquitto keeps 1,000, or `max_queued_messages`. If the broker is killed it may
-    be lost. An event that may have waited over 5 s gets a stale tick, or 408 if it has no time. A
-    retained event is not taken again.
+    be lost. An event that may have waited over 5 s gets a stale tick, or 408 if it is an action or
+    row with no time. A retained event is not taken again.
 
     The service must be allowed to read its own `status` topic. It reconnects by itself, and is
     "degraded" until then. In Mosquitto, `set_tcp_nodelay true` saves up to 40 ms.
