@@ -207,6 +207,11 @@ class SemiMarkovForecast(SampledForecast):
         named = _reweighted(prior, self._sampler.goal, weights)[: len(self.schema.goals)]
         return np.asarray(named / named.sum())
 
+    def _near_futures(self, seconds: float) -> Futures:
+        """Futures that are each drawn only as far as `seconds`."""
+        sampled = self._later.steps_within(seconds - self._present.wait)
+        return self._futures(sampled, len(sampled.durations))
+
     def _steps_until(
         self, sampler: Sampler, seconds: float, *, but_for: float = 0.0, at_least: int = 0
     ) -> tuple[SampledSteps, int]:

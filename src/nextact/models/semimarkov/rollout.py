@@ -205,6 +205,13 @@ def extended(
     )
 
 
+def due_within(sampled: SampledSteps, seconds: Floats) -> SampledSteps:
+    """With only the futures going on whose latest step starts within their own `seconds`."""
+    order = sampled.order
+    (due,) = (sampled.starts[-1] <= seconds)[order.frontier.live].nonzero()
+    return sampled._replace(order=order._replace(frontier=order.frontier.select(due)))
+
+
 def _longer(process: Process, conditions: Conditions, order: Order) -> Order:
     """With one more step."""
     live, step = order.frontier.live, order.frontier.step

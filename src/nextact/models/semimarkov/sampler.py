@@ -116,6 +116,7 @@ class Sampler:
         self.conditions = Conditions(seed, endless, state.paces, noise, lasting, zero)
         self.can_end = self.conditions.can_end(process.timing)
         self.reads_clock = process.reads_times and "week" in latest
+        self._placed: SampledSteps | None = None
         self._sampled: SampledSteps | None = None
         self._known = KnownOrder()
         if orders and favoured is None and len(state.weights) == 1 and not process.reads_times:
@@ -135,18 +136,32 @@ class Sampler:
         times = start, self.state.start[self.particle], last_end
         first, later = self.first, object.__new__(type(self))
         vars(later).update(vars(self).copy(), conditions=self.conditions._replace(until=until))
-        later._sampled = rollout.placed(first.sampled, later.conditions, *times)
+        later._placed = rollout.placed(first.sampled, later.conditions, *times)
         return later
 
     def steps(self, count: int = 0) -> SampledSteps:
         """At least `count` steps with their durations, unless sampling finishes sooner."""
-        sampled = self._sampled or self.first.sampled
+        sampled = self._sampled or self._placed or self.first.sampled
         while (done := len(sampled.durations)) < count and not sampled.finished:
             limits.SAMPLED_STEPS.check(self.samples * count)
             # Few at first, since most questions look only a little ahead.
             more = max(count - done, min(done // 2, LOOK_AHEAD))
             more = min(more, 4 * LOOK_AHEAD, int(limits.STEPS.most) - done)
             sampled = self._sampled = self._extended(sampled, more)
+        return sampled
+
+    def steps_within(self, seconds: Floats) -> SampledSteps:
+        """The steps that start within each sample's own `seconds` of its first, and one more.
+
+        Most futures need one or two, so this is far less work than as many steps for all.
+        """
+        sampled = self._placed or self.first.sampled
+        while not sampled.finished:
+            limits.SAMPLED_STEPS.check(self.samples * len(sampled.actions))
+            sampled = rollout.extended(self.process, self.conditions, sampled, 1)
+            # No future is left off before its first step is timed, so other questions can use that.
+            self._sampled = self._sampled or sampled
+            sampled = rollout.due_within(sampled, seconds)
         return sampled
 
     def _extended(self, sampled: SampledSteps, count: int) -> SampledSteps:

@@ -87,7 +87,7 @@ class PooledForecast(SemiMarkovForecast):
     @cached_property
     def _present(self) -> Present:
         present, horizons = self._plain._present, self._near.horizons
-        futures, idle = self._plain.sample(horizons[-1], 0), len(self.schema.actions)
+        futures, idle = self._plain._near_futures(horizons[-1]), len(self.schema.actions)
         margins = [(self._sampler.first.sampled.actions[0], self._pooled_next)]
         for target, seconds in reversed(list(enumerate(horizons))):
             running = (
