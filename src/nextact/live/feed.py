@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -340,11 +340,12 @@ class Feed:
 
     def _state(self, *, with_rows: bool) -> dict[str, Any]:
         """Copies of what an event can change."""
-        shared = [self.tracker.model, self.schema]
-        if not with_rows:  # An action only adds to, or drops from, the tracker's lists.
-            parts = vars(self.tracker).values()
-            shared += chain(*(part if isinstance(part, list) else [part] for part in parts))
-        tracker = deepcopy(self.tracker, {id(part): part for part in shared})
+        if with_rows:
+            shared = self.tracker.model, self.schema
+            tracker = deepcopy(self.tracker, {id(part): part for part in shared})
+        else:  # An action only adds to, or drops from, the tracker's lists.
+            parts = vars(tracker := copy(self.tracker))
+            parts |= {name: copy(part) for name, part in parts.items() if isinstance(part, list)}
         return {"tracker": tracker} | {
             name: copy(getattr(self, name)) for name in ("_rows", "_masks", "cycle_goal")
         }

@@ -341,10 +341,10 @@ class Session(Feed):
 
     def _surprise_of(self, action: str, start: float) -> Surprise | None:
         """None if the action is reported so late that the moment before it has gone."""
-        past, start = self.tracker.past(self.tracker.latest), self._in_cycle(start)
-        if past.now > start or (past.now == start and past.segments):
+        latest, start = self.tracker.latest, self._in_cycle(start)
+        if latest > start or (latest == start and self.tracker.past(latest).segments):
             return None
-        before = self._forecast_from(self._past(max(start - JUST_BEFORE, past.now)))
+        before = self._forecast_from(self._past(max(start - JUST_BEFORE, latest)))
         return surprise_of(before, action)
 
     def _cycle_is_over(self, current: Probabilities | None) -> bool:

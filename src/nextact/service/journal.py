@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -75,7 +76,7 @@ class SessionJournal:
 
     def add(self, entry: JournalEntry, all_before: Callable[[], JournalEntry | None]) -> None:
         """Keep an `entry`, or raise an `OSError`. `all_before` sums up its session's others."""
-        path, content = self._path(entry.name), framed(_encode(entry))
+        path, content = _path(self._folder, entry.name), framed(_encode(entry))
         # The first after a restart is never appended, since it could follow an unfinished one.
         if (room := self._room.get(entry.name, 0) - len(content)) > 0 and path.exists():
             with appending(path, content):
@@ -91,7 +92,7 @@ class SessionJournal:
         scratch = self._folder / "partial"
         try:
             scratch.write_bytes(content)
-            scratch.replace(self._path(name))
+            scratch.replace(_path(self._folder, name))
         except OSError:
             scratch.unlink(missing_ok=True)
             raise
@@ -99,15 +100,17 @@ class SessionJournal:
 
     def remove(self, name: str) -> None:
         """Forget the session `name`."""
-        self._path(name).unlink(missing_ok=True)
+        _path(self._folder, name).unlink(missing_ok=True)
         self._room.pop(name, None)
 
     def close(self) -> None:
         """Let another server have the folder."""
         self._lock.release()
 
-    def _path(self, name: str) -> Path:
-        return self._folder / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}{SUFFIX}"
+
+@lru_cache(maxsize=4096)
+def _path(folder: Path, name: str) -> Path:
+    return folder / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}{SUFFIX}"
 
 
 _encode = msgspec.msgpack.Encoder(enc_hook=lambda number: number.item()).encode

@@ -65,7 +65,7 @@ class Stream:
                 f"A stream needs one row of values for each time, but has {self.times.size} "
                 f"times and values of shape {rows.shape}. Put time on the first axis."
             )
-        if not np.isfinite(self.times).all() or (np.diff(self.times) < 0).any():
+        if not np.isfinite(self.times).all() or (self.times[1:] < self.times[:-1]).any():
             raise InputError("A stream's times must be finite and in order. Sort its rows by time.")
         self.values: Array = read_only(rows.reshape(len(rows), math.prod(rows.shape[1:])))
         shape = shape or (self.width,)

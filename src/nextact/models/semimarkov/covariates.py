@@ -50,20 +50,22 @@ class Covariates(dict[str, Array]):
         cls, actions: Ints, starts: Floats, ends: Floats, position: Ints, boundary: int
     ) -> Self:
         """Of whole episodes in turn, each led by a row of `position` 0 for its beginning."""
-        episode, rows = (position == 0).cumsum(), np.arange(len(position))
+        leads, back = position == 0, np.arange(-1, len(position) - 1)
+        episode = leads.cumsum()
         (repeats,) = earlier_totals(episode * (boundary + 2) + actions, np.ones(len(actions)))
 
-        def before(values: Array, lag: int, otherwise: int) -> Array:
-            return np.where(position >= lag, values.take(rows - lag, mode="clip"), otherwise)
+        def before(values: Array, otherwise: int) -> Array:
+            return np.where(leads, otherwise, values.take(back))
 
+        previous = before(actions, boundary)
         steps = cls(
             action=actions,
-            previous=before(actions, 1, boundary),
-            earlier=before(actions, 2, boundary),
+            previous=previous,
+            earlier=before(previous, boundary),
             repeat=np.minimum(repeats, MOST_REPEATS).astype(int),
         )
-        steps.set_times(starts, before(starts, 1, 0), before(ends, 1, 0))
-        steps["last_start"] = before(starts, 1, -1)
+        steps.set_times(starts, before(starts, 0), before(ends, 0))
+        steps["last_start"] = before(starts, -1)
         return steps
 
     def set_times(self, start: Floats, last_start: Floats, last_end: Floats) -> None:

@@ -125,10 +125,11 @@ class StateEstimator:
     ) -> Filtered:
         """After the updates before the times `until`, given each stream's `recent` inputs."""
         interval = update_interval(self.schema)
-        due = np.unique(np.append(updates_before(until, interval), 0).clip(filtered.updates))
-        if len(due) == 1:
+        due = updates_before(until, interval)
+        if due.max() <= filtered.updates:
             return filtered
-        counts = np.minimum(np.diff(due), LONGEST_SILENCE)
+        due = np.array(sorted({filtered.updates, *due[due > filtered.updates].tolist()}))
+        counts = np.minimum(due[1:] - due[:-1], LONGEST_SILENCE)
         numbers = np.arange(1, counts.sum() + 1) + (due[:-1] + counts - counts.cumsum()).repeat(
             counts
         )

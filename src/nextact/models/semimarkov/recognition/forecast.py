@@ -118,8 +118,8 @@ def _raked(weights: Floats, margins: list[tuple[Ints, Floats]]) -> Floats:
     """`weights` that give the samples' classes their wanted shares, by proportional fitting."""
     # Classes with a sample or two are moved only part of the way, so that none takes over.
     slack = 1 / len(weights)
-    for _ in range(SWEEPS):
-        for classes, wanted in margins:
-            found = np.bincount(classes, weights, len(wanted))
-            weights = weights * ((wanted + slack) / (found + slack))[classes]
+    margins = [(classes.astype(np.intp), wanted + slack) for classes, wanted in margins]
+    for classes, wanted in margins * SWEEPS:
+        found = np.bincount(classes, weights, len(wanted))
+        weights = weights * (wanted / (found + slack)).take(classes)
     return np.asarray(weights / weights.sum())

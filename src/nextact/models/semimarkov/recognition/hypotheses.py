@@ -43,7 +43,7 @@ class Hypotheses(NamedTuple):
         ).nonzero()
         if not len(lag):
             return self
-        padded = np.pad(histories, ((0, depth), (0, 0)), constant_values=boundary + 1)
+        padded = np.concatenate([histories, np.full((depth, histories.shape[1]), boundary + 1)])
         before = padded[lag + 1 + np.arange(min(len(histories), JUDGED_MEMORY))[:, None], column]
         action, unknown = histories[lag, column], np.full(len(lag), transitions.goal_kinds)
         onward = transitions.next_action(before, unknown)[:-1]

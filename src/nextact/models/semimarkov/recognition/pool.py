@@ -79,14 +79,15 @@ class Pool:
 
     def _news(self, evidence: Floats) -> Floats:
         """Each stream's `evidence`, less what would follow from its view of the present alone."""
-        news = np.zeros_like(evidence)
+        news, prior = np.zeros_like(evidence), self.prior[..., None]
+        if not len(self.sequels):
+            return news
         for found, own in zip(news, evidence, strict=True):
             found, own = (each.reshape(*self.prior.shape, -1) for each in (found, own))
-            present = softmax(own[:, 0] + np.log(self.prior[:, :1]))
-            for target, sequel in list(enumerate(self.sequels))[1:]:
-                prior = self.prior[:, target, None]
-                told = evidence_of(softmax(own[:, target] + np.log(prior)), prior, NEWS_FLOOR)
-                found[:, target] = told - evidence_of(sequel @ present, prior, NEWS_FLOOR)
+            told = softmax(own + np.log(prior))
+            implied = (self.sequels[1:] @ told[:, 0]).swapaxes(0, 1)
+            found[:, 1:] = evidence_of(told[:, 1:], prior[:, 1:], NEWS_FLOOR)
+            found[:, 1:] -= evidence_of(implied, prior[:, 1:], NEWS_FLOOR)
         return np.asarray(news * np.any(evidence, axis=(1, 2), keepdims=True))
 
     @classmethod

@@ -41,6 +41,7 @@ class HistoryEncoder:
         count: The number of labels.
         level: Each label's level.
         of_action: (levels, actions + 1): the labels of each action, and of the boundary.
+        padded: (actions + 2, levels): the same, and last a label for what pads a history.
         inputs: How many labels a network takes as inputs.
         commonest: Those labels.
         rank: Each label's place among them, or `inputs` if it has none.
@@ -56,7 +57,7 @@ class HistoryEncoder:
         values = np.array([np.arange(len(actions)), *(numbers for _, numbers in parts)])
         self.of_action = np.column_stack([edges[:-1, None] + values, edges[1:] - 1])
         # Padding has a label past the last, which is left out of the features.
-        self._padded = np.vstack([self.of_action.T, np.full(len(values), self.count)])
+        self.padded = np.vstack([self.of_action.T, np.full(len(values), self.count)])
         # Only common labels get weights of their own as inputs. Where verbs and nouns say what an
         # action is, theirs are enough, and far fewer.
         by_parts = len({tuple(parts) for parts in self.of_action[1:].T}) > 0.9 * (len(actions) + 1)
@@ -70,7 +71,7 @@ class HistoryEncoder:
     def features(self, histories: Ints) -> HistoryFeatures:
         """The features of `histories`, which is (lags, count) with the latest action first."""
         count = histories.shape[1]
-        labels = self._padded.take(histories, axis=0)  # (lags, count, levels)
+        labels = self.padded.take(histories, axis=0)  # (lags, count, levels)
         cells = (labels * count + np.arange(count)[:, None]).ravel()
         chosen, entries = distinct(cells, (self.count + 1) * count)
 

@@ -79,10 +79,10 @@ class Traces(Histories):
         np.minimum(self.sums[-1], 1, out=values[4])
         values[COUNT] -= values[4]
         values[COUNT] /= 2
-        for level, of_action in enumerate(self.encoder.of_action):
-            labels = histories if level == 0 else np.append(of_action, -1)[histories]
-            lag, history = np.divmod(np.flatnonzero(labels[1:] == labels[0]), count)
-            cells = self.row[of_action[histories[lag, history]]] * count + history
+        for level, of_action in enumerate(self.encoder.padded.T):
+            labels = of_action.take(histories) if level else histories
+            (after,) = (labels[1:] == labels[0]).ravel().nonzero()
+            cells = self.row.take(labels.take(after)) * count + after % count
             np.add.at(values[5].reshape(-1), cells, np.float32(1))
         np.sqrt(values[5], out=values[5])
         return values
@@ -90,4 +90,4 @@ class Traces(Histories):
     def _cells(self, row: Ints, actions: Ints, columns: Ints) -> Ints:
         """Where the labels of each of these columns' action lie, in one flat table of sums."""
         labels = self.encoder.of_action.take(actions, axis=1)
-        return np.asarray(row[labels] * self.actions.shape[1] + columns)
+        return np.asarray(row.take(labels) * self.actions.shape[1] + columns)
