@@ -1,6 +1,6 @@
 """How fast `nextact serve` is on one core, what it does when overloaded, and what it keeps.
 
-    python benchmarks/service.py speed  FOLDER [--seconds 8]
+    python benchmarks/service.py speed  FOLDER [--seconds 30]
     python benchmarks/service.py kill   FOLDER [--seconds 40]
     python benchmarks/service.py memory FOLDER [--events 1000000] [--model features] [--endless]
 
@@ -8,7 +8,7 @@ The default model is fitted once, in FOLDER, on the first fold of $NEXTACT_DATA'
 (labels) and `50salads-cnn` (128 features). Sessions replay that fold's test episodes. The server is
 the command itself, with --record, pinned to the last core. The clients and Mosquitto have the other
 cores, and all is on loopback. `speed` measures wall time, so it needs a quiet Linux machine.
-`memory` takes up to an hour.
+`memory` takes about an hour.
 """
 
 import argparse
@@ -23,7 +23,7 @@ import sys
 import tempfile
 import time
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from itertools import count, product
 from pathlib import Path
@@ -37,7 +37,6 @@ import uvloop
 import websockets
 
 import nextact
-from nextact.service import Service, ServiceLimits
 
 HOST, SESSIONS, CROWD = "127.0.0.1", 200, 900
 *CLIENT_CORES, SERVER_CORE = sorted(os.sched_getaffinity(0))
@@ -303,10 +302,26 @@ async def speed(options):
     for kind, name in product(options.models, options.transports):
         given = *prepared(options.folder, kind), TRANSPORTS[name]
         for sessions in (SESSIONS, SESSIONS // 2):
-            cells, is_quick = await measured(*given, sessions, options.seconds or 8)
+            cells, is_quick = await measured(*given, sessions, options.seconds or 30)
             print("|", " | ".join([kind, name, str(sessions), *cells]), "|", flush=True)
             if is_quick:
                 break
+
+
+async def acknowledged_by(client, event, retries):
+    """Send an `event` until it is answered."""
+    while True:
+        with suppress(OSError, EOFError, aiomqtt.MqttError, websockets.WebSocketException):
+            if (reply := await asyncio.wait_for(client.send(event), 5)).status not in (429, 503):
+                break
+        client.close()
+        retries[type(client).__name__] += 1
+        await asyncio.sleep(0.5)
+    assert reply.status == 200, reply
+
+
+def client_of(server, number):
+    return [*TRANSPORTS.values()][number % len(TRANSPORTS)](server, f"bench-{number}")
 
 
 async def kill(options):
@@ -316,14 +331,7 @@ async def kill(options):
 
     async def session(number, client):
         for event in replay(episodes, number):
-            while True:
-                with suppress(OSError, EOFError, aiomqtt.MqttError, websockets.WebSocketException):
-                    if (reply := await asyncio.wait_for(client.send(event), 5)).status != 503:
-                        break
-                client.close()
-                retries[type(client).__name__] += 1
-                await asyncio.sleep(0.5)
-            assert reply.status == 200, reply
+            await acknowledged_by(client, event, retries)
             acknowledged.setdefault(client.name, []).append(event["action"])
             if is_over:
                 return client.close()
@@ -331,9 +339,7 @@ async def kill(options):
         return None
 
     async with serving(model) as server:
-        kinds = [*TRANSPORTS.values()]
-        clients = [kinds[n % 3](server, f"bench-{n}") for n in range(SESSIONS)]
-        sessions = asyncio.gather(*(session(*each) for each in enumerate(clients)))
+        sessions = asyncio.gather(*(session(n, client_of(server, n)) for n in range(SESSIONS)))
         rounds = [[server], [server.broker], [server.broker, server]] * 2
         for victims in rounds:
             await asyncio.sleep((options.seconds or 40) / len(rounds) * random.uniform(0.8, 1.2))
@@ -359,33 +365,45 @@ async def kill(options):
 
 
 async def memory(options):
-    """In this process, with no network: a session ends, and another opens, each 1,000 events."""
+    """Sessions take turns on all transports. One ends, and another opens, each 1,000 events."""
     model, episodes = prepared(options.folder, options.model)
-    scratch = tempfile.TemporaryDirectory()
-    service = Service(model, record=scratch.name, limits=ServiceLimits(rate=1e9))
-    sessions = [
-        (f"bench-{n}", replay(episodes, n)) for n in range(4 if options.endless else SESSIONS)
-    ]
-    process, began = psutil.Process(), time.process_time()
-    async with service.running():
-        for number in range(options.events):
-            name, events = sessions[number % len(sessions)]
-            event = next(events)
-            if options.endless:
-                event = {k: v for k, v in event.items() if k not in ("reset", "start", "time")}
-                event["time"] = number // len(sessions) * (1 if "row" in event else 20)
-            answer = await service.send(name, msgspec.json.encode(event))
-            assert answer.status == 200, answer.body
-            if number % 1000 == 999 and not options.endless:
-                await service.end(sessions[-1][0])
-                sessions[-1] = f"bench-{number}", replay(episodes, number)
-            if (number + 1) % (tenth := options.events // 10) == 0:
-                cost, began = 1000 * (time.process_time() - began) / tenth, time.process_time()
-                megabytes = process.memory_info().rss / 2**20
+    numbers, retries, tenth = iter(range(1, options.events + 1)), Counter(), options.events // 10
+
+    def opened(number):
+        events = replay(episodes, number)
+        return client_of(server, number), never_reset(events) if options.endless else events
+
+    async def sender():
+        for number in numbers:
+            client, events = session = waiting.popleft()
+            await acknowledged_by(client, next(events), retries)
+            if client.name == newest[0] and number >= newest[1] + 1000 and not options.endless:
+                client.close()
+                with closing(Http(server, "")) as ender:
+                    await ender.request("DELETE", f"/v1/sessions/{client.name}")
+                session = opened(number)
+                newest[:] = session[0].name, number
+            waiting.append(session)
+            if number % tenth == 0:
+                megabytes = server.process.memory_info().rss / 2**20
+                cost = 1000 * server.seconds() / number
                 print(
-                    f"{number + 1:>9,} events {megabytes:6.1f} MB {cost:5.2f} CPU ms each",
-                    flush=True,
+                    f"{number:>9,} events {megabytes:6.1f} MB {cost:5.2f} CPU ms each", flush=True
                 )
+
+    async with serving(model) as server:
+        waiting = deque(map(opened, range(4 if options.endless else SESSIONS)))
+        newest = [waiting[-1][0].name, 0]
+        await asyncio.gather(*(sender() for _ in range(min(8, len(waiting)))))
+        for client, _ in waiting:
+            client.close()
+    print(f"Tries that failed: {dict(retries)}.")
+
+
+def never_reset(events):
+    for number, event in enumerate(events):
+        kept = {key: value for key, value in event.items() if key not in ("reset", "start")}
+        yield kept | {"time": number * (1 if "row" in event else 20)}
 
 
 if __name__ == "__main__":
@@ -399,5 +417,5 @@ if __name__ == "__main__":
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--endless", action="store_true", help="4 sessions, whose cycles never end")
     options = parser.parse_args()
-    warnings.simplefilter("ignore", nextact.errors.NextactWarning)
+    warnings.simplefilter("ignore", nextact.NextactWarning)
     uvloop.run({"speed": speed, "kill": kill, "memory": memory}[options.what](options))

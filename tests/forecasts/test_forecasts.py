@@ -169,3 +169,12 @@ def test_an_answer_pickles_with_its_parts_and_without_its_forecast():
         pickled = pickle.dumps(answer)
         assert len(pickled) < 5000
         assert dict(pickle.loads(pickled).by("verb")) == dict(answer.by("verb"))
+
+
+@given(st.integers(1, 12), st.integers(0, 1000))
+def test_the_first_marked_cell_is_found_in_futures_of_any_width(width, seed):
+    random, shape = np.random.default_rng(seed), (20, width)
+    cells, values = random.random(shape) < 0.3, random.integers(9, size=shape)
+    futures = Futures(values, np.ones(shape), np.ones(shape), np.full(20, 0.05), np.ones(20))
+    wanted = [[*row[marked], -1][0] for row, marked in zip(values, cells, strict=True)]
+    assert futures.first(cells, values, -1).tolist() == wanted

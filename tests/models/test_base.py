@@ -38,6 +38,8 @@ def test_a_tracker_holds_a_bounded_past_and_agrees_with_it(model):
         (lambda m: m.plan("test unit", "pack lamp", 10**6), "over the limit"),
         (lambda m: m.plan("tests", "pack lamp", 3), "Unknown action 'tests'"),
         (lambda m: m.track().observe([0.0], 1.0), "labels alone"),
+        (lambda m: m.track().observe("fit motor", 5, 4), "ends before it starts"),
+        (lambda m: m.track().observe("fit motor", 5, float("inf")), "not a finite number"),
         (lambda m: nextact.fit(simulate(2), "markv"), "Did you mean 'markov'"),
         (lambda m: nextact.fit(simulate(2), sample=3), "Did you mean 'samples'"),
         (lambda m: nextact.fit(simulate(2), samples=10**9), "over the limit"),
