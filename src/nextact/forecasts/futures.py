@@ -9,9 +9,6 @@ import numpy as np
 
 from nextact.utils.arrays import Array, Bools, Floats, Ints
 
-# A search along each row costs more than a pass over so many columns.
-FEW_COLUMNS = 6
-
 
 @dataclass(frozen=True, eq=False)
 class Futures:
@@ -60,13 +57,8 @@ class Futures:
 
     def first(self, cells: Bools, values: Array, otherwise: float) -> Array:
         """Each future's entry of `values` in its first of the marked `cells`, or `otherwise`."""
-        if cells.shape[1] > FEW_COLUMNS:
-            rows, columns = np.arange(len(cells)), cells.argmax(axis=1)
-            return np.where(cells[rows, columns], values[rows, columns], otherwise)
-        found: Any = otherwise
-        for marked, column in zip(cells.T[::-1], values.T[::-1], strict=True):
-            found = np.where(marked, column, found)
-        return np.asarray(found)
+        rows, columns = np.arange(len(cells)), cells.argmax(axis=1)
+        return np.where(cells[rows, columns], values[rows, columns], otherwise)
 
     def upcoming(self, steps: int) -> Ints:
         """(futures, steps): the next actions of each future, padded with -1."""

@@ -131,8 +131,7 @@ class Tracker:
         if isinstance(what, str):
             stop = None if end is None else on_episode_clock(end, 0, clock)
             segment = Segment(what, start, stop)
-            if stop is not None and not start <= stop < math.inf:
-                Segments([segment])  # It names the fault.
+            Segments([segment])  # Refuses impossible times.
             self._of(subject)._take_segment(segment)
         else:
             row, tracker = np.array(what, ndmin=1), self._of(subject)

@@ -128,8 +128,8 @@ class StateEstimator:
         due = updates_before(until, interval)
         if due.max() <= filtered.updates:
             return filtered
-        due = np.array(sorted({filtered.updates, *due[due > filtered.updates].tolist()}))
-        counts = np.minimum(due[1:] - due[:-1], LONGEST_SILENCE)
+        due = np.unique(np.append(due, 0).clip(filtered.updates))
+        counts = np.minimum(np.diff(due), LONGEST_SILENCE)
         numbers = np.arange(1, counts.sum() + 1) + (due[:-1] + counts - counts.cumsum()).repeat(
             counts
         )
