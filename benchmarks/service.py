@@ -8,7 +8,7 @@ The default model is fitted once, in FOLDER, on the first fold of $NEXTACT_DATA'
 (labels) and `50salads-cnn` (128 features). Sessions replay that fold's test episodes. The server is
 the command itself, with --record, pinned to the last core. The clients and Mosquitto have the other
 cores, and all is on loopback. `speed` measures wall time, so it needs a quiet Linux machine.
-`memory` takes about an hour.
+`memory` takes an hour or so, and longer on a busy machine.
 """
 
 import argparse
@@ -308,11 +308,11 @@ async def speed(options):
                 break
 
 
-async def acknowledged_by(client, event, retries):
-    """Send an `event` until it is answered."""
+async def acknowledged_by(client, event, retries, passing=(503,)):
+    """Send an `event` until it is answered. Only a `passing` refusal is tried again."""
     while True:
         with suppress(OSError, EOFError, aiomqtt.MqttError, websockets.WebSocketException):
-            if (reply := await asyncio.wait_for(client.send(event), 5)).status not in (429, 503):
+            if (reply := await asyncio.wait_for(client.send(event), 5)).status not in passing:
                 break
         client.close()
         retries[type(client).__name__] += 1
@@ -376,7 +376,7 @@ async def memory(options):
     async def sender():
         for number in numbers:
             client, events = session = waiting.popleft()
-            await acknowledged_by(client, next(events), retries)
+            await acknowledged_by(client, next(events), retries, (429, 503))
             if client.name == newest[0] and number >= newest[1] + 1000 and not options.endless:
                 client.close()
                 with closing(Http(server, "")) as ender:
